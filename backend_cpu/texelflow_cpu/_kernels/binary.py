@@ -1,0 +1,53 @@
+from collections.abc import Callable
+
+import numpy as np
+
+from texelflow.extend import Array, Kernel
+from texelflow.kernels import binary as kernels
+from texelflow_cpu._backend import cpu
+from texelflow_cpu._kernels.unary import to_int32
+
+
+def _floor_divide(a: Array, b: Array) -> Array:
+    return a // b if a.dtype == np.int32 else to_int32(np.floor(a / b))
+
+
+def _power(a: Array, b: Array) -> Array:
+    if a.dtype != np.int32:
+        # For one exponent numpy takes short cuts, such as sqrt, that differ at -inf and -0.
+        return a**b if b.size > 1 or b != 0.5 else np.where(np.isinf(a), np.inf, np.sqrt(a + b * 0))
+    # A negative power truncates to 0 unless the base is 1 or -1, where only its parity counts.
+    return np.where((b >= 0) | (np.abs(a) == 1), a ** np.where(b < 0, b & 1, b), 0)
+
+
+_FUNCTIONS: dict[type[Kernel], Callable[..., Array]] = {
+    kernels.Add: np.add,
+    kernels.Sub: np.subtract,
+    kernels.Multiply: np.multiply,
+    kernels.RealDiv: np.divide,
+    kernels.FloorDiv: _floor_divide,
+    kernels.Mod: np.mod,
+    kernels.Pow: _power,
+    kernels.Maximum: np.maximum,
+    kernels.Minimum: np.minimum,
+    kernels.SquaredDifference: lambda a, b: np.square(a - b),
+    kernels.Atan2: np.arctan2,
+    kernels.Equal: np.equal,
+    kernels.NotEqual: np.not_equal,
+    kernels.Less: np.less,
+    kernels.LessEqual: np.less_equal,
+    kernels.Greater: np.greater,
+    kernels.GreaterEqual: np.greater_equal,
+    kernels.LogicalAnd: np.logical_and,
+    kernels.LogicalOr: np.logical_or,
+    kernels.LogicalXor: np.logical_xor,
+    kernels.BitwiseAnd: np.bitwise_and,
+    kernels.Prelu: lambda x, alpha: np.where(x > 0, x, alpha * x),
+    kernels.EluGrad: lambda dy, y: np.where(y > 0, dy, dy * (y + 1)),
+    kernels.Select: np.where,
+}
+
+
+@cpu.register(*_FUNCTIONS)
+def elementwise(k: Kernel, *operands: Array) -> Array:
+    return _FUNCTIONS[type(k)](*operands)

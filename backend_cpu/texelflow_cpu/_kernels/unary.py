@@ -1,0 +1,109 @@
+from collections.abc import Callable
+
+import numpy as np
+
+from texelflow.extend import NUMPY_DTYPES, Array, Kernel
+from texelflow.kernels import unary as kernels
+from texelflow.kernels.unary import Cast, ClipByValue, LeakyRelu, Selu, Step
+from texelflow_cpu._backend import cpu
+
+_INT32 = np.iinfo(np.int32)
+# Chebyshev fits: erf(x) / x in x * x below 1, and log(erfc(x)) in x - 2.5 from 1 to 4.
+_ERF_NEAR = (1.12837917, -0.376126269, 0.112835975, -0.0268543288, 0.00518931194, -0.0008018855,
+             7.88249712e-05)  # fmt: skip
+_ERF_FAR = (-7.80681506, -5.35268049, -0.943897404, -0.0108647754, 0.00216904683, -0.00040936629,
+            7.94616592e-05, -1.72524784e-05)  # fmt: skip
+
+
+def _polynomial(x: Array, *coefficients: float) -> Array:
+    total = np.full_like(x, coefficients[-1])
+    for coefficient in reversed(coefficients[:-1]):
+        total *= x
+        total += coefficient
+    return total
+
+
+def _erf(x: Array) -> Array:
+    near = x * _polynomial(x * x, *_ERF_NEAR)
+    far = _polynomial(np.minimum(np.abs(x), 4) - 2.5, *_ERF_FAR)
+    return np.where(np.abs(x) < 1, near, np.copysign(1 - np.exp(far), x))
+
+
+def _elu(x: Array) -> Array:
+    return np.where(x > 0, x, np.expm1(x))
+
+
+def to_int32(x: Array | float) -> Array:
+    """Truncate and saturate, with 0 for NaN, where numpy's own cast is undefined."""
+    wide = np.nan_to_num(np.asarray(x, np.float64), nan=0)
+    return np.asarray(wide.clip(_INT32.min, _INT32.max), np.int32)
+
+
+def _like(x: Array, value: float) -> Array:
+    return to_int32(value) if x.dtype == np.int32 else np.asarray(value, x.dtype)
+
+
+_FUNCTIONS: dict[type[Kernel], Callable[[Array], Array]] = {
+    kernels.Abs: np.abs,
+    kernels.Neg: np.negative,
+    kernels.Sign: lambda x: np.subtract(x > 0, x < 0, dtype=x.dtype),
+    kernels.Square: np.square,
+    kernels.Ceil: np.ceil,
+    kernels.Floor: np.floor,
+    kernels.Round: np.rint,
+    kernels.Relu: lambda x: np.maximum(x, 0),
+    kernels.Relu6: lambda x: x.clip(0, 6),
+    kernels.Reciprocal: np.reciprocal,
+    kernels.Sqrt: np.sqrt,
+    kernels.Rsqrt: lambda x: 1 / np.sqrt(x),
+    kernels.Exp: np.exp,
+    kernels.Expm1: np.expm1,
+    kernels.Log: np.log,
+    kernels.Log1p: np.log1p,
+    kernels.Sin: np.sin,
+    kernels.Cos: np.cos,
+    kernels.Tan: np.tan,
+    kernels.Asin: np.arcsin,
+    kernels.Acos: np.arccos,
+    kernels.Atan: np.arctan,
+    kernels.Sinh: np.sinh,
+    kernels.Cosh: np.cosh,
+    kernels.Tanh: np.tanh,
+    kernels.Asinh: np.arcsinh,
+    kernels.Acosh: np.arccosh,
+    kernels.Atanh: np.arctanh,
+    kernels.Erf: _erf,
+    kernels.Sigmoid: lambda x: 1 / (1 + np.exp(-x)),
+    kernels.Softplus: lambda x: np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x))),
+    kernels.Elu: _elu,
+    kernels.Selu: lambda x: Selu.SCALE * np.where(x > 0, x, Selu.ALPHA * np.expm1(x)),
+    kernels.IsNan: np.isnan,
+    kernels.IsInf: np.isinf,
+    kernels.IsFinite: np.isfinite,
+    kernels.LogicalNot: np.logical_not,
+}
+
+
+@cpu.register(*_FUNCTIONS)
+def unary(k: Kernel, x: Array) -> Array:
+    return _FUNCTIONS[type(k)](x)
+
+
+@cpu.register(LeakyRelu)
+def leaky_relu(k: LeakyRelu, x: Array) -> Array:
+    return np.where(x > 0, x, k.alpha * x)
+
+
+@cpu.register(Step)
+def step(k: Step, x: Array) -> Array:
+    return np.where(x > 0, 1, np.where(x <= 0, _like(x, k.alpha), x))
+
+
+@cpu.register(ClipByValue)
+def clip(k: ClipByValue, x: Array) -> Array:
+    return x.clip(_like(x, k.clip_value_min), _like(x, k.clip_value_max))
+
+
+@cpu.register(Cast)
+def cast(k: Cast, x: Array) -> Array:
+    return to_int32(x) if k.dtype == "int32" else x.astype(NUMPY_DTYPES[k.dtype])

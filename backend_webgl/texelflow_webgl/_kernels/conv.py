@@ -1,0 +1,58 @@
+import math
+
+from texelflow.kernels.conv import Conv2D, Conv3D, Convolution, DepthwiseConv2dNative
+from texelflow.kernels.window import Window
+from texelflow_webgl._kernels.matmul import product, sum_of_products, tile_for
+from texelflow_webgl._kernels.shape import broadcast
+from texelflow_webgl._kernels.window import geometry, in_3d
+from texelflow_webgl._values import Value, reshape, texel_count, webgl
+
+
+def _taps_per_step(window: Window, tile: int, depthwise: bool) -> int:
+    """Neighbouring taps share pixels, but each one lengthens the shader, a full one by far more."""
+    width, stride = window.size[-1], window.strides[-1]
+    if tile == 1 or window.dilations[-1] > 1:
+        return 1
+    if depthwise:
+        return width if width in (3, 5) and stride <= 2 else 1
+    return 3 if width % 3 == 0 and stride == 1 else 1
+
+
+def convolved(x: Value, filter: Value, window: Window, depthwise: bool = False) -> Value:
+    """A depthwise filter comes as (taps, channels)."""
+    shape = (x.shape[0], *window.output, filter.shape[-1])
+    tile, stride = tile_for(window.output[-1]), window.strides[-1]
+    taps, (depth, height, width) = _taps_per_step(window, tile, depthwise), in_3d(window.size)
+    bases = (depth, height, width // taps, 1 if depthwise else texel_count(x.shape[-1]))
+    compiled_stride = stride if taps > 1 else 1
+    return sum_of_products(
+        "conv",
+        shape,
+        {"x": x, "b": filter},
+        math.prod(bases),
+        bases=bases,
+        spacing=stride // compiled_stride,
+        TAPS=taps,
+        STRIDE=compiled_stride,
+        SPAN=(tile - 1) * compiled_stride + taps,
+        DEPTHWISE=depthwise,
+        **geometry(window),
+    )
+
+
+@webgl.register(Conv2D, Conv3D)
+def conv(k: Convolution, x: Value, filter: Value) -> Value:
+    window = k.window(x.shape, filter.shape)
+    if max(window.size + window.strides) == 1 and window.output == window.input:
+        return product(x, filter, (*x.shape[:-1], filter.shape[-1]))
+    return convolved(x, filter, window)
+
+
+@webgl.register(DepthwiseConv2dNative)
+def depthwise(k: DepthwiseConv2dNative, x: Value, filter: Value) -> Value:
+    height, width, channels, multiplier = filter.shape
+    if multiplier > 1:
+        repeated = broadcast(reshape(x, (*x.shape, 1)), (*x.shape, multiplier))
+        x = reshape(repeated, (*x.shape[:3], channels * multiplier))
+    weights = reshape(filter, (height * width, channels * multiplier))
+    return convolved(x, weights, k.window(x.shape, filter.shape), depthwise=True)

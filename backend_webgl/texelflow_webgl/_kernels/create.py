@@ -1,0 +1,18 @@
+from typing import Any
+
+from texelflow.kernels.create import Fill, Range
+from texelflow_webgl._kernels.shape import broadcast
+from texelflow_webgl._values import Value, number, scalar, shader, webgl
+
+
+@webgl.register(Fill)
+def fill(k: Fill) -> Value:
+    value: Any = k.value
+    return broadcast(scalar(value, k.dtype), k.shape)
+
+
+@webgl.register(Range)
+def arange(k: Range) -> Value:
+    # An integer step may pass int32, and then wraps round just as the shader's product does.
+    delta = int(k.delta) % 2**32 if k.dtype == "int32" else k.delta
+    return shader("arange", (k.count,), k.dtype, {}, start=number(k.start, k.dtype), delta=delta)

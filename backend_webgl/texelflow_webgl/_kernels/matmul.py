@@ -1,0 +1,54 @@
+import math
+from typing import Any
+
+from texelflow.extend import Shape
+from texelflow.kernels.matmul import BatchMatMul
+from texelflow_webgl._kernels.reduce import looped
+from texelflow_webgl._kernels.shape import broadcast, transposed
+from texelflow_webgl._layout import three_axes
+from texelflow_webgl._values import LANES, Value, texel_count, webgl
+
+# Well inside llvmpipe's budget of 65,535 iterations, which neighbouring fragments share.
+MAX_STEPS = 4096
+_BUSY_FRAGMENTS = 1024
+
+
+def tile_for(rows: int) -> int:
+    """The rows that one fragment computes. GL 3.3 guarantees eight render targets."""
+    return 1 if LANES.get() == 1 or rows == 1 else 4 if rows <= 4 else 8
+
+
+def sum_of_products(
+    function: str, shape: Shape, inputs: dict[str, Value], steps: int, **arguments: Any
+) -> Value:
+    """A tiled `looped` sum. With few fragments and a long loop, it is cut up for parallelism too."""
+    planes, rows, columns = three_axes(shape)
+    tile = tile_for(rows)
+    fragments = planes * -(-rows // tile) * texel_count(columns)
+    per_part = min(MAX_STEPS, max(256, steps * fragments // _BUSY_FRAGMENTS))
+    return looped(function, shape, inputs, steps, per_part, tile=tile, **arguments)
+
+
+def product(a: Value, b: Value, shape: Shape, transpose_b: bool = False) -> Value:
+    """a @ b, which has this shape."""
+    planes = math.prod(shape[:-2])
+    a, b = (
+        x if three_axes(x.shape)[0] in (1, planes) else broadcast(x, shape[:-2] + x.shape[-2:])
+        for x in (a, b)
+    )
+    return sum_of_products(
+        "matmul",
+        shape,
+        {"a": a, "b": b},
+        texel_count(a.shape[-1]),
+        batched=tuple(int(three_axes(x.shape)[0] > 1) for x in (a, b)),
+        FETCH_BLOCK="fetch_transposed_block" if transpose_b else "fetch_block",
+    )
+
+
+@webgl.register(BatchMatMul)
+def matmul(k: BatchMatMul, a: Value, b: Value) -> Value:
+    shape = k.infer(a.spec, b.spec).shape
+    if k.transpose_a:
+        a = transposed(a, (*range(a.ndim - 2), a.ndim - 1, a.ndim - 2))
+    return product(a, b, shape, k.transpose_b)

@@ -1,0 +1,22 @@
+import math
+
+from texelflow.kernels.pool import AvgPooling, MaxPooling, Pooling
+from texelflow_webgl._kernels.matmul import MAX_STEPS
+from texelflow_webgl._kernels.reduce import MAX, SUM, looped
+from texelflow_webgl._kernels.window import geometry
+from texelflow_webgl._values import Value, webgl
+
+
+@webgl.register(MaxPooling, AvgPooling)
+def pool(k: Pooling, x: Value) -> Value:
+    window, average = k.window(x.shape), isinstance(k, AvgPooling)
+    return looped(
+        "pool",
+        k.infer(x.spec).shape,
+        {"x": x},
+        math.prod(window.size),
+        MAX_STEPS,
+        SUM if average else MAX,
+        AVERAGE=average,
+        **geometry(window),
+    )

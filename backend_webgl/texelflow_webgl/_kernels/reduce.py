@@ -1,0 +1,110 @@
+import itertools
+import math
+from typing import Any, NamedTuple
+
+from texelflow.extend import Kernel, Shape
+from texelflow.kernels.reduce import All, Max, Mean, Min, Prod, Reduction, Sum
+from texelflow.kernels.reduce import Any as AnyTrue
+from texelflow_webgl._layout import ceil_div, three_axes
+from texelflow_webgl._values import (
+    Value,
+    elementwise,
+    number,
+    reshape,
+    scalar,
+    shader,
+    texel_count,
+    webgl,
+)
+
+# Short runs keep rounding errors small, and give a small output enough fragments.
+_STEPS_PER_PART = 128
+
+
+class Combiner(NamedTuple):
+    function: str
+    identity: float
+
+
+SUM, MAX = Combiner("op_add", 0), Combiner("op_maximum", -math.inf)
+_COMBINERS: dict[type[Kernel], Combiner] = {
+    Sum: SUM,
+    Mean: SUM,
+    Prod: Combiner("op_multiply", 1),
+    Max: MAX,
+    Min: Combiner("op_minimum", math.inf),
+    All: Combiner("op_logical_and", 1),
+    AnyTrue: Combiner("op_logical_or", 0),
+}
+
+
+def looped(
+    function: str,
+    shape: Shape,
+    inputs: dict[str, Value],
+    steps: int,
+    steps_per_part: int,
+    combiner: Combiner = SUM,
+    **arguments: Any,
+) -> Value:
+    """A `shader` with a loop of any length, whose function starts with `take_part(at, parts)`.
+
+    The loop is cut into parts whose results are combined afterwards: llvmpipe silently stops a
+    shader after 65,535 iterations, and a GPU's watchdog ends one that runs for long. The result has
+    the first input's dtype, and the function may use COMBINE and `identity`.
+    """
+    dtype, count = next(iter(inputs.values())).dtype, max(1, ceil_div(steps, steps_per_part))
+    partial = shader(
+        function,
+        shape if count == 1 else (count, *(1, 1)[len(shape) :], *shape),
+        dtype,
+        inputs,
+        parts=(three_axes(shape)[0], ceil_div(steps, count), steps),
+        identity=number(combiner.identity, dtype),
+        COMBINE=combiner.function,
+        **arguments,
+    )
+    return partial if count == 1 else reshape(reduced(partial, (0,), combiner), shape)
+
+
+def _reduced_run(x: Value, axes: list[int], combiner: Combiner) -> Value:
+    """Reduce the columns, the rows, or neighbouring axes of the planes."""
+    shape = tuple(1 if axis in axes else length for axis, length in enumerate(x.shape))
+    steps, inner, skipped = math.prod(x.shape[axis] for axis in axes), 1, 0
+    if axes == [x.ndim - 1]:
+        steps, direction = texel_count(steps), (0, 0, 1)
+    elif axes == [x.ndim - 2]:
+        direction = (0, 1, 0)
+    else:
+        inner = math.prod(x.shape[axes[-1] + 1 : -2])
+        direction, skipped = (inner, 0, 0), (steps - 1) * inner
+    arguments = {"direction": direction, "inner": inner, "skipped": skipped, "reads_once": True}
+    return looped(
+        "reduce",
+        shape,
+        {"x": x},
+        steps,
+        _STEPS_PER_PART,
+        combiner,
+        ACROSS_LANES=direction[2],
+        **arguments,
+    )
+
+
+def reduced(x: Value, axes: Shape, combiner: Combiner) -> Value:
+    """`x` with these axes at length 1. The columns go last, since one column wastes three lanes."""
+    runs = itertools.groupby(range(x.ndim), lambda axis: (axis in axes, max(axis, x.ndim - 3)))
+    for (chosen, _), group in runs:
+        run = list(group)
+        if chosen and any(x.shape[axis] != 1 for axis in run):
+            x = _reduced_run(x, run, combiner)
+    return x
+
+
+@webgl.register(*_COMBINERS)
+def reduce(k: Reduction, x: Value) -> Value:
+    axes = k.axes(x.ndim)
+    y = reduced(x, axes, _COMBINERS[type(k)])
+    if isinstance(k, Mean):
+        y = elementwise("op_real_div", y, scalar(math.prod(x.shape[i] for i in axes), "float32"))
+    return reshape(y, k.infer(x.spec).shape)

@@ -1,0 +1,51 @@
+import itertools
+import math
+from collections.abc import Sequence
+
+from texelflow.extend import splice
+from texelflow.kernels.slicing import Concat, Slicing
+from texelflow_webgl._kernels.shape import remapped
+from texelflow_webgl._values import Value, reshape, shader, starts_texel, webgl
+
+# A pass fetches from every one of its inputs, so many are joined as a tree.
+_PARTS = "abcd"
+
+
+@webgl.register(Slicing)
+def slicing(k: Slicing, x: Value) -> Value:
+    return reshape(remapped(x, k.ranges(x.shape)), k.infer(x.spec).shape)
+
+
+def joined(parts: Sequence[Value], axis: int) -> Value:
+    """Concatenate along a non-negative axis."""
+    parts = [part for part in parts if part.shape[axis]] or parts[:1]
+    while len(parts) > 1:
+        groups = range(0, len(parts), len(_PARTS))
+        parts = [_joined_in_one_pass(parts[i : i + len(_PARTS)], axis) for i in groups]
+    return parts[0]
+
+
+def _joined_in_one_pass(parts: Sequence[Value], axis: int) -> Value:
+    first, lengths = parts[0], [part.shape[axis] for part in parts]
+    if len(parts) == 1:
+        return first
+    starts = list(itertools.accumulate(lengths[:-1], initial=0))
+    inner = math.prod(first.shape[axis + 1 : -2])
+    direction = {1: (0, 0, 1), 2: (0, 1, 0)}.get(first.ndim - axis, (inner, 0, 0))
+    return shader(
+        "concat",
+        splice(first.shape, axis, sum(lengths)),
+        first.dtype,
+        dict(zip(_PARTS, parts, strict=False)),
+        spans=list(zip(starts, lengths, strict=True)),
+        direction=direction,
+        inner=inner,
+        total=sum(lengths),
+        COUNT=len(parts),
+        SHIFTED=bool(direction[2]) and not all(map(starts_texel, starts)),
+    )
+
+
+@webgl.register(Concat)
+def concat(k: Concat, *tensors: Value) -> Value:
+    return joined(tensors, k.axis % tensors[0].ndim)

@@ -1,0 +1,124 @@
+"""Where each element of a tensor lies in a texture. docs/architecture.md gives the reasons.
+
+A tensor is seen as (planes, rows, columns): its last two axes, and all before them as one. A texel
+holds `lanes` neighbouring columns. A tile is `tile` neighbouring rows, which lie at one position in
+the layers of an array texture, so that one fragment can write them all. Positions are numbered by
+(plane, tile, texel), and that sequence is folded into rows of the texture.
+"""
+
+import functools
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from texelflow.extend import NUMPY_DTYPES, Array, DType, Shape
+
+#: Shaders number elements and texels with int32, and need a bit to spare.
+MAX_ELEMENTS = 2**30
+
+
+class Format(NamedTuple):
+    """All that tells one pooled texture from another."""
+
+    width: int
+    height: int
+    layers: int
+    lanes: int
+    integer: bool
+
+    @property
+    def nbytes(self) -> int:
+        return self.width * self.height * self.layers * self.lanes * 4
+
+    @property
+    def element(self) -> type[np.int32 | np.float32]:
+        return np.int32 if self.integer else np.float32
+
+
+def three_axes(shape: Shape) -> tuple[int, int, int]:
+    *outer, rows, columns = (1, 1, *shape)
+    return math.prod(outer), rows, columns
+
+
+def ceil_div(n: int, d: int) -> int:
+    return -(-n // d)
+
+
+class Layout(NamedTuple):
+    planes: int
+    rows: int
+    columns: int
+    lanes: int
+    tile: int = 1
+
+    @property
+    def texels(self) -> int:
+        """In a row."""
+        return ceil_div(self.columns, self.lanes)
+
+    @property
+    def tiles(self) -> int:
+        """In a plane."""
+        return ceil_div(self.rows, self.tile)
+
+    @property
+    def positions(self) -> int:
+        return self.planes * self.tiles * self.texels
+
+    def viewed_as(self, shape: Shape) -> "Layout | None":
+        """The layout of the same texture for another shape, if no element has to move."""
+        view = Layout(*three_axes(shape), self.lanes, self.tile)
+        if view.columns == self.columns:
+            fits = view.rows == self.rows or view.rows % self.tile == self.rows % self.tile == 0
+        else:
+            fits = self.tile == 1 and view.columns % self.lanes == self.columns % self.lanes == 0
+        return view if fits or not self.positions else None
+
+    def format(self, dtype: DType, max_side: int) -> Format:
+        size = _folded(self.positions, max_side)
+        if size is None or self.positions * self.tile * self.lanes > MAX_ELEMENTS:
+            limit = min(MAX_ELEMENTS, max_side**2 * self.lanes)
+            raise MemoryError(
+                f"a tensor of {self.planes} x {self.rows} x {self.columns} elements does not fit in "
+                f"a texture, which holds {limit} with padding; split it, or use the cpu backend"
+            )
+        return Format(*size, self.tile, self.lanes, dtype != "float32")
+
+    def pack(self, array: Array, format: Format) -> Array:
+        """The texture rows that hold an array, untiled, with zeros for padding."""
+        height = ceil_div(self.positions, format.width)
+        if array.size == height * format.width * self.lanes and array.dtype == format.element:
+            return array.reshape(height, format.width * self.lanes)
+        texels = np.zeros((height, format.width * self.lanes), format.element)
+        rows = texels.reshape(-1)[: self.positions * self.lanes]
+        count = self.planes * self.rows
+        rows.reshape(count, self.texels * self.lanes)[:, : self.columns] = array.reshape(
+            count, self.columns
+        )
+        return texels
+
+    def unpack(self, layers: Array, dtype: DType) -> Array:
+        """The elements in a whole texture, as (planes, rows, columns)."""
+        width = self.texels * self.lanes
+        used = layers.reshape(self.tile, -1)[:, : self.positions * self.lanes]
+        tiles = used.reshape(self.tile, self.planes, self.tiles, width).transpose(1, 2, 0, 3)
+        rows = tiles.reshape(self.planes, self.tiles * self.tile, width)
+        return np.ascontiguousarray(rows[:, : self.rows, : self.columns], NUMPY_DTYPES[dtype])
+
+
+@functools.lru_cache(maxsize=4096)
+def _folded(positions: int, max_side: int) -> tuple[int, int] | None:
+    """The width and height of a texture for this many positions, or None if there is none."""
+    # A power of two, so that folding is a shift. Rasterisers shade blocks a few pixels high, and
+    # software ones share out squares 64 wide, so a small tensor is spread wide, but not flat.
+    width = min(256, 1 << max(2, (positions // 8).bit_length() - 1))
+    while ceil_div(positions, width) >= min(max_side, 16 * width) and width * 2 <= max_side:
+        width *= 2
+    height = ceil_div(positions, width)
+    if height > max_side:
+        return None
+    # Few distinct heights, so that the pool finds matches. None is a power of two, since llvmpipe
+    # compiles a program again for each mix of inputs that are and are not.
+    step = 1 << max(0, height.bit_length() - 4)
+    return width, min(max_side, max(3, ceil_div(height, step) * step | 1))

@@ -1,0 +1,233 @@
+"""Writes the fragment shader of a stage. Sizes and attributes are uniforms, so shaders are few."""
+
+import functools
+import re
+import string
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from texelflow_shaders import link, return_type, template
+from texelflow_webgl._fusion import Stage
+from texelflow_webgl._layout import Format, Layout, three_axes
+from texelflow_webgl._values import Map, Pass, Uniform, Value, known_value
+
+# Desktop GLSL ignores these, and GLSL ES needs them.
+_PRECISIONS = "".join(
+    f"precision highp {kind};\n" for kind in ("float", "int", "sampler2DArray", "isampler2DArray")
+)
+
+
+class Placed(NamedTuple):
+    layout: Layout
+    format: Format
+
+
+class Shader(NamedTuple):
+    #: Unlinked, which makes it a cheap key for the program cache.
+    declarations: str
+    definitions: str
+    #: The values that its samplers read, in order.
+    inputs: list[Value]
+    #: The contents of its one uniform array.
+    arguments: bytes
+
+
+def sampler_name(unit: int) -> str:
+    return f"in{unit}_texture"
+
+
+def linked(declarations: str, definitions: str) -> str:
+    """The whole source but for its #version line."""
+    counts = dict(re.findall(r"^#define (\w+) (\d+)$", definitions, re.MULTILINE))
+    for name, count in counts.items():
+        copies = " ".join(f"{{ const int i = {i}; statements }}" for i in range(int(count)))
+        definitions += f"#define EACH_{name}(i, statements) {copies}\n"
+    return _PRECISIONS + declarations + link(definitions)
+
+
+@functools.cache
+def _instantiated(name: str, accessor: str, integer: bool) -> str:
+    types = {"T": "ivec4", "S": "int"} if integer else {"T": "vec4", "S": "float"}
+    return string.Template(template(name)).substitute(types, x=accessor)
+
+
+def _vector(value: Value) -> str:
+    return "vec4" if value.dtype == "float32" else "ivec4"
+
+
+def _grid(layout: Layout) -> tuple[int, ...]:
+    return layout.tiles, layout.tile.bit_length() - 1, layout.texels, layout.tile - 1
+
+
+class _Uniforms:
+    """Named uniforms as slots of one array, so that a draw sets them all with one call."""
+
+    def __init__(self) -> None:
+        self.declarations = ""
+        self.loads = ""
+        self.slots: list[bytes] = []
+
+    def add(self, name: str, value: Uniform) -> str:
+        items = value if isinstance(value, list) else [value]
+        for i, item in enumerate(items):
+            parts = item if isinstance(item, tuple) else (item,)
+            floating = any(isinstance(part, float) for part in parts)
+            with np.errstate(over="ignore"):
+                slot = np.array([*parts, 0, 0, 0][:4]).astype(np.float32 if floating else np.int32)
+            read = f"arguments[{len(self.slots)}].{'xyzw'[: len(parts)]}"
+            target = f"{name}[{i}]" if isinstance(value, list) else name
+            self.loads += f"    {target} = {f'intBitsToFloat({read})' if floating else read};\n"
+            self.slots.append(slot.tobytes())
+        kinds = ("float", "vec") if floating else ("int", "ivec")
+        kind = kinds[0] if len(parts) == 1 else f"{kinds[1]}{len(parts)}"
+        self.declarations += f"{kind} {name}{f'[{len(items)}]' * isinstance(value, list)};\n"
+        return name
+
+    def fresh(self, value: Uniform) -> str:
+        return self.add(f"uniform{len(self.slots)}", value)
+
+
+class _Writer:
+    def __init__(self, stage: Stage, placed: Mapping[Value, Placed], output: Placed) -> None:
+        self._stage, self._placed, self._output = stage, placed, output
+        self._uniforms = _Uniforms()
+        self._samplers = ""
+        self._definitions = ""
+        self._inputs: dict[Value, str] = {}
+
+    def shader(self) -> Shader:
+        root, producer, (layout, format) = self._stage.root, self._stage.producer, self._output
+        lanes, uniforms = layout.lanes, self._uniforms
+        self._define({"LANES": lanes, "LANE_BITS": lanes.bit_length() - 1, "TILE": layout.tile})
+        uniforms.add("runtime_zero", 0)
+        uniforms.add("out_shape", layout[:3])
+        uniforms.add("out_grid", _grid(layout))
+        uniforms.add("out_fold", (format.width, layout.positions - 1))
+        body = self._producer(producer) if producer else ""
+        self._expression("finished", root, producer)
+        targets = ""
+        for row in range(layout.tile):
+            kind = _vector(root) if lanes == 4 else "int" if format.integer else "float"
+            targets += f"layout(location = {row}) out {kind} target{row};\n"
+            texel = f"finished(at + ivec3(0, {row}, 0){f', tile[{row}]' if producer else ''})"
+            body += f"    target{row} = {texel}{'.x' * (lanes == 1)};\n"
+        main = (
+            f"void main() {{\n{uniforms.loads}"
+            "    int fragment = int(gl_FragCoord.y) * out_fold.x + int(gl_FragCoord.x);\n"
+            f"    ivec3 at = locate(min(fragment, out_fold.y), out_grid);\n{body}}}\n"
+        )
+        header = f"uniform ivec4 arguments[{len(uniforms.slots)}];\n{self._samplers}{targets}"
+        return Shader(
+            header + uniforms.declarations,
+            self._definitions + main,
+            list(self._inputs),
+            b"".join(uniforms.slots),
+        )
+
+    def _define(self, constants: Mapping[str, int | str]) -> None:
+        for name, value in constants.items():
+            self._definitions += (
+                f"#define {name} {value if isinstance(value, str) else int(value)}\n"
+            )
+
+    def _producer(self, producer: Pass) -> str:
+        """Define what the pass's function uses, and return the statements that fill `tile`."""
+        scalar = "float" if producer.dtype == "float32" else "int"
+        self._define({"T": _vector(producer), "S": scalar, **producer.constants})
+        for name, uniform in producer.uniforms.items():
+            self._uniforms.add(name, uniform)
+        for name, value in producer.inputs.items():
+            self._uniforms.add(f"{name}_shape", three_axes(value.shape))
+            self._expression(name, value, None)
+            self._definitions += _instantiated("accessors", name, value.dtype != "float32")
+        function, returns = producer.function, return_type(producer.function)
+        if returns == "void":
+            return f"    T tile[TILE];\n    {function}(at, tile);\n"
+        if returns not in ("S", "float", "int"):
+            return f"    T tile[TILE];\n    tile[0] = {function}(at);\n"
+        # A real loop, so that the function is compiled once and not for each lane.
+        return (
+            "    T tile[TILE];\n    tile[0] = T(0);\n"
+            "    for (int i = 0; i < min(LANES, out_shape.z); i++) {\n"
+            f"        S value = {function}(ivec3(at.xy, min(at.z * LANES + i, out_shape.z - 1)));\n"
+            "        tile[0] = select(equal(columns_of(0), ivec4(i)), T(value), tile[0]);\n    }\n"
+        )
+
+    def _expression(self, name: str, root: Value, producer: Pass | None) -> None:
+        """Define `name(at)` as the texel of `root`, with its padding lanes cleared."""
+        kind = _vector(root)
+        if root not in self._stage.computed:
+            fetch = self._input(root)
+            self._definitions += f"{kind} {name}(ivec3 at) {{ return {fetch}(at); }}\n"
+            return
+        variables: dict[Value, str] = {producer: "produced"} if producer else {}
+        statements = []
+
+        def variable(value: Value) -> str:
+            if value not in variables:
+                if isinstance(value, Map) and value in self._stage.computed:
+                    names = [variable(operand) for operand in value.operands]
+                    operands = [
+                        f"opaque({n})" if n in names[:i] else n for i, n in enumerate(names)
+                    ]
+                    text = f"opaque({value.function}({', '.join(operands)}))"
+                else:
+                    text = self._operand(value, root, repeated=bool(producer and producer.tile > 1))
+                variables[value] = f"v{len(variables)}"
+                statements.append(f"    {_vector(value)} {variables[value]} = {text};\n")
+            return variables[value]
+
+        result, columns = variable(root), self._uniforms.fresh(three_axes(root.shape)[2])
+        parameters = f"ivec3 at, {_vector(producer)} produced" if producer else "ivec3 at"
+        self._definitions += (
+            f"{kind} {name}({parameters}) {{\n{''.join(statements)}"
+            f"    return select(live_lanes(at.z, {columns}), {result}, {kind}(0));\n}}\n"
+        )
+
+    def _operand(self, value: Value, root: Value, repeated: bool) -> str:
+        """A stored or known value, broadcast to the shape of `root`."""
+        if (known := known_value(value)) is not None:
+            return f"{_vector(value)}({self._uniforms.fresh(known)})"
+        lengths, planes = three_axes(value.shape), three_axes(root.shape)[0]
+        follows = self._uniforms.fresh(tuple(int(length > 1) for length in lengths))
+        plane = f"at.x * {follows}.x"
+        if lengths[0] not in (1, planes):
+            runs = map(self._uniforms.fresh, _plane_runs(value.shape[:-2], root.shape[:-2]))
+            plane = " + ".join(f"planes_of_run(at.x, {run})" for run in runs)
+        # Spelled out in a tile, where the compiler then fetches a bias once for all of the rows.
+        row = "0" if repeated and lengths[1] == 1 else f"at.y * {follows}.y"
+        texel = f"{self._input(value)}(ivec3({plane}, {row}, at.z * {follows}.z))"
+        return f"spread_unless({follows}.z, {texel})"
+
+    def _input(self, value: Value) -> str:
+        """The function that fetches from a stored value."""
+        if value not in self._inputs:
+            unit, (layout, format) = len(self._inputs), self._placed[value]
+            name = self._inputs[value] = f"in{unit}"
+            self._samplers += (
+                f"uniform {'i' * format.integer}sampler2DArray {sampler_name(unit)};\n"
+            )
+            self._uniforms.add(f"{name}_grid", _grid(layout))
+            self._uniforms.add(f"{name}_fold", (format.width - 1, format.width.bit_length() - 1))
+            self._uniforms.add(f"{name}_scale", (1 / format.width, 1 / format.height))
+            self._definitions += _instantiated("fetch", name, format.integer)
+        return self._inputs[value]
+
+
+def _plane_runs(own: tuple[int, ...], whole: tuple[int, ...]) -> list[tuple[int, int, int]]:
+    """Each run of axes that an operand does not broadcast along, as `planes_of_run` takes it."""
+    runs: list[tuple[int, int, int]] = []
+    below = stride = 1
+    for length, full in zip(reversed(own), reversed(whole), strict=False):
+        if length > 1 and runs and runs[-1][0] * runs[-1][1] == below:
+            runs[-1] = (runs[-1][0], runs[-1][1] * length, runs[-1][2])
+        elif length > 1:
+            runs.append((below, length, stride))
+        below, stride = below * full, stride * length
+    return runs
+
+
+def write_shader(stage: Stage, placed: Mapping[Value, Placed], output: Placed) -> Shader:
+    return _Writer(stage, placed, output).shader()

@@ -1,0 +1,75 @@
+"""The thread that owns the GL context.
+
+A context is current on one thread, and GL calls reach whichever one is current. With a thread of
+our own, any Python thread can use the backend, a user's context is never disturbed, and Ctrl-C
+never lands between two GL calls.
+"""
+
+import os
+import queue
+import threading
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+_Result = TypeVar("_Result")
+
+# Callers wait after this many jobs, which bounds the memory that waiting jobs hold.
+_MAX_WAITING = 64
+
+
+class OwnerThread:
+    def __init__(self) -> None:
+        self._jobs: queue.SimpleQueue[Callable[[], object] | None] = queue.SimpleQueue()
+        self._pid = os.getpid()
+        threading.Thread(target=self._serve, name="texelflow-gl", daemon=True).start()
+
+    @property
+    def forked(self) -> bool:
+        return os.getpid() != self._pid
+
+    def require_same_process(self) -> None:
+        if self.forked:
+            raise RuntimeError(
+                "OpenGL cannot be used in a process forked after it started; use multiprocessing's "
+                "'spawn' start method, or the cpu backend"
+            )
+
+    def post(self, job: Callable[[], object]) -> None:
+        """Run a job that never raises, after all earlier ones. Safe in a finalizer."""
+        self._jobs.put(job)
+
+    def submit(self, job: Callable[[], object]) -> None:
+        """Like `post`, but may wait for the thread to catch up."""
+        self.require_same_process()
+        if self._jobs.qsize() < _MAX_WAITING:
+            self._jobs.put(job)
+        else:
+            self.call(job)
+
+    def call(self, job: Callable[[], _Result]) -> _Result:
+        """Run a job after all earlier ones, and wait for its result."""
+        self.require_same_process()
+        outcome: queue.SimpleQueue[tuple[Any, Exception | None]] = queue.SimpleQueue()
+
+        def report() -> None:
+            try:
+                outcome.put((job(), None))
+            except Exception as error:
+                outcome.put((None, error))
+
+        self._jobs.put(report)
+        result, error = outcome.get()
+        if error is not None:
+            try:
+                raise error
+            finally:
+                del error  # Else its traceback holds this frame, and the frame holds it.
+        return result  # type: ignore[no-any-return]
+
+    def stop(self) -> None:
+        self._jobs.put(None)
+
+    def _serve(self) -> None:
+        while (job := self._jobs.get()) is not None:
+            job()
+            del job

@@ -1,0 +1,30 @@
+"""Tensors, gradients and TensorFlow.js models, on numpy and on GLSL fragment shaders."""
+
+from texelflow._autodiff import custom_gradient as custom_gradient
+from texelflow._autodiff import grad as grad
+from texelflow._autodiff import stop_gradient as stop_gradient
+from texelflow._autodiff import value_and_grad as value_and_grad
+from texelflow._autodiff import vjp as vjp
+from texelflow._backend import BackendError as BackendError
+from texelflow._backend import list_backends as list_backends
+from texelflow._context import backend as backend
+from texelflow._context import get_backend as get_backend
+from texelflow._context import set_backend as set_backend
+from texelflow._dispatch import UnsupportedKernelError as UnsupportedKernelError
+from texelflow._dispatch import kernel_names as kernel_names
+from texelflow._dispatch import run_kernel as run_kernel
+from texelflow._jit import jit as jit
+from texelflow._kernel import import_families as _import_families
+from texelflow._ops.every import *
+from texelflow._tape import MissingGradientError as MissingGradientError
+from texelflow._tensor import Tensor as Tensor
+from texelflow._tensor import TensorLike as TensorLike
+from texelflow._tensor import TracingError as TracingError
+from texelflow._tensor import tensor as tensor
+from texelflow._variable import Variable as Variable
+
+__version__ = "0.1.0"
+
+_import_families("texelflow.kernels")
+_import_families("texelflow._decompositions")
+_import_families("texelflow._gradients")

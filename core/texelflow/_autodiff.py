@@ -1,0 +1,160 @@
+"""Reverse-mode differentiation of functions."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from texelflow._context import CONTEXT, Tensors, intercept
+from texelflow._tape import Tape, is_differentiable, zero_cotangent
+from texelflow._tensor import Tensor, TensorLike, as_tensor
+from texelflow._tree import flatten, flatten_like, map_leaves, unflatten
+from texelflow._variable import Variable
+
+
+def _as_primal(leaf: Any) -> Tensor | Variable:
+    # A new identity, so that the same tensor is not followed through another argument or a closure.
+    primal = leaf if isinstance(leaf, Variable) else _linked_alias(as_tensor(leaf))
+    if not is_differentiable(primal.spec):
+        raise TypeError(f"cannot differentiate with respect to {primal.spec}; use float32")
+    return primal
+
+
+def _active_tapes() -> list[Tape]:
+    return [hook for hook in CONTEXT.get().hooks if isinstance(hook, Tape)]
+
+
+def _linked_alias(x: Tensor) -> Tensor:
+    alias = x._alias()
+    for tape in _active_tapes():
+        tape.record([x], [alias], lambda dys: dys)
+    return alias
+
+
+def _as_cotangent(value: TensorLike, spec: Any, what: str) -> Tensor:
+    cotangent = as_tensor(value)
+    if cotangent.shape != spec.shape:
+        raise ValueError(
+            f"the cotangent of {what} {spec} must have its shape, got {cotangent.spec}"
+        )
+    return cotangent.astype(spec.dtype) if is_differentiable(spec) else cotangent
+
+
+def vjp(
+    function: Callable[..., Any], *primals: Any
+) -> tuple[Any, Callable[[Any], tuple[Any, ...]]]:
+    """Call `function(*primals)`, and return its result and a pullback.
+
+    The pullback takes a cotangent shaped like the result, returns one for each primal, and may be
+    called many times. Primals and results may be nested tuples, lists and dicts. A Variable among
+    the primals is passed as it is, and is followed wherever the function reads it.
+    """
+    leaves, structure = flatten(primals)
+    leaves = [_as_primal(leaf) for leaf in leaves]
+    watched = [as_tensor(leaf) for leaf in leaves]
+    tape = Tape(watched)
+    with intercept(tape):
+        result = function(*unflatten(structure, leaves))
+        outputs, result_structure = flatten(result)
+        ends = [(y._serial, y.spec) for y in map(as_tensor, outputs)]
+    starts = [(x._serial, x.spec) for x in watched]
+
+    def pullback(cotangent: Any) -> tuple[Any, ...]:
+        given = zip(ends, flatten_like(result_structure, cotangent), strict=True)
+        found = tape.backpropagate(
+            [(n, _as_cotangent(dy, s, "the result")) for (n, s), dy in given]
+        )
+        cotangents = [found[n] if n in found else zero_cotangent(spec) for n, spec in starts]
+        return tuple(unflatten(structure, cotangents))
+
+    return result, pullback
+
+
+def value_and_grad(
+    function: Callable[..., Any], argnums: int | Sequence[int] = 0, *, has_aux: bool = False
+) -> Callable[..., tuple[Any, Any]]:
+    """Turn a function with a scalar result into one that returns the result and its gradient.
+
+    `argnums` picks the positional argument to differentiate by; a sequence gives a tuple of
+    gradients. With `has_aux` the function returns `(scalar, extra)`, and the pair is the value.
+    """
+
+    @functools.wraps(function)
+    def differentiated(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
+        chosen = [argnums] if isinstance(argnums, int) else list(argnums)
+        in_range = all(-len(args) <= i < len(args) for i in chosen)
+        if not in_range or len({i % len(args) for i in chosen}) < len(chosen):
+            raise ValueError(f"argnums {argnums} must pick distinct ones of {len(args)} arguments")
+        results = []
+
+        def scalar(*primals: Any) -> Tensor:
+            merged = list(args)
+            for i, primal in zip(chosen, primals, strict=True):
+                merged[i] = primal
+            results.append(result := function(*merged, **kwargs))
+            if has_aux != isinstance(result, tuple | list) or (has_aux and len(result) != 2):
+                raise TypeError(
+                    "return one scalar, or pass has_aux=True and return (scalar, extra)"
+                )
+            value = as_tensor(result[0] if has_aux else result)
+            if value.spec != ((), "float32"):
+                raise ValueError(
+                    f"grad needs a float32 scalar, got {value.spec}; sum it or use vjp"
+                )
+            return value
+
+        gradients = vjp(scalar, *(args[i] for i in chosen))[1](1.0)
+        return results[0], gradients[0] if isinstance(argnums, int) else gradients
+
+    return differentiated
+
+
+def grad(
+    function: Callable[..., Any], argnums: int | Sequence[int] = 0, *, has_aux: bool = False
+) -> Callable[..., Any]:
+    """Like `value_and_grad`, but return only the gradient, or `(gradient, extra)` with `has_aux`."""
+    both = value_and_grad(function, argnums, has_aux=has_aux)
+
+    @functools.wraps(function)
+    def differentiated(*args: Any, **kwargs: Any) -> Any:
+        value, gradient = both(*args, **kwargs)
+        return (gradient, value[1]) if has_aux else gradient
+
+    return differentiated
+
+
+def stop_gradient(x: TensorLike) -> Tensor:
+    """The same values, treated as a constant by every gradient."""
+    return as_tensor(x)._alias()
+
+
+def custom_gradient(function: Callable[..., tuple[Any, Callable[..., Any]]]) -> Callable[..., Any]:
+    """Decorate a function that returns `(result, pullback)`, so that it returns the result.
+
+    Its positional arguments are tensors; keywords are passed through. `pullback(cotangent)` gives
+    a gradient, or None, for each positional argument, and stands in for the function's own.
+    Nothing flows to tensors that the function only closes over.
+    """
+
+    @functools.wraps(function)
+    def customized(*args: TensorLike, **kwargs: Any) -> Any:
+        inputs = [as_tensor(arg) for arg in args]
+        specs = [x.spec for x in inputs]
+        result, pullback = function(*inputs, **kwargs)
+        result = map_leaves(stop_gradient, result)
+        outputs, structure = flatten(result)
+
+        def backward(dys: Tensors) -> list[Tensor | None]:
+            dxs = pullback(unflatten(structure, dys))
+            dxs = dxs if isinstance(dxs, tuple | list) else [dxs]
+            if len(dxs) != len(specs):
+                raise ValueError(
+                    f"the pullback gave {len(dxs)} gradients for {len(specs)} arguments"
+                )
+            pairs = zip(dxs, specs, strict=True)
+            return [None if dx is None else _as_cotangent(dx, s, "an argument") for dx, s in pairs]
+
+        for tape in _active_tapes():
+            tape.record(inputs, outputs, backward)
+        return result
+
+    return customized

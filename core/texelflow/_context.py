@@ -1,0 +1,91 @@
+"""Where kernels go at present: the active backend, and whatever watches or records them."""
+
+import contextlib
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextvars import ContextVar
+from typing import Any, NamedTuple, Protocol
+
+from texelflow._backend import Backend, BackendError, load_backend
+from texelflow._graph import Call
+from texelflow._kernel import Kernel
+from texelflow._spec import Spec
+from texelflow._tensor import Tensor
+
+Tensors = tuple[Tensor, ...]
+#: Sees each kernel and its inputs, and returns the outputs: as a rule, by calling the third item.
+Hook = Callable[[Kernel, Tensors, Callable[[], Tensors]], Tensors]
+
+
+class Recorder(Protocol):
+    """Takes the place of the backend while `jit` traces."""
+
+    def record(self, call: Call, inputs: Sequence[Tensor]) -> Tensors: ...
+
+    def feed(self, source: Callable[[], Tensor], spec: Spec) -> Tensor:
+        """A stand-in for what `source` will return at each replay."""
+
+    def emit(self, sink: Callable[[Tensor], None], value: Tensor) -> None:
+        """Have `sink` called with the value after each replay."""
+
+    @property
+    def state(self) -> dict[object, Tensor]:
+        """The value that each variable has at this point of the trace."""
+
+
+class Context(NamedTuple):
+    backend: Backend[Any] | None = None
+    hooks: tuple[Hook, ...] = ()
+    recorder: Recorder | None = None
+
+
+# The default is an immutable tuple.
+CONTEXT: ContextVar[Context] = ContextVar("texelflow", default=Context())  # noqa: B039
+_process_backend: Backend[Any] | None = None
+
+
+@contextlib.contextmanager
+def changed_context(**changes: Any) -> Iterator[None]:
+    token = CONTEXT.set(CONTEXT.get()._replace(**changes))
+    try:
+        yield
+    finally:
+        CONTEXT.reset(token)
+
+
+def intercept(hook: Hook) -> contextlib.AbstractContextManager[None]:
+    """Pass each kernel of this thread or task through `hook`. Meanwhile `jit` runs eagerly."""
+    return changed_context(hooks=(*CONTEXT.get().hooks, hook))
+
+
+def backend(name: str) -> contextlib.AbstractContextManager[None]:
+    """Use the named backend within a `with` block, for this thread or task only."""
+    return changed_context(backend=load_backend(name))
+
+
+def set_backend(name: str) -> None:
+    """Use the named backend in the whole process, outside `with tx.backend(...)` blocks."""
+    global _process_backend
+    _process_backend = load_backend(name)
+
+
+def get_backend() -> str:
+    """The name of the backend in use."""
+    return active_backend().name
+
+
+def active_backend() -> Backend[Any]:
+    global _process_backend
+    chosen = CONTEXT.get().backend or _process_backend
+    if chosen is None:
+        chosen = _process_backend = _default_backend()
+    return chosen
+
+
+def _default_backend() -> Backend[Any]:
+    if name := os.environ.get("TEXELFLOW_BACKEND"):
+        return load_backend(name)
+    with contextlib.suppress(BackendError):
+        if (gpu := load_backend("webgl")).accelerated:
+            return gpu
+    return load_backend("cpu")

@@ -1,0 +1,85 @@
+"""Complex arithmetic and data movement in terms of the two parts, so that no backend needs them."""
+
+from collections.abc import Callable
+from typing import Any
+
+from texelflow._dispatch import DECOMPOSITIONS, SIMPLIFICATIONS, apply, apply_many
+from texelflow._kernel import Kernel
+from texelflow._ops import every as ops
+from texelflow._spec import Spec
+from texelflow._tensor import Tensor
+from texelflow.kernels import binary, gather, reduce, shape, slicing, unary
+from texelflow.kernels.complex import ComplexAbs
+from texelflow.kernels.create import Fill
+from texelflow.kernels.matmul import BatchMatMul
+
+
+def on_complex(k: Kernel, *specs: Spec) -> bool:
+    return any(spec.dtype == "complex64" for spec in specs)
+
+
+def _parts(z: Tensor) -> tuple[Tensor, Tensor]:
+    return ops.real(z), ops.imag(z)
+
+
+@SIMPLIFICATIONS.register(
+    *(unary.Neg, binary.Add, binary.Sub, binary.Select, reduce.Sum, reduce.Mean, gather.GatherV2),
+    *(shape.Reshape, shape.Transpose, shape.BroadcastTo, shape.Tile, shape.Padded),
+    *(slicing.Slicing, slicing.Concat),
+    when=on_complex,
+)
+def part_by_part(k: Kernel, *inputs: Tensor) -> list[Tensor]:
+    """For kernels that are linear in their complex inputs."""
+
+    def run(kernel: Kernel, part: Callable[[Tensor], Tensor]) -> tuple[Tensor, ...]:
+        return apply_many(kernel, *(part(x) if on_complex(k, x.spec) else x for x in inputs))
+
+    imaginary = k.replace(constant_value=0) if isinstance(k, shape.PadV2) else k
+    return list(map(ops.complex, run(k, ops.real), run(imaginary, ops.imag)))
+
+
+@SIMPLIFICATIONS.register(binary.Multiply, BatchMatMul, when=on_complex)
+def product(k: Kernel, z: Tensor, w: Tensor) -> Tensor:
+    (a, b), (c, d) = _parts(z), _parts(w)
+    return ops.complex(apply(k, a, c) - apply(k, b, d), apply(k, a, d) + apply(k, b, c))
+
+
+@SIMPLIFICATIONS.register(unary.Square, when=on_complex)
+def square(k: unary.Square, z: Tensor) -> Tensor:
+    return z * z
+
+
+@SIMPLIFICATIONS.register(binary.RealDiv, when=on_complex)
+def quotient(k: binary.RealDiv, z: Tensor, w: Tensor) -> Tensor:
+    size = ops.abs(w)  # Dividing by it twice keeps its square from overflowing.
+    (a, b), (c, d) = _parts(z), (part / size for part in _parts(w))
+    return ops.complex((a * c + b * d) / size, (b * c - a * d) / size)
+
+
+@SIMPLIFICATIONS.register(binary.Equality, when=on_complex)
+def equality(k: binary.Equality, z: Tensor, w: Tensor) -> Tensor:
+    join = ops.logical_and if isinstance(k, binary.Equal) else ops.logical_or
+    return join(apply(k, ops.real(z), ops.real(w)), apply(k, ops.imag(z), ops.imag(w)))
+
+
+@SIMPLIFICATIONS.register(
+    unary.Cast, when=lambda k, x: (x.dtype == "complex64") != (k.dtype == "complex64")
+)
+def cast(k: unary.Cast, x: Tensor) -> Tensor:
+    if k.dtype == "complex64":
+        return ops.complex(x, ops.zeros(x.shape))
+    return x != 0 if k.dtype == "bool" else ops.real(x).astype(k.dtype)
+
+
+@SIMPLIFICATIONS.register(Fill, when=lambda k: k.dtype == "complex64")
+def fill(k: Fill) -> Tensor:
+    value: Any = k.value
+    return ops.complex(ops.full(k.shape, value.real), ops.full(k.shape, value.imag))
+
+
+@DECOMPOSITIONS.register(ComplexAbs)
+def magnitude(k: ComplexAbs, z: Tensor) -> Tensor:
+    a, b = map(ops.abs, _parts(z))
+    larger = ops.maximum(a, b)
+    scaled = larger * ops.sqrt(1 + ops.square(ops.divide_no_nan(ops.minimum(a, b), larger)))
+    return ops.where(ops.isinf(a) | ops.isinf(b), float("inf"), scaled)

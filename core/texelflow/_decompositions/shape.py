@@ -1,0 +1,55 @@
+import itertools
+import math
+
+from texelflow._dispatch import DECOMPOSITIONS, SIMPLIFICATIONS
+from texelflow._ops import every as ops
+from texelflow._tensor import Tensor
+from texelflow.kernels.shape import (
+    BatchToSpaceND,
+    DepthToSpace,
+    ExpandDims,
+    Identity,
+    SpaceToBatchND,
+)
+
+
+@SIMPLIFICATIONS.register(Identity)
+def identity(k: Identity, x: Tensor) -> Tensor:
+    return x
+
+
+@DECOMPOSITIONS.register(ExpandDims)
+def expand_dims(k: ExpandDims, x: Tensor) -> Tensor:
+    return x.reshape(k.infer(x.spec).shape)
+
+
+@DECOMPOSITIONS.register(SpaceToBatchND)
+def space_to_batch(k: SpaceToBatchND, x: Tensor) -> Tensor:
+    rank, result = len(k.block_shape), k.infer(x.spec).shape
+    rest = x.shape[rank + 1 :]
+    padded = ops.pad(x, [(0, 0), *k.paddings, *[(0, 0)] * len(rest)])
+    split = itertools.chain(*zip(result[1:], k.block_shape, strict=False))
+    blocks = padded.reshape(x.shape[0], *split, math.prod(rest))
+    order = [*range(2, 2 * rank + 1, 2), 0, *range(1, 2 * rank + 2, 2)]
+    return ops.transpose(blocks, order).reshape(result)
+
+
+@DECOMPOSITIONS.register(BatchToSpaceND)
+def batch_to_space(k: BatchToSpaceND, x: Tensor) -> Tensor:
+    rank, result = len(k.block_shape), k.infer(x.spec).shape
+    spatial, rest = x.shape[1 : rank + 1], x.shape[rank + 1 :]
+    blocks = x.reshape(*k.block_shape, result[0], *spatial, math.prod(rest))
+    paired = itertools.chain(*((rank + 1 + i, i) for i in range(rank)))
+    grown = (length * block for length, block in zip(spatial, k.block_shape, strict=True))
+    whole = ops.transpose(blocks, [rank, *paired, 2 * rank + 1]).reshape(result[0], *grown, *rest)
+    return ops.slice(whole, [0, *(before for before, _ in k.crops)], result)
+
+
+@DECOMPOSITIONS.register(DepthToSpace)
+def depth_to_space(k: DepthToSpace, x: Tensor) -> Tensor:
+    block, result = k.block_size, k.infer(x.spec).shape
+    if k.data_format == "NHWC":
+        split, order = [*x.shape[:3], block, block, result[3]], [0, 1, 3, 2, 4, 5]
+    else:
+        split, order = [x.shape[0], block, block, result[1], *x.shape[2:]], [0, 3, 4, 1, 5, 2]
+    return ops.transpose(x.reshape(split), order).reshape(result)

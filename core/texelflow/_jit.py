@@ -1,0 +1,126 @@
+"""`jit`: trace a function once per input signature, then replay it on the backend."""
+
+import functools
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, ParamSpec, TypeVar
+
+import numpy as np
+
+from texelflow._backend import Backend
+from texelflow._context import CONTEXT, active_backend, changed_context
+from texelflow._dispatch import check_values
+from texelflow._kernel import Kernel
+from texelflow._tensor import Tensor, as_tensor
+from texelflow._trace import Trace
+from texelflow._tree import flatten, map_leaves, unflatten
+from texelflow._variable import Variable
+
+MAX_TRACES = 32
+
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
+
+
+class _Compiled:
+    """One trace of a function, ready to replay."""
+
+    def __init__(self, trace: Trace, result: Any) -> None:
+        self._backend = trace.backend
+        self._sources = trace.sources
+        self._sinks = list(trace.sinks)
+        leaves, self._structure = flatten(result)
+        leaves = [*trace.sinks.values(), *leaves]
+        traced = {i: x for i, x in enumerate(leaves) if isinstance(x, Tensor) and x._traced}
+        self._fixed = [None if i in traced else leaf for i, leaf in enumerate(leaves)]
+        self._computed = [(i, x.spec) for i, x in traced.items()]
+        graph = trace.graph(list(traced.values()))
+        self._replay = trace.backend.compile(graph)
+        positions = {slot: i for i, slot in enumerate(graph.inputs)}
+        self._checks = [
+            (node.call, [positions.get(slot) for slot in node.inputs])
+            for node in graph.nodes
+            if type(node.call.kernel).check_values is not Kernel.check_values
+        ]
+
+    def __call__(self, arguments: Sequence[Tensor]) -> Any:
+        backend = self._backend
+        inputs = [*arguments, *(source() for source in self._sources)]
+        for call, positions in self._checks:
+            check_values(call, [None if i is None else inputs[i] for i in positions])
+        results = self._replay([x._data_on(backend) for x in inputs])
+        leaves = self._fixed.copy()
+        for (i, spec), data in zip(self._computed, results, strict=True):
+            leaves[i] = Tensor(spec, None, {backend: data})
+        for sink, value in zip(self._sinks, leaves, strict=False):
+            sink(value)  # type: ignore[arg-type]
+        return unflatten(self._structure, leaves[len(self._sinks) :])
+
+
+def _as_argument(leaf: Any) -> Any:
+    return as_tensor(leaf) if isinstance(leaf, np.ndarray | np.generic) else leaf
+
+
+def _signature(leaf: Any) -> Hashable:
+    if isinstance(leaf, Tensor):
+        return leaf.spec
+    if isinstance(leaf, Variable):  # Its `==` is elementwise.
+        return _Identity(leaf)
+    if not isinstance(leaf, Hashable):
+        raise TypeError(f"jit takes tensors, arrays and hashable values, not {type(leaf).__name__}")
+    return type(leaf), repr(leaf) if isinstance(leaf, float | complex) else leaf
+
+
+class _Identity:
+    def __init__(self, target: object) -> None:
+        self.target = target
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Identity) and other.target is self.target
+
+    def __hash__(self) -> int:
+        return id(self.target)
+
+
+def _compile(function: Callable[..., Any], backend: Backend[Any], arguments: Any) -> _Compiled:
+    trace = Trace(backend)
+    args, kwargs = map_leaves(
+        lambda x: trace.argument(x.spec) if isinstance(x, Tensor) else x, arguments
+    )
+    with changed_context(backend=backend, recorder=trace):
+        result = function(*args, **kwargs)
+    return _Compiled(trace, result)
+
+
+def jit(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+    """Trace `function` once for each backend and input signature, and replay it after that.
+
+    Tensors and arrays, also within tuples, lists and dicts, are the inputs. Any other argument is
+    part of the signature, so a new value traces again. The Python code runs only while tracing:
+    tensors that it closes over are constants, variables are read on every call, and reading a
+    value that depends on the inputs raises TracingError. The latest 32 traces are kept.
+    """
+    traces: OrderedDict[Hashable, _Compiled] = OrderedDict()
+    lock = threading.RLock()
+
+    @functools.wraps(function)
+    def replaying(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> Any:
+        leaves, structure = flatten((args, kwargs))
+        leaves = [_as_argument(leaf) for leaf in leaves]
+        context = CONTEXT.get()
+        if context.hooks or context.recorder:  # A tape or an outer trace must see each kernel.
+            args, kwargs = unflatten(structure, leaves)
+            return function(*args, **kwargs)
+        backend = active_backend()
+        key = (backend, structure, *map(_signature, leaves))
+        with lock:
+            if key not in traces:
+                traces[key] = _compile(function, backend, unflatten(structure, leaves))
+                if len(traces) > MAX_TRACES:
+                    traces.popitem(last=False)
+            traces.move_to_end(key)
+            compiled = traces[key]
+        return compiled([leaf for leaf in leaves if isinstance(leaf, Tensor)])
+
+    return replaying

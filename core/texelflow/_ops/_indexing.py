@@ -1,0 +1,122 @@
+"""`x[...]`, with NumPy's rules."""
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from texelflow._dispatch import apply
+from texelflow._operators import Operand
+from texelflow._ops.binary import where
+from texelflow._ops.shape import broadcast_to, transpose
+from texelflow._ops.slicing import stack
+from texelflow._spec import broadcast_shapes
+from texelflow._tensor import Tensor, TensorLike, as_tensor
+from texelflow.kernels.gather import GatherNd, require_in_range
+from texelflow.kernels.slicing import StridedSlice
+
+
+def from_the_start(indices: TensorLike, length: int) -> Tensor:
+    """Indices of which the negative ones count from the end, as non-negative ones."""
+    indices = _as_index_tensor(indices)
+    indices.spec.require("int32")
+    if indices._host is None:
+        return where(indices < 0, indices + length, indices)
+    given = indices._host
+    wrapped = np.where((given < 0) & (given >= -length), given + length, given)
+    require_in_range(wrapped, length)
+    return as_tensor(wrapped)
+
+
+def getitem(x: Tensor | Operand, index: Any) -> Tensor:
+    x = as_tensor(x)
+    entries = [_as_entry(entry) for entry in (index if isinstance(index, tuple) else (index,))]
+    if not any(isinstance(entry, Tensor) for entry in entries):
+        return _basic(x, entries)
+    # Beside an array, an integer is an array too.
+    entries = [as_tensor(entry) if isinstance(entry, int) else entry for entry in entries]
+    positions = [i for i, entry in enumerate(entries) if isinstance(entry, Tensor)]
+    together = positions[-1] - positions[0] == len(positions) - 1
+    entries = _spelled_out(x, entries)
+    x = _basic(x, [slice(None) if isinstance(entry, Tensor) else entry for entry in entries])
+    picked = [axis for axis, entry in enumerate(entries) if isinstance(entry, Tensor)]
+    indices = [from_the_start(entries[axis], x.shape[axis]) for axis in picked]
+    shape = broadcast_shapes(*(i.shape for i in indices))
+    coordinates = stack([broadcast_to(i, shape) for i in indices], axis=-1)
+    others = [axis for axis in range(x.ndim) if axis not in picked]
+    y = apply(GatherNd(), _permuted(x, picked + others), coordinates)
+    if not together:
+        return y
+    new, rest = list(range(len(shape))), list(range(len(shape), y.ndim))
+    return _permuted(y, rest[: picked[0]] + new + rest[picked[0] :])
+
+
+def _permuted(x: Tensor, order: list[int]) -> Tensor:
+    return x if order == sorted(order) else transpose(x, order)
+
+
+def _as_index_tensor(value: Any) -> Tensor:
+    return as_tensor(value, "int32" if isinstance(value, list) and not np.size(value) else None)
+
+
+def _as_entry(entry: Any) -> Any:
+    if entry is None or entry is ... or isinstance(entry, slice):
+        return entry
+    if isinstance(entry, int | np.integer) and not isinstance(entry, bool):
+        return int(entry)
+    if isinstance(entry, Operand | np.ndarray | list | tuple | range):
+        array = _as_index_tensor(entry)
+        if array.spec.dtype == "int32" or (array.spec.dtype == "bool" and array.ndim):
+            return array
+    raise IndexError(
+        f"an index holds integers, slices, None, ..., or int or bool arrays: {entry!r}"
+    )
+
+
+def _spelled_out(x: Tensor, entries: list[Any]) -> list[Any]:
+    """The entries, with the ellipsis as slices and each mask as its coordinates."""
+
+    def is_mask(entry: Any) -> bool:
+        return isinstance(entry, Tensor) and entry.spec.dtype == "bool"
+
+    used = sum(e.ndim if is_mask(e) else e is not None and e is not ... for e in entries)
+    if used > x.ndim or sum(entry is ... for entry in entries) > 1:
+        raise IndexError(f"an index of {x.spec} takes at most {x.ndim} axes and one ellipsis")
+    spelled: list[Any] = []
+    for entry in entries:
+        if is_mask(entry):
+            axis = sum(e is not None for e in spelled)
+            if entry.shape != x.shape[axis : axis + entry.ndim]:
+                raise IndexError(f"the mask {entry.spec} does not match {x.spec} at axis {axis}")
+            spelled += map(as_tensor, np.nonzero(entry.numpy()))
+        else:
+            spelled += [slice(None)] * (x.ndim - used) if entry is ... else [entry]
+    return spelled
+
+
+def _basic(x: Tensor, entries: list[Any]) -> Tensor:
+    if len(entries) <= x.ndim and all(entry == slice(None) for entry in entries):
+        return x
+    slices = [
+        entry if isinstance(entry, slice) else slice(entry if isinstance(entry, int) else 0, 0)
+        for entry in entries
+    ]
+
+    def bounds(field: str, default: int) -> tuple[int, ...]:
+        values = [getattr(entry, field) for entry in slices]
+        return tuple(default if value is None else operator.index(value) for value in values)
+
+    def mask(flags: Any) -> int:
+        return sum(flag << i for i, flag in enumerate(flags))
+
+    kernel = StridedSlice(
+        bounds("start", 0),
+        bounds("stop", 0),
+        bounds("step", 1),
+        begin_mask=mask(entry.start is None for entry in slices),
+        end_mask=mask(entry.stop is None for entry in slices),
+        ellipsis_mask=mask(entry is ... for entry in entries),
+        new_axis_mask=mask(entry is None for entry in entries),
+        shrink_axis_mask=mask(isinstance(entry, int) for entry in entries),
+    )
+    return apply(kernel, x)

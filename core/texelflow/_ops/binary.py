@@ -1,0 +1,198 @@
+"""Elementwise ops of several tensors, with NumPy's broadcasting and promotion."""
+
+from collections.abc import Sequence
+
+from texelflow._dispatch import apply
+from texelflow._kernel import Kernel
+from texelflow._ops._arguments import promoted
+from texelflow._ops.unary import cast, floor, isfinite, round
+from texelflow._tensor import Tensor, TensorLike
+from texelflow.kernels import binary as kernels
+
+__all__ = [
+    "add",
+    "add_n",
+    "arctan2",
+    "bitwise_and",
+    "bitwise_or",
+    "bitwise_xor",
+    "divide",
+    "divide_no_nan",
+    "equal",
+    "floor_divide",
+    "greater",
+    "greater_equal",
+    "less",
+    "less_equal",
+    "logical_and",
+    "logical_or",
+    "logical_xor",
+    "maximum",
+    "minimum",
+    "mod",
+    "multiply",
+    "not_equal",
+    "power",
+    "prelu",
+    "squared_difference",
+    "subtract",
+    "where",
+]
+
+# As in NumPy, these stay within bool.
+_ON_BOOLS: dict[type[Kernel], Kernel] = {
+    kernels.Add: kernels.LogicalOr(),
+    kernels.Maximum: kernels.LogicalOr(),
+    kernels.Multiply: kernels.LogicalAnd(),
+    kernels.Minimum: kernels.LogicalAnd(),
+    kernels.BitwiseAnd: kernels.LogicalAnd(),
+}
+
+
+def _binary(kernel: Kernel, a: TensorLike, b: TensorLike) -> Tensor:
+    if not (type(a) is Tensor and type(b) is Tensor and a.spec.dtype == b.spec.dtype):
+        a, b = promoted(a, b)
+    return apply(_ON_BOOLS.get(type(kernel), kernel) if a.spec.dtype == "bool" else kernel, a, b)
+
+
+def add(a: TensorLike, b: TensorLike) -> Tensor:
+    """a + b."""
+    return _binary(kernels.Add(), a, b)
+
+
+def subtract(a: TensorLike, b: TensorLike) -> Tensor:
+    """a - b."""
+    return _binary(kernels.Sub(), a, b)
+
+
+def multiply(a: TensorLike, b: TensorLike) -> Tensor:
+    """a * b."""
+    return _binary(kernels.Multiply(), a, b)
+
+
+def divide(a: TensorLike, b: TensorLike) -> Tensor:
+    """a / b, as float32 also for integers."""
+    return _binary(kernels.RealDiv(), a, b)
+
+
+def mod(a: TensorLike, b: TensorLike) -> Tensor:
+    """a % b, with the sign of b."""
+    return _binary(kernels.Mod(), a, b)
+
+
+def power(a: TensorLike, b: TensorLike) -> Tensor:
+    """a ** b. For integers, a negative power is truncated toward 0."""
+    return _binary(kernels.Pow(), a, b)
+
+
+def maximum(a: TensorLike, b: TensorLike) -> Tensor:
+    """The larger of each pair. NaN passes through."""
+    return _binary(kernels.Maximum(), a, b)
+
+
+def minimum(a: TensorLike, b: TensorLike) -> Tensor:
+    """The smaller of each pair. NaN passes through."""
+    return _binary(kernels.Minimum(), a, b)
+
+
+def squared_difference(a: TensorLike, b: TensorLike) -> Tensor:
+    """(a - b) ** 2."""
+    return _binary(kernels.SquaredDifference(), a, b)
+
+
+def arctan2(a: TensorLike, b: TensorLike) -> Tensor:
+    """The angle of the point (b, a), in [-pi, pi]."""
+    return _binary(kernels.Atan2(), a, b)
+
+
+def equal(a: TensorLike, b: TensorLike) -> Tensor:
+    """a == b."""
+    return _binary(kernels.Equal(), a, b)
+
+
+def not_equal(a: TensorLike, b: TensorLike) -> Tensor:
+    """a != b."""
+    return _binary(kernels.NotEqual(), a, b)
+
+
+def less(a: TensorLike, b: TensorLike) -> Tensor:
+    """a < b."""
+    return _binary(kernels.Less(), a, b)
+
+
+def less_equal(a: TensorLike, b: TensorLike) -> Tensor:
+    """a <= b."""
+    return _binary(kernels.LessEqual(), a, b)
+
+
+def greater(a: TensorLike, b: TensorLike) -> Tensor:
+    """a > b."""
+    return _binary(kernels.Greater(), a, b)
+
+
+def greater_equal(a: TensorLike, b: TensorLike) -> Tensor:
+    """a >= b."""
+    return _binary(kernels.GreaterEqual(), a, b)
+
+
+def bitwise_and(a: TensorLike, b: TensorLike) -> Tensor:
+    """a & b, for bools or integers."""
+    return _binary(kernels.BitwiseAnd(), a, b)
+
+
+def logical_and(a: TensorLike, b: TensorLike) -> Tensor:
+    """True where both are non-zero."""
+    return apply(kernels.LogicalAnd(), cast(a, "bool"), cast(b, "bool"))
+
+
+def logical_or(a: TensorLike, b: TensorLike) -> Tensor:
+    """True where either is non-zero."""
+    return apply(kernels.LogicalOr(), cast(a, "bool"), cast(b, "bool"))
+
+
+def logical_xor(a: TensorLike, b: TensorLike) -> Tensor:
+    """True where exactly one is non-zero."""
+    return apply(kernels.LogicalXor(), cast(a, "bool"), cast(b, "bool"))
+
+
+def bitwise_or(a: TensorLike, b: TensorLike) -> Tensor:
+    """a | b, for bools or integers."""
+    a, b = promoted(a, b)
+    return logical_or(a, b) if a.spec.dtype == "bool" else a - bitwise_and(a, b) + b
+
+
+def bitwise_xor(a: TensorLike, b: TensorLike) -> Tensor:
+    """a ^ b, for bools or integers."""
+    a, b = promoted(a, b)
+    return logical_xor(a, b) if a.spec.dtype == "bool" else bitwise_or(a, b) - bitwise_and(a, b)
+
+
+def floor_divide(a: TensorLike, b: TensorLike) -> Tensor:
+    """a // b. Floats stay floats, and agree with `mod`, as in NumPy."""
+    a, b = promoted(a, b, at_least="int32")
+    if a.spec.dtype == "int32":
+        return apply(kernels.FloorDiv(), a, b)
+    # The rounded a / b can reach a whole number that the exact quotient falls short of.
+    whole = round((a - mod(a, b)) / b)
+    return where(isfinite(whole), whole, floor(a / b))
+
+
+def divide_no_nan(a: TensorLike, b: TensorLike) -> Tensor:
+    """a / b, but 0 where b is 0."""
+    zero = equal(b, 0)
+    return where(zero, 0, divide(a, where(zero, 1, b)))
+
+
+def prelu(x: TensorLike, alpha: TensorLike) -> Tensor:
+    """x above 0, else alpha * x, with a tensor of slopes."""
+    return apply(kernels.Prelu(), x, alpha)
+
+
+def where(condition: TensorLike, x: TensorLike, y: TensorLike) -> Tensor:
+    """x where the condition is non-zero, else y."""
+    return apply(kernels.Select(), cast(condition, "bool"), *promoted(x, y))
+
+
+def add_n(tensors: Sequence[TensorLike]) -> Tensor:
+    """The sum of tensors of one shape."""
+    return apply(kernels.AddN(), *promoted(*tensors))

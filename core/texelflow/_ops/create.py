@@ -1,0 +1,79 @@
+"""Ops that make tensors."""
+
+import numpy.typing as npt
+
+from texelflow._dispatch import apply
+from texelflow._ops._arguments import Ints, attribute, ints
+from texelflow._spec import as_dtype
+from texelflow._tensor import Tensor, TensorLike, as_tensor, tensor
+from texelflow.kernels import create as kernels
+
+__all__ = [
+    "arange",
+    "eye",
+    "full",
+    "full_like",
+    "linspace",
+    "ones",
+    "ones_like",
+    "zeros",
+    "zeros_like",
+]
+
+
+def full(
+    shape: Ints, fill_value: complex | str | bytes, dtype: npt.DTypeLike | None = None
+) -> Tensor:
+    """One value throughout, in its own dtype unless one is given."""
+    wanted = tensor(fill_value).spec.dtype if dtype is None else as_dtype(dtype)
+    return apply(kernels.Fill(ints(shape), attribute(fill_value), wanted))
+
+
+def zeros(shape: Ints, dtype: npt.DTypeLike = "float32") -> Tensor:
+    """A tensor of zeros, or of empty strings."""
+    return full(shape, b"" if as_dtype(dtype) == "string" else 0, dtype)
+
+
+def ones(shape: Ints, dtype: npt.DTypeLike = "float32") -> Tensor:
+    """A tensor of ones."""
+    return full(shape, 1, dtype)
+
+
+def zeros_like(x: TensorLike, dtype: npt.DTypeLike | None = None) -> Tensor:
+    """Zeros in the shape of x, and in its dtype unless one is given."""
+    return apply(kernels.ZerosLike(), x) if dtype is None else zeros(as_tensor(x).shape, dtype)
+
+
+def ones_like(x: TensorLike, dtype: npt.DTypeLike | None = None) -> Tensor:
+    """Ones in the shape of x, and in its dtype unless one is given."""
+    return apply(kernels.OnesLike(), x) if dtype is None else ones(as_tensor(x).shape, dtype)
+
+
+def full_like(x: TensorLike, fill_value: complex, dtype: npt.DTypeLike | None = None) -> Tensor:
+    """One value in the shape of x, and in its dtype unless one is given."""
+    x = as_tensor(x)
+    return full(x.shape, fill_value, x.dtype if dtype is None else dtype)
+
+
+def arange(
+    start: float, stop: float | None = None, step: float = 1, dtype: npt.DTypeLike | None = None
+) -> Tensor:
+    """start, start + step, ... short of stop; with one argument, from 0. int32 if all are integers."""
+    start, stop, step = map(attribute, (0, start, step) if stop is None else (start, stop, step))
+    if dtype is None:
+        dtype = "int32" if all(hasattr(v, "__index__") for v in (start, stop, step)) else "float32"
+    if step > 0:  # The kernel would count down.
+        stop = max(start, stop)
+    return apply(kernels.Range(start, stop, step, attribute(as_dtype(dtype))))
+
+
+def linspace(start: float, stop: float, num: int = 50, *, endpoint: bool = True) -> Tensor:
+    """`num` evenly spaced float32 values from start to stop."""
+    if not endpoint and num > 0:
+        stop -= (stop - start) / num
+    return apply(kernels.LinSpace(attribute(start), attribute(stop), attribute(num)))
+
+
+def eye(n: int, m: int | None = None, k: int = 0, dtype: npt.DTypeLike = "float32") -> Tensor:
+    """An n x m matrix with ones on the diagonal k places above the main one."""
+    return (arange(k, n + k).reshape(n, 1) == arange(n if m is None else m)).astype(dtype)

@@ -1,0 +1,48 @@
+"""Ops that pick elements by index.
+
+An index out of range raises IndexError where it came from the host. Where a backend computed it,
+which would take a read-back to check, the result there is zero.
+"""
+
+import numpy.typing as npt
+
+from texelflow._dispatch import apply
+from texelflow._ops._arguments import attribute
+from texelflow._ops._indexing import from_the_start
+from texelflow._spec import as_dtype, normalize_axis
+from texelflow._tensor import Tensor, TensorLike, as_tensor
+from texelflow.kernels import gather as kernels
+
+__all__ = ["gather", "gather_nd", "one_hot", "take"]
+
+
+def gather(x: TensorLike, indices: TensorLike, axis: int = 0, batch_dims: int = 0) -> Tensor:
+    """Take slices along an axis. The first `batch_dims` axes of x and the indices are paired.
+
+    An index outside the axis, a negative one included, raises IndexError if it came from the host,
+    and gives zeros if a backend computed it.
+    """
+    return apply(kernels.GatherV2(axis, batch_dims), x, indices)
+
+
+def take(x: TensorLike, indices: TensorLike, axis: int | None = None) -> Tensor:
+    """NumPy's `gather`: negative indices count from the end, and no axis means the flat tensor."""
+    x = as_tensor(x).reshape(-1) if axis is None else as_tensor(x)
+    axis = normalize_axis(axis or 0, x.ndim)
+    return gather(x, from_the_start(indices, x.shape[axis]), axis)
+
+
+def gather_nd(x: TensorLike, indices: TensorLike) -> Tensor:
+    """Take slices by coordinates, which run along the last axis of the indices. See `gather`."""
+    return apply(kernels.GatherNd(), x, indices)
+
+
+def one_hot(
+    indices: TensorLike,
+    depth: int,
+    on_value: float = 1,
+    off_value: float = 0,
+    dtype: npt.DTypeLike = "float32",
+) -> Tensor:
+    """Add a last axis of length `depth` with `on_value` at each index that lies within it."""
+    return apply(kernels.OneHot(depth, on_value, off_value, attribute(as_dtype(dtype))), indices)

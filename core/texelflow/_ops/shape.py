@@ -1,0 +1,122 @@
+"""Ops that rearrange all of a tensor's elements."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+
+from texelflow._dispatch import apply
+from texelflow._ops._arguments import Axes, Ints, attribute, ints, promoted
+from texelflow._spec import normalize_axes, normalize_axis
+from texelflow._tensor import Tensor, TensorLike, as_tensor
+from texelflow.kernels import shape as kernels
+
+__all__ = [
+    "batch_to_space_nd",
+    "broadcast_to",
+    "depth_to_space",
+    "expand_dims",
+    "identity",
+    "moveaxis",
+    "pad",
+    "reshape",
+    "space_to_batch_nd",
+    "squeeze",
+    "tile",
+    "transpose",
+]
+
+
+def identity(x: TensorLike) -> Tensor:
+    """x itself, as TensorFlow.js's op of this name. For the identity matrix, see `eye`."""
+    return apply(kernels.Identity(), x)
+
+
+def reshape(x: TensorLike, shape: Ints) -> Tensor:
+    """The same elements in another shape, of which one length may be -1."""
+    x, lengths = as_tensor(x), ints(shape)
+    return x if lengths == x.shape else apply(kernels.Reshape(lengths), x)
+
+
+def expand_dims(x: TensorLike, axis: Ints) -> Tensor:
+    """Insert axes of length 1 at these positions of the result."""
+    x, axes = as_tensor(x), ints(axis)
+    for position in normalize_axes(axes, x.ndim + len(axes)):
+        x = apply(kernels.ExpandDims(position), x)
+    return x
+
+
+def squeeze(x: TensorLike, axis: Axes = None) -> Tensor:
+    """Drop the given axes of length 1, or all of them."""
+    x = as_tensor(x)
+    axes = normalize_axes(attribute(axis), x.ndim)
+    if axis is not None and any(x.shape[i] != 1 for i in axes):
+        raise ValueError(f"squeeze: axis {axis} of {x.spec} does not have length 1")
+    return reshape(x, [n for i, n in enumerate(x.shape) if n != 1 or i not in axes])
+
+
+def transpose(x: TensorLike, axes: Sequence[int] | None = None) -> Tensor:
+    """Put the axes in the given order, or reverse them."""
+    return apply(kernels.Transpose(None if axes is None else ints(axes)), x)
+
+
+def moveaxis(x: TensorLike, source: int, destination: int) -> Tensor:
+    """Move one axis, keeping the order of the others."""
+    x = as_tensor(x)
+    order = list(range(x.ndim))
+    order.insert(normalize_axis(destination, x.ndim), order.pop(normalize_axis(source, x.ndim)))
+    return x if order == sorted(order) else transpose(x, order)
+
+
+def broadcast_to(x: TensorLike, shape: Ints) -> Tensor:
+    """Repeat x along new leading axes and those of length 1."""
+    x, lengths = as_tensor(x), ints(shape)
+    return x if lengths == x.shape else apply(kernels.BroadcastTo(lengths), x)
+
+
+def tile(x: TensorLike, reps: Ints) -> Tensor:
+    """Repeat the whole tensor along each axis. The shorter of shape and reps is led by ones."""
+    x, counts = as_tensor(x), ints(reps)
+    extra = len(counts) - x.ndim
+    return apply(kernels.Tile((1,) * -extra + counts), reshape(x, (1,) * extra + x.shape))
+
+
+def pad(
+    x: TensorLike,
+    pad_width: int | Sequence[int] | Sequence[Sequence[int]],
+    mode: Literal["constant", "reflect", "symmetric"] = "constant",
+    *,
+    constant_values: float = 0,
+) -> Tensor:
+    """Pad by one width, one (before, after) pair, or a pair for each axis."""
+    x = promoted(x, constant_values)[0] if constant_values % 1 else as_tensor(x)
+    try:
+        pairs = np.broadcast_to(attribute(pad_width), (x.ndim, 2)).tolist() if x.ndim else ()
+    except ValueError:
+        raise ValueError(
+            f"pad: {pad_width} does not give a pair for each axis of {x.spec}"
+        ) from None
+    if mode == "constant":
+        return apply(kernels.PadV2(pairs, constant_values), x)
+    return apply(kernels.MirrorPad(pairs, mode), x)
+
+
+def space_to_batch_nd(
+    x: TensorLike, block_shape: Sequence[int], paddings: Sequence[Sequence[int]]
+) -> Tensor:
+    """Pad the axes after the first with zeros, and move each position in a block to the batch."""
+    return apply(kernels.SpaceToBatchND(ints(block_shape), attribute(paddings)), x)
+
+
+def batch_to_space_nd(
+    x: TensorLike, block_shape: Sequence[int], crops: Sequence[Sequence[int]]
+) -> Tensor:
+    """The inverse of `space_to_batch_nd`."""
+    return apply(kernels.BatchToSpaceND(ints(block_shape), attribute(crops)), x)
+
+
+def depth_to_space(
+    x: TensorLike, block_size: int, data_format: Literal["NHWC", "NCHW"] = "NHWC"
+) -> Tensor:
+    """Spread each pixel's channels over a square of pixels."""
+    return apply(kernels.DepthToSpace(block_size, data_format), x)

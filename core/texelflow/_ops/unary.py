@@ -1,0 +1,278 @@
+"""Elementwise ops of one tensor."""
+
+import math
+
+import numpy.typing as npt
+
+from texelflow._dispatch import apply
+from texelflow._ops._arguments import promoted
+from texelflow._spec import as_dtype
+from texelflow._tensor import Tensor, TensorLike, as_tensor
+from texelflow.kernels import unary as kernels
+from texelflow.kernels.binary import Maximum, Minimum
+from texelflow.kernels.complex import ComplexAbs
+
+__all__ = [
+    "abs",
+    "arccos",
+    "arccosh",
+    "arcsin",
+    "arcsinh",
+    "arctan",
+    "arctanh",
+    "cast",
+    "ceil",
+    "clip",
+    "cos",
+    "cosh",
+    "elu",
+    "erf",
+    "exp",
+    "expm1",
+    "floor",
+    "invert",
+    "isfinite",
+    "isinf",
+    "isnan",
+    "leaky_relu",
+    "log",
+    "log1p",
+    "logical_not",
+    "negative",
+    "reciprocal",
+    "relu",
+    "relu6",
+    "round",
+    "rsqrt",
+    "selu",
+    "sigmoid",
+    "sign",
+    "sin",
+    "sinh",
+    "softplus",
+    "sqrt",
+    "square",
+    "step",
+    "tan",
+    "tanh",
+]
+
+
+def negative(x: TensorLike) -> Tensor:
+    """-x."""
+    return apply(kernels.Neg(), x)
+
+
+def sign(x: TensorLike) -> Tensor:
+    """-1, 0 or 1. Unlike NumPy's, it gives 0 for NaN."""
+    return apply(kernels.Sign(), x)
+
+
+def square(x: TensorLike) -> Tensor:
+    """x * x."""
+    return apply(kernels.Square(), x)
+
+
+def ceil(x: TensorLike) -> Tensor:
+    """Round up, keeping the dtype."""
+    return apply(kernels.Ceil(), x)
+
+
+def floor(x: TensorLike) -> Tensor:
+    """Round down, keeping the dtype."""
+    return apply(kernels.Floor(), x)
+
+
+def round(x: TensorLike) -> Tensor:
+    """Round to the nearest whole number, halves to the even one."""
+    return apply(kernels.Round(), x)
+
+
+def reciprocal(x: TensorLike) -> Tensor:
+    """1 / x, as float32."""
+    return apply(kernels.Reciprocal(), x)
+
+
+def sqrt(x: TensorLike) -> Tensor:
+    """The square root; NaN below 0."""
+    return apply(kernels.Sqrt(), x)
+
+
+def rsqrt(x: TensorLike) -> Tensor:
+    """1 / sqrt(x)."""
+    return apply(kernels.Rsqrt(), x)
+
+
+def exp(x: TensorLike) -> Tensor:
+    """e to the power x."""
+    return apply(kernels.Exp(), x)
+
+
+def expm1(x: TensorLike) -> Tensor:
+    """exp(x) - 1, accurate near 0."""
+    return apply(kernels.Expm1(), x)
+
+
+def log(x: TensorLike) -> Tensor:
+    """The natural logarithm; -inf at 0 and NaN below."""
+    return apply(kernels.Log(), x)
+
+
+def log1p(x: TensorLike) -> Tensor:
+    """log(1 + x), accurate near 0."""
+    return apply(kernels.Log1p(), x)
+
+
+def sin(x: TensorLike) -> Tensor:
+    """The sine of an angle in radians."""
+    return apply(kernels.Sin(), x)
+
+
+def cos(x: TensorLike) -> Tensor:
+    """The cosine of an angle in radians."""
+    return apply(kernels.Cos(), x)
+
+
+def tan(x: TensorLike) -> Tensor:
+    """The tangent of an angle in radians."""
+    return apply(kernels.Tan(), x)
+
+
+def arcsin(x: TensorLike) -> Tensor:
+    """The inverse sine, in [-pi/2, pi/2]."""
+    return apply(kernels.Asin(), x)
+
+
+def arccos(x: TensorLike) -> Tensor:
+    """The inverse cosine, in [0, pi]."""
+    return apply(kernels.Acos(), x)
+
+
+def arctan(x: TensorLike) -> Tensor:
+    """The inverse tangent, in [-pi/2, pi/2]."""
+    return apply(kernels.Atan(), x)
+
+
+def sinh(x: TensorLike) -> Tensor:
+    """The hyperbolic sine."""
+    return apply(kernels.Sinh(), x)
+
+
+def cosh(x: TensorLike) -> Tensor:
+    """The hyperbolic cosine."""
+    return apply(kernels.Cosh(), x)
+
+
+def tanh(x: TensorLike) -> Tensor:
+    """The hyperbolic tangent."""
+    return apply(kernels.Tanh(), x)
+
+
+def arcsinh(x: TensorLike) -> Tensor:
+    """The inverse hyperbolic sine."""
+    return apply(kernels.Asinh(), x)
+
+
+def arccosh(x: TensorLike) -> Tensor:
+    """The inverse hyperbolic cosine; NaN below 1."""
+    return apply(kernels.Acosh(), x)
+
+
+def arctanh(x: TensorLike) -> Tensor:
+    """The inverse hyperbolic tangent; NaN outside [-1, 1]."""
+    return apply(kernels.Atanh(), x)
+
+
+def erf(x: TensorLike) -> Tensor:
+    """The Gauss error function."""
+    return apply(kernels.Erf(), x)
+
+
+def sigmoid(x: TensorLike) -> Tensor:
+    """1 / (1 + exp(-x))."""
+    return apply(kernels.Sigmoid(), x)
+
+
+def softplus(x: TensorLike) -> Tensor:
+    """log(1 + exp(x)), without overflow."""
+    return apply(kernels.Softplus(), x)
+
+
+def relu(x: TensorLike) -> Tensor:
+    """max(x, 0)."""
+    return apply(kernels.Relu(), x)
+
+
+def relu6(x: TensorLike) -> Tensor:
+    """min(max(x, 0), 6)."""
+    return apply(kernels.Relu6(), x)
+
+
+def elu(x: TensorLike) -> Tensor:
+    """x above 0, else exp(x) - 1."""
+    return apply(kernels.Elu(), x)
+
+
+def selu(x: TensorLike) -> Tensor:
+    """The scaled ELU of self-normalising networks."""
+    return apply(kernels.Selu(), x)
+
+
+def isnan(x: TensorLike) -> Tensor:
+    """True for NaN."""
+    return apply(kernels.IsNan(), x)
+
+
+def isinf(x: TensorLike) -> Tensor:
+    """True for either infinity."""
+    return apply(kernels.IsInf(), x)
+
+
+def isfinite(x: TensorLike) -> Tensor:
+    """True for all but NaN and the infinities."""
+    return apply(kernels.IsFinite(), x)
+
+
+def abs(x: TensorLike) -> Tensor:
+    """The magnitude; float32 for a complex tensor."""
+    x = as_tensor(x)
+    if x.spec.dtype == "bool":
+        return x
+    return apply(ComplexAbs() if x.spec.dtype == "complex64" else kernels.Abs(), x)
+
+
+def logical_not(x: TensorLike) -> Tensor:
+    """True where x is zero or false."""
+    return apply(kernels.LogicalNot(), cast(x, "bool"))
+
+
+def invert(x: TensorLike) -> Tensor:
+    """~x: the logical not of bools, the bitwise not of integers."""
+    x = as_tensor(x)
+    return logical_not(x) if x.spec.require("bool", "int32").dtype == "bool" else -1 - x
+
+
+def leaky_relu(x: TensorLike, alpha: float = 0.2) -> Tensor:
+    """x above 0, else alpha * x."""
+    return apply(kernels.LeakyRelu(alpha), x)
+
+
+def step(x: TensorLike, alpha: float = 0.0) -> Tensor:
+    """1 above 0, else alpha. NaN passes through."""
+    return apply(kernels.Step(alpha), promoted(x, alpha)[0] if alpha % 1 else x)
+
+
+def clip(x: TensorLike, min: TensorLike | None = None, max: TensorLike | None = None) -> Tensor:
+    """Limit x to [min, max]. A bound may be a tensor, or None for no bound."""
+    x = promoted(x, *(bound for bound in (min, max) if bound is not None))[0]
+    low, high = -math.inf if min is None else min, math.inf if max is None else max
+    if isinstance(low, int | float) and isinstance(high, int | float):
+        return apply(kernels.ClipByValue(low, high), x)
+    x = x if min is None else apply(Maximum(), *promoted(x, min))
+    return x if max is None else apply(Minimum(), *promoted(x, max))
+
+
+def cast(x: TensorLike, dtype: npt.DTypeLike) -> Tensor:
+    """Convert to a dtype. Floats become int32 by truncation, and saturate; NaN becomes 0."""
+    x, wanted = as_tensor(x), as_dtype(dtype)
+    return x if x.spec.dtype == wanted else apply(kernels.Cast(wanted), x)

@@ -1,0 +1,96 @@
+"""Records the kernels that a function runs, as a graph."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from texelflow._backend import Backend
+from texelflow._context import CONTEXT, Tensors
+from texelflow._graph import Call, Graph, Node
+from texelflow._spec import Spec
+from texelflow._tensor import Tensor, TracingError
+
+
+class Trace:
+    """Stands in for a backend. Kernels whose inputs are all constant never get here: they run."""
+
+    def __init__(self, backend: Backend[Any]) -> None:
+        self.backend = backend
+        self.inputs: dict[int, Spec] = {}
+        self.sources: list[Callable[[], Tensor]] = []
+        self.sinks: dict[Callable[[Tensor], None], Tensor] = {}
+        self.state: dict[object, Tensor] = {}
+        self.nodes: list[Node] = []
+        self._specs: list[Spec] = []
+        self._constants: dict[int, Tensor] = {}
+        self._constant_slots: dict[int, int] = {}
+        self._recorded: dict[object, tuple[int, ...]] = {}
+
+    def argument(self, spec: Spec) -> Tensor:
+        if spec.dtype == "string":
+            raise TracingError("string tensors live on the host, so they cannot enter jit")
+        slot = self._new_slot(spec)
+        self.inputs[slot] = spec
+        return self._stand_in(slot)
+
+    def feed(self, source: Callable[[], Tensor], spec: Spec) -> Tensor:
+        self.sources.append(source)
+        return self.argument(spec)
+
+    def emit(self, sink: Callable[[Tensor], None], value: Tensor) -> None:
+        self.sinks[sink] = value
+
+    def record(self, call: Call, inputs: Sequence[Tensor]) -> Tensors:
+        if CONTEXT.get().backend is not self.backend:
+            raise TracingError("a function under jit runs on one backend; switch outside it")
+        slots = tuple(map(self.slot_of, inputs))
+        key = (call.kernel, slots)
+        if key not in self._recorded:  # Kernels are pure, so a repeat can share its outputs.
+            self._recorded[key] = tuple(map(self._new_slot, call.outputs))
+            self.nodes.append(Node(call, slots, self._recorded[key]))
+        return tuple(map(self._stand_in, self._recorded[key]))
+
+    def slot_of(self, x: Tensor) -> int:
+        if x._traced is not None:
+            trace, slot = x._traced
+            if trace is not self:
+                raise TracingError(
+                    "a tensor from inside jit was kept and used after its trace ended"
+                )
+            return slot
+        storage = id(x._copies)  # Shared by aliases, and kept alive through `_constants`.
+        if storage not in self._constant_slots:
+            slot = self._constant_slots[storage] = self._new_slot(x.spec)
+            self._constants[slot] = x
+        return self._constant_slots[storage]
+
+    def graph(self, outputs: Sequence[Tensor]) -> Graph[Any]:
+        """The nodes and constants that `outputs` depend on."""
+        slots = tuple(map(self.slot_of, outputs))
+        needed, nodes = set(slots), []
+        for node in reversed(self.nodes):
+            if needed.intersection(node.outputs):
+                needed.update(node.inputs)
+                nodes.append(node)
+        constants = {slot: x for slot, x in self._constants.items() if slot in needed}
+        return Graph(
+            inputs=self.inputs,
+            constants={slot: (x.spec, x._data_on(self.backend)) for slot, x in constants.items()},
+            scalars={
+                s: x._host for s, x in constants.items() if x.size == 1 and x._host is not None
+            },
+            nodes=tuple(reversed(nodes)),
+            outputs=slots,
+        )
+
+    def _new_slot(self, spec: Spec) -> int:
+        self._specs.append(spec)
+        return len(self._specs) - 1
+
+    def _stand_in(self, slot: int) -> Tensor:
+        return Tensor(self._specs[slot], traced=(self, slot))
+
+
+def fresh(source: Callable[[], Tensor], spec: Spec) -> Tensor:
+    """Call `source` now or, under `jit`, anew at every replay. It must return a tensor of `spec`."""
+    recorder = CONTEXT.get().recorder
+    return source() if recorder is None else recorder.feed(source, spec)

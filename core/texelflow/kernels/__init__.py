@@ -1,0 +1,1 @@
+"""Kernel declarations, one module per family: attributes, validation and shape inference."""

@@ -1,0 +1,165 @@
+"""Elementwise kernels of several inputs, which broadcast against each other."""
+
+from typing import ClassVar
+
+from texelflow._kernel import Kernel
+from texelflow._spec import NUMERIC, REAL, DType, Spec, broadcast_shapes, same_dtype
+
+
+class Binary(Kernel, abstract=True):
+    inputs = ("a", "b")
+    accepts: ClassVar[tuple[DType, ...]] = REAL
+    #: None where the output has the inputs' dtype.
+    returns: ClassVar[DType | None] = None
+
+    def infer(self, a: Spec, b: Spec) -> Spec:
+        dtype = same_dtype(a.require(*self.accepts), b)
+        return Spec(broadcast_shapes(a.shape, b.shape), self.returns or dtype)
+
+
+class Arithmetic(Binary, abstract=True):
+    accepts = NUMERIC
+
+
+class FloatBinary(Binary, abstract=True):
+    accepts = ("float32",)
+    widen = {"a": "float32", "b": "float32"}
+
+
+class Comparison(Binary, abstract=True):
+    accepts = ("bool", *REAL, "string")
+    returns = "bool"
+
+
+class Equality(Comparison, abstract=True):
+    accepts = ("bool", *NUMERIC, "string")
+
+
+class Logical(Binary, abstract=True):
+    accepts = ("bool",)
+
+
+class Add(Arithmetic):
+    """a + b."""
+
+
+class Sub(Arithmetic):
+    """a - b."""
+
+
+class Multiply(Arithmetic):
+    """a * b."""
+
+
+class RealDiv(FloatBinary):
+    """a / b."""
+
+    accepts = ("float32", "complex64")
+
+
+class FloorDiv(Binary):
+    """floor(a / b) as int32, even for floats. An integer over 0 gives 0."""
+
+    returns = "int32"
+
+
+class Mod(Binary):
+    """The remainder, with the sign of b. An integer modulo 0 gives 0."""
+
+
+class Pow(Binary):
+    """a to the power b. For integers, a negative power is truncated toward 0."""
+
+
+class Maximum(Binary):
+    """The larger. NaN passes through."""
+
+
+class Minimum(Binary):
+    """The smaller. NaN passes through."""
+
+
+class SquaredDifference(Binary):
+    """(a - b) squared."""
+
+
+class Atan2(FloatBinary):
+    """The angle of the point (b, a)."""
+
+
+class Equal(Equality):
+    """a == b."""
+
+
+class NotEqual(Equality):
+    """a != b."""
+
+
+class Less(Comparison):
+    """a < b."""
+
+
+class LessEqual(Comparison):
+    """a <= b."""
+
+
+class Greater(Comparison):
+    """a > b."""
+
+
+class GreaterEqual(Comparison):
+    """a >= b."""
+
+
+class LogicalAnd(Logical):
+    """True where both are."""
+
+
+class LogicalOr(Logical):
+    """True where either is."""
+
+
+class LogicalXor(Logical):
+    """True where exactly one is."""
+
+
+class BitwiseAnd(Binary):
+    """The bits set in both."""
+
+    accepts = ("int32",)
+
+
+class Prelu(FloatBinary):
+    """x above 0, else alpha * x."""
+
+    inputs = ("x", "alpha")
+    widen = {"x": "float32", "alpha": "float32"}
+
+
+class EluGrad(FloatBinary):
+    """The gradient of Elu, from its output y."""
+
+    inputs = ("dy", "y")
+    widen = {}
+
+
+class Select(Kernel):
+    """t where the condition holds, else e."""
+
+    inputs = ("condition", "t", "e")
+
+    def infer(self, condition: Spec, t: Spec, e: Spec) -> Spec:
+        shape = broadcast_shapes(condition.require("bool").shape, t.shape, e.shape)
+        return Spec(shape, same_dtype(t, e))
+
+
+class AddN(Kernel):
+    """The sum of tensors of one shape."""
+
+    inputs = ("tensors[]",)
+
+    def infer(self, first: Spec, *others: Spec) -> Spec:
+        same_dtype(first.require(*NUMERIC), *others)
+        if any(other.shape != first.shape for other in others):
+            raise ValueError("all tensors must have one shape")
+        return first

@@ -1,0 +1,37 @@
+"""Kernels between complex numbers and their parts. Core writes complex arithmetic in these."""
+
+from texelflow._kernel import Kernel
+from texelflow._spec import Spec
+
+
+class Complex(Kernel):
+    """real + imag * 1j."""
+
+    inputs = ("real", "imag")
+    widen = {"real": "float32", "imag": "float32"}
+
+    def infer(self, real: Spec, imag: Spec) -> Spec:
+        if real.require("float32") != imag:
+            raise ValueError("the two parts must have one shape and dtype")
+        return real.with_dtype("complex64")
+
+
+class FromComplex(Kernel, abstract=True):
+    inputs = ("input",)
+
+    def infer(self, z: Spec) -> Spec:
+        return z.require("complex64").with_dtype("float32")
+
+
+class Real(FromComplex):
+    """The real part."""
+
+
+class Imag(FromComplex):
+    """The imaginary part."""
+
+
+class ComplexAbs(FromComplex):
+    """The magnitude."""
+
+    inputs = ("x",)

@@ -1,0 +1,86 @@
+"""Kernels that make a tensor from their attributes."""
+
+import math
+from typing import Literal
+
+from texelflow._kernel import Kernel
+from texelflow._spec import NUMERIC, DType, Shape, Spec, checked_shape
+
+
+def _require_int32(*values: float) -> None:
+    for value in values:
+        if not -(2**31) <= value < 2**31:
+            raise ValueError(f"{value} does not fit in int32")
+
+
+class Fill(Kernel):
+    """One value throughout."""
+
+    inputs = ()
+
+    shape: Shape
+    value: float | complex | bytes
+    dtype: DType = "float32"
+
+    def infer(self) -> Spec:
+        unfit = isinstance(self.value, complex) and self.dtype != "complex64"
+        if unfit or isinstance(self.value, bytes) != (self.dtype == "string"):
+            raise TypeError(f"a {self.dtype} tensor cannot hold {self.value!r}")
+        if self.dtype == "int32" and isinstance(self.value, float):
+            _require_int32(self.value)
+        return Spec(checked_shape(self.shape), self.dtype)
+
+
+class FillLike(Kernel, abstract=True):
+    def infer(self, x: Spec) -> Spec:
+        return x.require("bool", *NUMERIC)
+
+
+class ZerosLike(FillLike):
+    """Zeros in the shape and dtype of x."""
+
+
+class OnesLike(FillLike):
+    """Ones in the shape and dtype of x."""
+
+
+class Range(Kernel):
+    """start, start + step, ... short of stop. A step of exactly 1 counts down if it has to."""
+
+    inputs = ()
+
+    start: float
+    stop: float
+    step: float = 1.0
+    dtype: Literal["int32", "float32"] = "float32"
+
+    @property
+    def delta(self) -> float:
+        """The step in effect."""
+        return -1.0 if self.step == 1 and self.stop < self.start else self.step
+
+    @property
+    def count(self) -> int:
+        return max(0, math.ceil((self.stop - self.start) / self.delta))
+
+    def infer(self) -> Spec:
+        if not self.step or not math.isfinite(self.start + self.stop + self.step):
+            raise ValueError("start, stop and step must be finite, and the step cannot be 0")
+        if self.dtype == "int32":
+            if self.start % 1 or self.step % 1:
+                raise ValueError("an int32 range needs a whole start and step")
+            _require_int32(self.start, self.start + max(0, self.count - 1) * self.delta)
+        return Spec((self.count,), self.dtype)
+
+
+class LinSpace(Kernel):
+    """`num` evenly spaced values from start to stop, both included."""
+
+    inputs = ()
+
+    start: float
+    stop: float
+    num: int
+
+    def infer(self) -> Spec:
+        return Spec(checked_shape((self.num,)), "float32")

@@ -1,0 +1,75 @@
+"""Kernels that pick elements by index.
+
+An index out of range raises where it came from the host, and gives zeros where a backend computed it.
+"""
+
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+
+from texelflow._kernel import Kernel
+from texelflow._spec import Array, Shape, Spec, checked_shape, normalize_axis
+
+
+def require_in_range(indices: Array | None, lengths: int | Shape) -> None:
+    """Raise for an index outside [0, length). Several lengths apply along the last axis."""
+    if indices is not None and (outside := (indices < 0) | (indices >= np.array(lengths))).any():
+        at = tuple(np.argwhere(outside)[0].tolist())
+        length = lengths if isinstance(lengths, int) else lengths[at[-1]]
+        raise IndexError(f"index {indices[at]} at {list(at)} is outside an axis of length {length}")
+
+
+class GatherV2(Kernel):
+    """Takes slices along an axis. The first `batch_dims` axes of x and the indices are paired."""
+
+    inputs = ("x", "indices")
+
+    axis: int = 0
+    batch_dims: int = 0
+
+    def axes(self, x: Shape, indices: Shape) -> tuple[int, int]:
+        """The non-negative axis and count of batch axes."""
+        axis = normalize_axis(self.axis, len(x))
+        batch = self.batch_dims + (len(indices) if self.batch_dims < 0 else 0)
+        if not 0 <= batch <= min(axis, len(indices)) or x[:batch] != indices[:batch]:
+            raise ValueError(
+                f"batch_dims {self.batch_dims} must count shared axes before axis {axis}"
+            )
+        return axis, batch
+
+    def infer(self, x: Spec, indices: Spec) -> Spec:
+        axis, batch = self.axes(x.shape, indices.require("int32").shape)
+        return x.with_shape((*x.shape[:axis], *indices.shape[batch:], *x.shape[axis + 1 :]))
+
+    def check_values(self, specs: Sequence[Spec], values: Sequence[Array | None]) -> None:
+        require_in_range(values[1], specs[0].shape[self.axis])
+
+
+class GatherNd(Kernel):
+    """Takes slices by coordinates, which run along the last axis of the indices."""
+
+    inputs = ("params", "indices")
+
+    def infer(self, params: Spec, indices: Spec) -> Spec:
+        *outer, depth = indices.require("int32", min_ndim=1).shape
+        if depth > params.require(min_ndim=1).ndim:
+            raise ValueError(f"{depth} coordinates are too many for rank {params.ndim}")
+        return params.with_shape((*outer, *params.shape[depth:]))
+
+    def check_values(self, specs: Sequence[Spec], values: Sequence[Array | None]) -> None:
+        require_in_range(values[1], specs[0].shape[: specs[1].shape[-1]])
+
+
+class OneHot(Kernel):
+    """Adds a last axis that holds `on_value` at each index. One out of range holds none."""
+
+    inputs = ("indices",)
+
+    depth: int
+    on_value: float = 1.0
+    off_value: float = 0.0
+    dtype: Literal["bool", "int32", "float32"] = "int32"
+
+    def infer(self, indices: Spec) -> Spec:
+        return Spec(checked_shape((*indices.require("int32").shape, self.depth)), self.dtype)

@@ -1,0 +1,45 @@
+"""Pools. Padding never takes part: it is neither a maximum nor counted in a mean."""
+
+from texelflow._spec import REAL, Shape, Spec
+from texelflow.kernels.window import PerAxis, Sliding, Window
+
+
+class Pooling(Sliding, abstract=True, kw_only=True):
+    filter_size: PerAxis
+
+    def window(self, image: Shape) -> Window:
+        return self.slide(image, self.filter_size)
+
+    def infer(self, x: Spec) -> Spec:
+        batch, _, channels = self.split_image(x.require(*REAL).shape)
+        return x.with_shape(self.join_image(batch, self.window(x.shape).output, channels))
+
+
+class MaxPooling(Pooling, abstract=True):
+    """NaN passes through. A window that holds only padding gives the dtype's lowest value."""
+
+
+class AvgPooling(Pooling, abstract=True):
+    """A window that holds only padding gives 0."""
+
+    widen = {"x": "float32"}
+
+
+class MaxPool(MaxPooling):
+    """The largest value in each window of an image."""
+
+
+class MaxPool3D(MaxPooling):
+    """The largest value in each window of a volume."""
+
+    spatial_rank = 3
+
+
+class AvgPool(AvgPooling):
+    """The mean of each window of an image."""
+
+
+class AvgPool3D(AvgPooling):
+    """The mean of each window of a volume."""
+
+    spatial_rank = 3

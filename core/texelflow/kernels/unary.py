@@ -1,0 +1,216 @@
+"""Elementwise kernels of one input."""
+
+from typing import ClassVar
+
+from texelflow._kernel import Kernel
+from texelflow._spec import NUMERIC, REAL, DType, Spec
+
+
+class Unary(Kernel, abstract=True):
+    accepts: ClassVar[tuple[DType, ...]] = REAL
+    #: None where the output has the input's dtype.
+    returns: ClassVar[DType | None] = None
+
+    def infer(self, x: Spec) -> Spec:
+        return x.require(*self.accepts).with_dtype(self.returns or x.dtype)
+
+
+class FloatUnary(Unary, abstract=True):
+    accepts = ("float32",)
+    widen = {"x": "float32"}
+
+
+class Predicate(FloatUnary, abstract=True):
+    returns = "bool"
+
+
+class Abs(Unary):
+    """The magnitude."""
+
+
+class Neg(Unary):
+    """-x."""
+
+    accepts = NUMERIC
+
+
+class Sign(Unary):
+    """-1, 0 or 1; 0 for NaN."""
+
+
+class Square(Unary):
+    """x * x."""
+
+    accepts = NUMERIC
+
+
+class Ceil(Unary):
+    """Rounds up."""
+
+
+class Floor(Unary):
+    """Rounds down."""
+
+
+class Round(Unary):
+    """Rounds to the nearest whole number, halves to the even one."""
+
+
+class Relu(Unary):
+    """max(x, 0)."""
+
+
+class Relu6(Unary):
+    """min(max(x, 0), 6)."""
+
+
+class Reciprocal(FloatUnary):
+    """1 / x."""
+
+
+class Sqrt(FloatUnary):
+    """The square root."""
+
+
+class Rsqrt(FloatUnary):
+    """1 / sqrt(x)."""
+
+
+class Exp(FloatUnary):
+    """e to the power x."""
+
+
+class Expm1(FloatUnary):
+    """exp(x) - 1, accurate near 0."""
+
+
+class Log(FloatUnary):
+    """The natural logarithm."""
+
+
+class Log1p(FloatUnary):
+    """log(1 + x), accurate near 0."""
+
+
+class Sin(FloatUnary):
+    """The sine."""
+
+
+class Cos(FloatUnary):
+    """The cosine."""
+
+
+class Tan(FloatUnary):
+    """The tangent."""
+
+
+class Asin(FloatUnary):
+    """The inverse sine."""
+
+
+class Acos(FloatUnary):
+    """The inverse cosine."""
+
+
+class Atan(FloatUnary):
+    """The inverse tangent."""
+
+
+class Sinh(FloatUnary):
+    """The hyperbolic sine."""
+
+
+class Cosh(FloatUnary):
+    """The hyperbolic cosine."""
+
+
+class Tanh(FloatUnary):
+    """The hyperbolic tangent."""
+
+
+class Asinh(FloatUnary):
+    """The inverse hyperbolic sine."""
+
+
+class Acosh(FloatUnary):
+    """The inverse hyperbolic cosine."""
+
+
+class Atanh(FloatUnary):
+    """The inverse hyperbolic tangent."""
+
+
+class Erf(FloatUnary):
+    """The Gauss error function."""
+
+
+class Sigmoid(FloatUnary):
+    """1 / (1 + exp(-x))."""
+
+
+class Softplus(FloatUnary):
+    """log(1 + exp(x))."""
+
+
+class Elu(FloatUnary):
+    """x above 0, else exp(x) - 1."""
+
+
+class Selu(FloatUnary):
+    """SCALE * x above 0, else SCALE * ALPHA * (exp(x) - 1)."""
+
+    SCALE: ClassVar[float] = 1.0507009873554805
+    ALPHA: ClassVar[float] = 1.6732632423543772
+
+
+class LeakyRelu(FloatUnary):
+    """x above 0, else alpha * x."""
+
+    alpha: float = 0.2
+
+
+class IsNan(Predicate):
+    """True for NaN."""
+
+
+class IsInf(Predicate):
+    """True for either infinity."""
+
+
+class IsFinite(Predicate):
+    """True for all but NaN and the infinities."""
+
+
+class LogicalNot(Unary):
+    """True for false."""
+
+    accepts = ("bool",)
+
+
+class Step(Unary):
+    """1 above 0, else alpha. NaN passes through."""
+
+    alpha: float = 0.0
+
+
+class ClipByValue(Unary):
+    """Limits x to a range. NaN passes through."""
+
+    clip_value_min: float
+    clip_value_max: float
+
+    def infer(self, x: Spec) -> Spec:
+        if not self.clip_value_min <= self.clip_value_max:
+            raise ValueError(f"minimum {self.clip_value_min} exceeds maximum {self.clip_value_max}")
+        return super().infer(x)
+
+
+class Cast(Unary):
+    """Converts. To int32 it truncates and saturates, with NaN giving 0; to bool, non-zero is true."""
+
+    dtype: DType
+
+    def infer(self, x: Spec) -> Spec:
+        if (x.dtype == "string") != (self.dtype == "string"):
+            raise TypeError(f"cannot cast {x.dtype} to {self.dtype}")
+        return x.with_dtype(self.dtype)

@@ -1,0 +1,73 @@
+import functools
+import re
+from collections.abc import Iterator, Mapping
+from importlib import resources
+
+_NAME = re.compile(r"(?:#define|const \w+|\w+) (\w+)")
+_WORD = re.compile(r"\w+")
+_REFERENCE = re.compile(r"\b[A-Za-z_]\w*(?=\()|\b[A-Z][A-Z0-9_]*\b")
+
+
+@functools.cache
+def template(name: str) -> str:
+    return resources.files(__package__).joinpath("templates", f"{name}.glsl").read_text("utf-8")
+
+
+def _statements(source: str) -> Iterator[str]:
+    text = ""
+    for line in re.sub(r" *//.*", "", source).splitlines():
+        if line.strip():
+            text += line + "\n"
+            closed = text.count("{") == text.count("}") and line.endswith(("}", ";"))
+            if closed or text.startswith("#"):
+                yield text
+                text = ""
+    if text:
+        raise ValueError(f"unfinished GLSL definition: {text.splitlines()[0]}")
+
+
+def _definitions(source: str) -> dict[str, str]:
+    """The text of each top-level definition by name. Overloads stay together."""
+    found: dict[str, str] = {}
+    for text in _statements(source):
+        match = _NAME.match(text)
+        if match is None:
+            raise ValueError(f"not a GLSL function, const or #define: {text.splitlines()[0]}")
+        found[match[1]] = found.get(match[1], "") + text
+    return found
+
+
+@functools.cache
+def _library() -> Mapping[str, str]:
+    library: dict[str, str] = {}
+    for file in resources.files(__package__).iterdir():
+        if file.name.endswith(".glsl"):
+            definitions = _definitions(file.read_text("utf-8"))
+            if repeated := definitions.keys() & library.keys():
+                raise ValueError(f"{file.name} repeats {sorted(repeated)} from another file")
+            library.update(definitions)
+    return library
+
+
+def defines(name: str) -> bool:
+    return name in _library()
+
+
+def return_type(function: str) -> str:
+    return _library()[function].split()[0]
+
+
+def link(source: str) -> str:
+    """`main` of `source`, after all that it needs from `source` or else from the library."""
+    available = {**_library(), **_definitions(source)}
+    ordered: list[str] = []
+
+    def include(name: str) -> None:
+        if (text := available.pop(name, None)) is not None:
+            for reference in (_WORD if text.startswith("#") else _REFERENCE).findall(text):
+                include(reference)
+            ordered.append(text)
+
+    include("main")
+    # Macros first, since one may name a function that is defined only later.
+    return "".join(sorted(ordered, key=lambda text: not text.startswith("#")))

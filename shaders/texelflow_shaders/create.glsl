@@ -1,0 +1,1 @@
+T arange(ivec3 at) { return start + T(columns_of(at.z)) * delta; }

@@ -1,0 +1,37 @@
+// Fetches are the cost of a product, so each block of the right factor serves a whole tile of rows.
+
+// The rows of b that meet the lanes of the left factor's texel `inner`; zeros past its last row.
+void fetch_block(int plane, int inner, int texel, out T block[LANES]) {
+    EACH_LANES(k,
+        int row = inner * LANES + k;
+        block[k] = select(bvec4(row < b_shape.y), b(ivec3(plane, row, texel)), T(0));
+    )
+}
+
+// The same for a b that is stored transposed.
+void fetch_transposed_block(int plane, int inner, int texel, out T block[LANES]) {
+    EACH_LANES(k, block[k] = T(0);)
+    EACH_LANES(j,
+        T column = b(ivec3(plane, texel * LANES + j, inner));
+        block[0][j] = column.x;
+        block[LANES / 4][j] = column[LANES / 4];
+        block[LANES / 2][j] = column[LANES / 2];
+        block[LANES - 1][j] = column[LANES - 1];
+    )
+}
+
+T add_product(T sum, T left, T block[LANES]) {
+    EACH_LANES(k, sum += left[k] * block[k];)
+    return sum;
+}
+
+// `batched` says for a and b whether they have a plane for each of the output's, or only one.
+void matmul(ivec3 at, out T tile[TILE]) {
+    ivec2 steps = take_part(at, parts), planes = at.x * batched;
+    EACH_TILE(r, tile[r] = T(0);)
+    for (int i = steps.x; i < steps.y; i++) {
+        T block[LANES];
+        FETCH_BLOCK(planes.y, i, at.z, block);
+        EACH_TILE(r, tile[r] = add_product(tile[r], a(ivec3(planes.x, at.y + r, i)), block);)
+    }
+}

@@ -1,0 +1,26 @@
+// The input cells before and after output cell i, and the share of the latter.
+// `sampling` is (slope, offset, denominator, input length).
+ivec2 resize_sources(int i, ivec4 sampling, out float share) {
+    int position = i * sampling.x + sampling.y;
+    float estimate = float(i) * float(sampling.x) / float(sampling.z);
+    int lower = corrected_quotient(position, sampling.z, estimate);
+    int rest = in_range(lower, sampling.w - 1) ? position - lower * sampling.z : 0;
+    share = float(rest) / float(sampling.z);
+    return clamp(lower, 0, sampling.w - 1) + ivec2(0, rest > 0);
+}
+
+T resize(ivec3 at) {
+    vec2 share;
+    int batch = at.x, y = take_digit(batch, height);
+    ivec2 planes = resize_sources(y, vertical, share.y) + batch * vertical.w;
+    ivec2 rows = resize_sources(at.y, horizontal, share.x);
+    T top = x(ivec3(planes.x, rows.x, at.z));
+#if NEAREST
+    return top;
+#else
+    T bottom = x(ivec3(planes.y, rows.x, at.z));
+    top += (x(ivec3(planes.x, rows.y, at.z)) - top) * share.x;
+    bottom += (x(ivec3(planes.y, rows.y, at.z)) - bottom) * share.x;
+    return top + (bottom - top) * share.y;
+#endif
+}

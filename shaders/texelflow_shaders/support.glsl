@@ -1,0 +1,96 @@
+// Lanes, selection and index arithmetic.
+//
+// All code works on vec4 and ivec4. Packed, LANES is 4. Unpacked it is 1: the other three lanes are
+// padding that is never stored, so the compiler drops their arithmetic.
+
+// The only safe way to discard a value: a product with 0 keeps NaN, and makes it from infinity.
+vec4 select(bvec4 which, vec4 yes, vec4 no) { return mix(no, yes, which); }
+ivec4 select(bvec4 which, ivec4 yes, ivec4 no) {
+    return ivec4(which.x ? yes.x : no.x, which.y ? yes.y : no.y,
+                 which.z ? yes.z : no.z, which.w ? yes.w : no.w);
+}
+
+bvec4 both(bvec4 a, bvec4 b) { return bvec4(a.x && b.x, a.y && b.y, a.z && b.z, a.w && b.w); }
+bvec4 either(bvec4 a, bvec4 b) { return bvec4(a.x || b.x, a.y || b.y, a.z || b.z, a.w || b.w); }
+
+float lane(vec4 v, int i) { return i < 2 ? (i == 0 ? v.x : v.y) : (i == 2 ? v.z : v.w); }
+int lane(ivec4 v, int i) { return i < 2 ? (i == 0 ? v.x : v.y) : (i == 2 ? v.z : v.w); }
+
+// The same value, but the compiler cannot know: it would fold (x + y) - y, or x - x, otherwise.
+vec4 opaque(vec4 v) { return intBitsToFloat(floatBitsToInt(v) ^ runtime_zero); }
+ivec4 opaque(ivec4 v) { return v; }
+
+bool in_range(int i, int length) { return uint(i) < uint(length); }
+bvec4 in_range(ivec4 i, int length) { return lessThan(uvec4(i), uvec4(length)); }
+
+// The column of each lane of a texel.
+ivec4 columns_of(int texel) { return texel * LANES + ivec4(0, 1, 2, 3); }
+
+// The lanes of a texel that hold elements, in a row of this many columns.
+bvec4 live_lanes(int texel, int columns) {
+    return both(lessThan(columns_of(texel), ivec4(columns)), lessThan(columns_of(0), ivec4(LANES)));
+}
+
+// The quotient (n / d, rounded down) of an n that may have wrapped round, given a float estimate of
+// it. The remainder is small, so it is exact all the same. Software drivers divide integers slowly.
+int corrected_quotient(int n, int d, float estimate) {
+    int q = int(estimate);
+    q += int(floor(float(n - q * d) / float(d)));
+    int rest = n - q * d;
+    return q + int(rest >= d) - int(rest < 0);
+}
+
+// n / d rounded down, for d > 0 and |n| < 2^30.
+int quotient(int n, int d) { return corrected_quotient(n, d, float(n) / float(d)); }
+ivec4 quotient(ivec4 n, int d) {
+    return ivec4(quotient(n.x, d), quotient(n.y, d), quotient(n.z, d), quotient(n.w, d));
+}
+
+// Splits the last digit off a mixed-radix number: returns n % base, and leaves n / base in n.
+int take_digit(inout int n, int base) {
+    int whole = n;
+    n = quotient(n, base);
+    return whole - n * base;
+}
+ivec4 take_digit(inout ivec4 n, int base) {
+    ivec4 whole = n;
+    n = quotient(n, base);
+    return whole - n * base;
+}
+
+// A four-digit counter with these bases, which lets one loop stand for four nested ones.
+ivec4 counter_at(int n, ivec4 bases) {
+    int w = take_digit(n, bases.w), z = take_digit(n, bases.z), y = take_digit(n, bases.y);
+    return ivec4(n, y, z, w);
+}
+ivec4 counted_on(ivec4 digits, ivec4 bases) {
+    digits.w++;
+    digits.z += int(digits.w == bases.w);
+    digits.y += int(digits.z == bases.z);
+    digits.x += int(digits.y == bases.y);
+    return select(equal(digits, bases), ivec4(0), digits);
+}
+
+// A long loop is cut into parts that lie along a new first axis. Gives the steps [first, last) of
+// the part at `at`, and takes that axis off `at`. `parts` is (planes, steps) of one, and all steps.
+ivec2 take_part(inout ivec3 at, ivec3 parts) {
+    int part = at.x;
+    at.x = take_digit(part, parts.x);
+    return ivec2(part * parts.y, min((part + 1) * parts.y, parts.z));
+}
+
+// (plane, first row, texel) of the fragment with this number. `grid` is the output's, as in fetch.
+ivec3 locate(int fragment, ivec4 grid) {
+    int texel = take_digit(fragment, grid.z), tile = take_digit(fragment, grid.x);
+    return ivec3(fragment, tile * TILE, texel);
+}
+
+// An operand's share of a plane number: a run of axes as (planes below it, length, stride).
+int planes_of_run(int plane, ivec3 run) {
+    plane = quotient(plane, run.x);
+    return take_digit(plane, run.y) * run.z;
+}
+
+// A texel as it is, or its first lane in all four for an operand of one column.
+vec4 spread_unless(int keep, vec4 texel) { return select(bvec4(keep), texel, texel.xxxx); }
+ivec4 spread_unless(int keep, ivec4 texel) { return select(bvec4(keep), texel, texel.xxxx); }
