@@ -153,6 +153,6 @@ class PackedBackend(WebglBackend):
 
 
 class UnpackedBackend(WebglBackend):
-    """One element to a texel and to a fragment: the plain variant to check the packed one against."""
+    """One element to a texel and to a fragment: the plain variant, to check the packed one."""
 
     lanes = 1

@@ -59,7 +59,7 @@ class Device:
             self.thread.stop()
             raise
         # The driver must be idle before the process tears it down.
-        atexit.register(lambda: self.thread.forked or self.finish())
+        atexit.register(lambda: None if self.thread.forked else self.finish())
 
     def _open(self) -> None:
         self._gl, loader = open_context()
@@ -196,7 +196,7 @@ class Device:
 
     def _failure(self) -> Exception | None:
         """Drain GL's error flags, which moderngl never looks at. A lost context keeps one set."""
-        errors = []
+        errors: list[str] = []
         while len(errors) < 8 and (error := self._gl.error) != "GL_NO_ERROR":
             errors.append(error)
         if not errors:

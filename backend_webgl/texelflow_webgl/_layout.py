@@ -80,8 +80,8 @@ class Layout(NamedTuple):
         if size is None or self.positions * self.tile * self.lanes > MAX_ELEMENTS:
             limit = min(MAX_ELEMENTS, max_side**2 * self.lanes)
             raise MemoryError(
-                f"a tensor of {self.planes} x {self.rows} x {self.columns} elements does not fit in "
-                f"a texture, which holds {limit} with padding; split it, or use the cpu backend"
+                f"a tensor of {self.planes} x {self.rows} x {self.columns} elements does not fit "
+                f"in a texture, which holds {limit} with padding; split it, or use cpu"
             )
         return Format(*size, self.tile, self.lanes, dtype != "float32")
 
@@ -112,7 +112,8 @@ def _folded(positions: int, max_side: int) -> tuple[int, int] | None:
     """The width and height of a texture for this many positions, or None if there is none."""
     # A power of two, so that folding is a shift. Rasterisers shade blocks a few pixels high, and
     # software ones share out squares 64 wide, so a small tensor is spread wide, but not flat.
-    width = min(256, 1 << max(2, (positions // 8).bit_length() - 1))
+    widest = 256 if positions >= 8192 else 128
+    width = min(widest, 1 << max(2, (positions // 8).bit_length() - 1))
     while ceil_div(positions, width) >= min(max_side, 16 * width) and width * 2 <= max_side:
         width *= 2
     height = ceil_div(positions, width)

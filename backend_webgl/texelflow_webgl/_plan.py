@@ -39,7 +39,7 @@ def _relayout(value: Reshaped, lanes: int) -> Stage:
 
 
 class Plan:
-    """Computes `outputs` from `inputs` of the given layouts, with no decisions left for run time."""
+    """Computes `outputs` from `inputs` of the given layouts, leaving no decision to run time."""
 
     def __init__(
         self, device: Device, lanes: int, inputs: Mapping[Value, Layout], outputs: Sequence[Value]

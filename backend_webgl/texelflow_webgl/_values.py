@@ -25,7 +25,7 @@ Uniform: TypeAlias = float | tuple[float, ...] | list[int] | list[float] | list[
 
 @dataclass(frozen=True, eq=False)
 class Value:
-    """A tensor of float32, int32 or bool. A complex one comes as its two parts along a first axis."""
+    """A float32, int32 or bool tensor. A complex one is its two parts along a first axis."""
 
     shape: Shape
     dtype: DType

@@ -1,0 +1,26 @@
+"""The conformance suite: every kernel against a float64 or exact reference, on any backend."""
+
+from texelflow.extend import import_families
+from texelflow_conformance._accuracy import Absolute, Accuracy, Exact, Scaled, Ulps
+from texelflow_conformance._cases import Case, cases
+from texelflow_conformance._entry import Example, Invalid, entry
+from texelflow_conformance._maker import Maker
+from texelflow_conformance._runner import Result, run_case
+
+__all__ = [
+    "Absolute",
+    "Accuracy",
+    "Case",
+    "Exact",
+    "Example",
+    "Invalid",
+    "Maker",
+    "Result",
+    "Scaled",
+    "Ulps",
+    "cases",
+    "entry",
+    "run_case",
+]
+
+import_families("texelflow_conformance._entries")

@@ -111,7 +111,7 @@ def value_and_grad(
 def grad(
     function: Callable[..., Any], argnums: int | Sequence[int] = 0, *, has_aux: bool = False
 ) -> Callable[..., Any]:
-    """Like `value_and_grad`, but return only the gradient, or `(gradient, extra)` with `has_aux`."""
+    """Like `value_and_grad`, but give only the gradient; with `has_aux`, `(gradient, extra)`."""
     both = value_and_grad(function, argnums, has_aux=has_aux)
 
     @functools.wraps(function)

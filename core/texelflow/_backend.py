@@ -42,7 +42,7 @@ class Backend(ABC, Generic[Data]):
     def run(self, call: Call, inputs: Sequence[Data]) -> Sequence[Data]:
         """Run one kernel. Inputs are never changed."""
         result = call.function(call.kernel, *inputs)
-        return result if type(result) in (tuple, list) else (result,)  # type: ignore[no-any-return]
+        return result if type(result) in (tuple, list) else (result,)
 
     def compile(self, graph: Graph[Data]) -> Replay[Data]:
         """Return a function from the graph's inputs to outputs that later calls leave alone."""

@@ -81,7 +81,8 @@ class Tensor(Operand):
     def __repr__(self) -> str:
         if self._traced is not None:
             return f"Tensor(<traced>, {self.spec})"
-        return f"Tensor({np.array2string(self._read(), separator=', ', prefix='Tensor(')}, {self.spec})"
+        values = np.array2string(self._read(), separator=", ", prefix="Tensor(")
+        return f"Tensor({values}, {self.spec})"
 
 
 def from_host(value: Any, dtype: DType | None = None) -> Tensor:

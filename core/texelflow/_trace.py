@@ -91,6 +91,6 @@ class Trace:
 
 
 def fresh(source: Callable[[], Tensor], spec: Spec) -> Tensor:
-    """Call `source` now or, under `jit`, anew at every replay. It must return a tensor of `spec`."""
+    """Call `source` now or, under `jit`, anew at every replay. It returns a tensor of `spec`."""
     recorder = CONTEXT.get().recorder
     return source() if recorder is None else recorder.feed(source, spec)

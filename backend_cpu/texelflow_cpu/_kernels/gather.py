@@ -23,4 +23,4 @@ def gather(k: GatherV2, x: Array, indices: Array) -> Array:
         y = table[np.arange(groups)[:, None], :, picks.clip(0, length - 1)].swapaxes(1, 2)
     if (outside := (picks < 0) | (picks >= length)).any():
         np.copyto(y, np.array(zero, x.dtype), where=outside[:, None, :, None])
-    return y.reshape(shape)
+    return np.reshape(y, shape)

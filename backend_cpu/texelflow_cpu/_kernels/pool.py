@@ -11,7 +11,8 @@ def _combine(combine: np.ufunc, x: Array, window: Window, fill: float) -> Array:
     """One spatial axis at a time, which takes the sum of the window's sides, not their product."""
     for axis in range(len(window.size)):
         lengths = x.shape[1:-1]
-        still = Window(lengths, *[(1,) * len(lengths)] * 3, *[(0,) * len(lengths)] * 2, lengths)
+        ones, zeros = (1,) * len(lengths), (0,) * len(lengths)
+        still = Window(lengths, ones, ones, ones, zeros, zeros, lengths)
         along = Window(
             *((*s[:axis], w[axis], *s[axis + 1 :]) for s, w in zip(still, window, strict=True))
         )

@@ -21,7 +21,7 @@ def tile_for(rows: int) -> int:
 def sum_of_products(
     function: str, shape: Shape, inputs: dict[str, Value], steps: int, **arguments: Any
 ) -> Value:
-    """A tiled `looped` sum. With few fragments and a long loop, it is cut up for parallelism too."""
+    """A tiled `looped` sum. A long loop for few fragments is cut up for parallelism too."""
     planes, rows, columns = three_axes(shape)
     tile = tile_for(rows)
     fragments = planes * -(-rows // tile) * texel_count(columns)

@@ -58,7 +58,7 @@ def full_like(x: TensorLike, fill_value: complex, dtype: npt.DTypeLike | None = 
 def arange(
     start: float, stop: float | None = None, step: float = 1, dtype: npt.DTypeLike | None = None
 ) -> Tensor:
-    """start, start + step, ... short of stop; with one argument, from 0. int32 if all are integers."""
+    """start, start + step, ... short of stop; from 0 with one argument. Integers give int32."""
     start, stop, step = map(attribute, (0, start, step) if stop is None else (start, stop, step))
     if dtype is None:
         dtype = "int32" if all(hasattr(v, "__index__") for v in (start, stop, step)) else "float32"

@@ -36,6 +36,6 @@ def resize_nearest_neighbor(
     align_corners: bool = False,
     half_pixel_centers: bool = False,
 ) -> Tensor:
-    """Resize one channels-last image, or a batch, to (height, width) by taking the nearest pixel."""
+    """Resize one channels-last image, or a batch, to (height, width) by the nearest pixel."""
     kernel = kernels.ResizeNearestNeighbor(ints(size), align_corners, half_pixel_centers)
     return _resize(kernel, images)

@@ -14,7 +14,7 @@ __all__ = ["concatenate", "flip", "slice", "split", "stack", "strided_slice", "u
 
 
 def slice(x: TensorLike, begin: Ints, size: Ints | None = None) -> Tensor:
-    """A box of x. Missing `begin` entries are 0; missing `size` entries, like -1, run to the end."""
+    """A box of x. Missing `begin` entries are 0; missing sizes, like -1, run to the end."""
     return apply(kernels.Slice(attribute(begin), attribute(size)), x)
 
 

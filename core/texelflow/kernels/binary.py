@@ -22,7 +22,7 @@ class Arithmetic(Binary, abstract=True):
 
 
 class FloatBinary(Binary, abstract=True):
-    accepts = ("float32",)
+    accepts: ClassVar[tuple[DType, ...]] = ("float32",)
     widen = {"a": "float32", "b": "float32"}
 
 

@@ -1,6 +1,6 @@
 """Kernels that pick elements by index.
 
-An index out of range raises where it came from the host, and gives zeros where a backend computed it.
+An index out of range raises where it came from the host, and gives zeros where a backend made it.
 """
 
 from collections.abc import Sequence

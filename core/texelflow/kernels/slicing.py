@@ -49,7 +49,7 @@ class Reverse(Slicing):
 
 
 class StridedSlice(Slicing):
-    """NumPy's basic indexing. Bit i of a mask makes entry i open-ended, `...`, None or an integer."""
+    """NumPy's basic indexing. Bit i of a mask makes entry i open-ended, `...`, None or an int."""
 
     begin: tuple[int, ...]
     end: tuple[int, ...]

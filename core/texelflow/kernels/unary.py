@@ -206,7 +206,7 @@ class ClipByValue(Unary):
 
 
 class Cast(Unary):
-    """Converts. To int32 it truncates and saturates, with NaN giving 0; to bool, non-zero is true."""
+    """Converts. To int32 it truncates and saturates, and NaN gives 0. Non-zero is true."""
 
     dtype: DType
 

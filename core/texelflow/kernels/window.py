@@ -7,8 +7,8 @@ from texelflow._spec import Shape
 
 #: A value for each spatial axis, or one for all of them.
 PerAxis = int | tuple[int, ...]
-#: Explicit pairs are (before, after) for each spatial axis. As in TensorFlow.js, a kernel also takes
-#: a pair for every axis of the image, and passes over those of the batch and the channels.
+#: Explicit pairs are (before, after) for each spatial axis. As in TensorFlow.js, a kernel also
+#: takes a pair for every axis of the image, and passes over those of the batch and the channels.
 Padding = Literal["valid", "same"] | int | tuple[tuple[int, int], ...]
 Rounding = Literal["floor", "ceil", "round"] | None
 DataFormat = Literal["NHWC", "NCHW", "NDHWC", "NCDHW"]

@@ -1,0 +1,107 @@
+"""The kinds of accuracy: how far a float result may lie from the reference.
+
+Integers, bools and strings are always compared exactly. NaN must meet NaN, and an infinity the same
+infinity. Results too small for a normal float32 may be flushed to zero.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from texelflow.extend import Array, Kernel
+
+EPSILON = float(np.finfo(np.float32).eps)
+_SMALLEST_NORMAL = float(np.finfo(np.float32).tiny)
+
+#: Takes a kernel and its inputs, widened to float64, complex128 and int64.
+Reference = Callable[..., Any]
+
+
+class Accuracy:
+    #: Whether -0.0 differs from 0.0.
+    signed_zeros = False
+
+    def allowed(self, want: Array, reference: Reference, k: Kernel, inputs: Sequence[Array]) -> Any:
+        """The largest error allowed, for each element of `want` or for all."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Exact(Accuracy):
+    """The reference rounded to float32, and nothing else."""
+
+    signed_zeros: bool = False
+
+    def allowed(self, want: Array, reference: Reference, k: Kernel, inputs: Sequence[Array]) -> Any:
+        return 0.0
+
+
+@dataclass(frozen=True)
+class Ulps(Accuracy):
+    """Relative: this many units of 2**-23 times the result."""
+
+    count: float
+
+    def allowed(self, want: Array, reference: Reference, k: Kernel, inputs: Sequence[Array]) -> Any:
+        return self.count * EPSILON * np.abs(want)
+
+
+@dataclass(frozen=True)
+class Absolute(Accuracy):
+    bound: float
+
+    def allowed(self, want: Array, reference: Reference, k: Kernel, inputs: Sequence[Array]) -> Any:
+        return self.bound
+
+
+@dataclass(frozen=True)
+class Scaled(Accuracy):
+    """For sums, whose terms may cancel: this many units of 2**-23 times their summed magnitudes.
+
+    `magnitude(kernel, *inputs)` gives that sum. By default it is the reference of the inputs'
+    magnitudes, which is right for anything linear in each input.
+    """
+
+    count: float
+    magnitude: Reference | None = None
+
+    def allowed(self, want: Array, reference: Reference, k: Kernel, inputs: Sequence[Array]) -> Any:
+        if self.magnitude is not None:
+            return self.count * EPSILON * self.magnitude(k, *inputs)
+        sizes = reference(k, *(np.abs(x) if x.dtype.kind in "fc" else x for x in inputs))
+        return self.count * EPSILON * np.abs(sizes)
+
+
+class Deviation(NamedTuple):
+    """The worst element of a comparison."""
+
+    #: Its error as a share of what is allowed: above 1 fails, and inf where none is allowed.
+    share: float
+    at: tuple[int, ...]
+
+
+def deviation(got: Array, want: Array, allowed: Any, signed_zeros: bool = False) -> Deviation:
+    """Compare two arrays of one shape."""
+    if not got.size:
+        return Deviation(0.0, ())
+    if got.dtype.kind == "c":
+        return max(
+            deviation(part(got), part(want), allowed, signed_zeros) for part in (np.real, np.imag)
+        )
+    if got.dtype.kind == "f":
+        with np.errstate(all="ignore"):
+            rounded = want.astype(np.float32)
+            same = (got == rounded) | (np.isnan(got) & np.isnan(want))
+            error = np.abs(got.astype(np.float64) - want)
+            shares = np.where(
+                same, 0, error / (np.nan_to_num(allowed, posinf=0) + _SMALLEST_NORMAL)
+            )
+        inexact = np.isnan(shares) | ((shares > 1) & (np.asarray(allowed) == 0))
+        flipped = signed_zeros & (want == 0) & (np.signbit(got) != np.signbit(want))
+        shares = np.where(inexact | flipped, np.inf, shares)
+    else:
+        shares = np.where(got == want, 0.0, np.inf)
+    index = tuple(map(int, np.unravel_index(shares.argmax(), shares.shape)))
+    return Deviation(float(shares[index]), index)

@@ -1,0 +1,1 @@
+"""The entries, one module per family. References work out their own padding, axes and positions."""

@@ -1,0 +1,129 @@
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from texelflow.extend import Array, DType, Kernel, Shape
+from texelflow.kernels import binary as kernels
+from texelflow.kernels.binary import AddN, Binary, Select
+from texelflow_conformance._accuracy import Accuracy, Exact, Scaled, Ulps
+from texelflow_conformance._entries.unary import FUNCTION, saturated
+from texelflow_conformance._entry import Example, Invalid, entry
+from texelflow_conformance._maker import SPECIAL_FLOATS, SPECIAL_INTS, Maker
+
+_BROADCASTS: list[tuple[Shape, Shape]] = [
+    ((), (2, 5)),
+    ((3, 6), ()),
+    ((2, 3, 5), (5,)),
+    ((3, 1), (1, 7)),
+    ((4, 2, 3, 2), (4, 1, 1, 1)),
+    ((0, 1), (3,)),
+]
+_MORE_BROADCASTS: list[tuple[Shape, Shape]] = [
+    ((2, 1, 3, 1, 2, 1, 2, 3), (2, 1, 2, 1, 3, 1, 1)),
+    ((3, 2, 9, 1), (2, 1, 13)),
+]
+
+
+def _floor_div(a: Array, b: Array) -> Array:
+    return a // b if a.dtype.kind == "i" else saturated(np.floor((a / b).astype(np.float32)))
+
+
+def _int_power(a: int, b: int) -> int:
+    return pow(int(a), abs(int(b)), 2**32) if b >= 0 or abs(a) == 1 else 0
+
+
+def _power(a: Array, b: Array) -> Any:
+    return (np.vectorize(_int_power, otypes=[np.int64]) if a.dtype.kind == "i" else np.power)(a, b)
+
+
+def _squared_difference(a: Array, b: Array) -> Any:
+    return (a - b) ** 2
+
+
+_REFERENCES: dict[type[Kernel], tuple[Callable[[Array, Array], Any], Accuracy]] = {
+    kernels.Add: (operator.add, Ulps(1)),
+    kernels.Sub: (operator.sub, Ulps(1)),
+    kernels.Multiply: (operator.mul, Ulps(1)),
+    kernels.RealDiv: (operator.truediv, Ulps(3)),
+    kernels.FloorDiv: (_floor_div, Exact()),
+    kernels.Mod: (operator.mod, Ulps(1)),
+    kernels.Pow: (_power, FUNCTION),
+    kernels.Maximum: (lambda a, b: np.where(np.isnan(a) | (a > b), a, b), Exact()),
+    kernels.Minimum: (lambda a, b: np.where(np.isnan(a) | (a < b), a, b), Exact()),
+    kernels.SquaredDifference: (_squared_difference, Ulps(3)),
+    kernels.Atan2: (np.arctan2, FUNCTION),
+    kernels.Equal: (operator.eq, Exact()),
+    kernels.NotEqual: (operator.ne, Exact()),
+    kernels.Less: (operator.lt, Exact()),
+    kernels.LessEqual: (operator.le, Exact()),
+    kernels.Greater: (operator.gt, Exact()),
+    kernels.GreaterEqual: (operator.ge, Exact()),
+    kernels.LogicalAnd: (operator.and_, Exact()),
+    kernels.LogicalOr: (operator.or_, Exact()),
+    kernels.LogicalXor: (operator.xor, Exact()),
+    kernels.BitwiseAnd: (operator.and_, Exact()),
+    kernels.Prelu: (lambda x, alpha: np.where(x > 0, x, alpha * x), Ulps(1)),
+    kernels.EluGrad: (lambda dy, y: np.where(y > 0, dy, dy * (y + 1)), Ulps(2)),
+}
+
+
+def _shape_pairs(make: Maker) -> list[tuple[Shape, Shape]]:
+    return [*((s, s) for s in make.shapes()), *_BROADCASTS, *make.more(*_MORE_BROADCASTS)]
+
+
+def _float_examples(make: Maker, k: Binary) -> Iterator[Example]:
+    count = 20000 if make.full else 500
+    yield Example(k, SPECIAL_FLOATS[:, None], SPECIAL_FLOATS)
+    # Whole quotients, and remainders at exact multiples.
+    yield Example(k, np.arange(-130.0, 131)[:, None], [-41.0, -7, -3, -1, 1, 3, 6, 7, 41])
+    if not isinstance(k, kernels.FloorDiv):  # There the last bit of a large quotient would show.
+        yield Example(k, make.wide(count), make.wide(count))
+    if isinstance(k, kernels.Pow):  # Results over the whole range, from bases near 1 and far.
+        base = np.exp(make.floats(count + 1) ** 5)
+        yield Example(k, base, make.floats(count + 1, low=-87, high=87) / np.log(base).clip(1e-6))
+
+
+def _binary(make: Maker, kind: type[Binary]) -> Iterator[Example]:
+    k = kind()
+    main = (
+        make.floats if "float32" in k.accepts else make.ints if "int32" in k.accepts else make.bools
+    )
+    yield from (Example(k, main(*a), main(*b)) for a, b in _shape_pairs(make))
+    if "float32" in k.accepts:
+        yield from _float_examples(make, k)
+    if "int32" in k.accepts:
+        yield Example(k, SPECIAL_INTS[:, None], SPECIAL_INTS)
+        yield Example(k, make.of("int32", 7, 6), make.ints(7, 6))
+    others: tuple[DType, ...] = ("bool", "complex64", "string")
+    for dtype in (dtype for dtype in others if dtype in k.accepts):
+        yield Example(k, make.of(dtype, 4, 1), make.of(dtype, 4, 5), accuracy=Ulps(8))
+    yield Invalid(k, main(2, 3), main(2, 2))
+    yield Invalid(k, main(2), make.of("string", 2))
+
+
+for _kind, (_, _accuracy) in _REFERENCES.items():
+    entry(_kind, reference=lambda k, a, b: _REFERENCES[type(k)][0](a, b), accuracy=_accuracy)(
+        _binary
+    )
+
+
+@entry(Select, reference=lambda k, *inputs: np.where(*inputs), accuracy=Exact(signed_zeros=True))
+def select(make: Maker, kind: type[Select]) -> Iterator[Example]:
+    for a, b in _shape_pairs(make):
+        yield Example(kind(), make.bools(*a), make.spiked(*b), make.spiked(*a))
+    dtypes: tuple[DType, ...] = ("bool", "int32", "complex64", "string")
+    for dtype in dtypes:
+        yield Example(kind(), make.bools(3, 5), make.of(dtype, 3, 5), make.of(dtype, 5))
+    yield Invalid(kind(), make.floats(2), make.floats(2), make.floats(2))
+    yield Invalid(kind(), make.bools(2), make.floats(2), make.ints(2))
+
+
+@entry(AddN, reference=lambda k, *terms: np.sum(terms, 0), accuracy=Scaled(8))
+def add_n(make: Maker, kind: type[AddN]) -> Iterator[Example]:
+    for count in (1, 2, 17, *make.more(65)):
+        yield Example(kind(), *(make.floats(3, 5) for _ in range(count)))
+    yield Example(kind(), *(make.of("int32", 6) for _ in range(3)))
+    yield Invalid(kind(), make.floats(3), make.floats(1))
+    yield Invalid(kind())

@@ -1,0 +1,56 @@
+"""What the entries of fused kernels share."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, get_args
+
+import numpy as np
+
+from texelflow.extend import Array, Shape
+from texelflow.kernels.fused import Activation, Fused
+from texelflow_conformance._accuracy import Reference, Scaled
+from texelflow_conformance._entry import Example, Invalid
+from texelflow_conformance._maker import Maker
+
+
+def _aligned(k: Fused, extras: Sequence[Array]) -> list[Array]:
+    first = k.attributes.get("data_format") == "NCHW"
+    return [x[:, None, None] if first and x.ndim == 1 else x for x in extras]
+
+
+def fused_reference(product: Reference) -> Reference:
+    def reference(k: Fused, a: Array, b: Array, *others: Array) -> Any:
+        extras = _aligned(k, others)
+        slope = extras.pop() if k.activation == "prelu" else k.leakyrelu_alpha
+        y = product(k, a, b) + sum(extras)
+        return {
+            "linear": y,
+            "relu": y.clip(0),
+            "relu6": y.clip(0, 6),
+            "elu": np.where(y > 0, y, np.expm1(y)),
+            "sigmoid": 1 / (1 + np.exp(-y)),
+        }.get(k.activation, np.where(y > 0, y, slope * y))
+
+    return reference
+
+
+def fused_accuracy(product: Reference) -> Scaled:
+    """No activation here stretches an error more than twofold, or adds one beyond that of 1."""
+
+    def magnitude(k: Fused, a: Array, b: Array, *extras: Array) -> Any:
+        return product(k, np.abs(a), np.abs(b)) + sum(map(np.abs, _aligned(k, extras))) + 1
+
+    return Scaled(32, magnitude)
+
+
+def fused_examples(make: Maker, k: Fused, a: Shape, b: Shape, channels: int) -> Iterator[Example]:
+    factors = make.floats(*a), make.floats(*b)
+    for activation in get_args(Activation):
+        slopes = [make.floats(channels)] if activation == "prelu" else []
+        fused = k.replace(activation=activation, leakyrelu_alpha=0.3)
+        if make.full or activation in ("relu6", "prelu", "leakyrelu"):
+            yield Example(fused, *factors, make.floats(channels), *slopes)
+        if make.full or activation == "sigmoid":
+            yield Example(fused, *factors, *slopes)
+    yield Example(k.replace(activation="relu6"), make.spiked(*a), factors[1], make.floats())
+    yield Invalid(k, *factors, make.floats(channels + 1))
+    yield Invalid(k.replace(activation="prelu"), *factors)

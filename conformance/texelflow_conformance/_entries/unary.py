@@ -1,0 +1,148 @@
+import math
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from texelflow.extend import Array, DType, Kernel
+from texelflow.kernels import unary as kernels
+from texelflow.kernels.unary import Cast, ClipByValue, LeakyRelu, Step, Unary
+from texelflow_conformance._accuracy import Absolute, Accuracy, Exact, Scaled, Ulps
+from texelflow_conformance._entry import Example, Invalid, entry
+from texelflow_conformance._maker import SPECIAL_FLOATS, SPECIAL_INTS, Maker
+
+#: Just inside 1e-5 relative, which every elementwise function keeps to.
+FUNCTION = Ulps(80)
+_LARGEST_ANGLE = 1e4
+
+
+def saturated(x: Array) -> Array:
+    x = x.astype(np.float64)
+    return np.where(np.isnan(x), 0, np.trunc(x).clip(-(2**31), 2**31 - 1)).astype(np.int64)
+
+
+def _as_float(function: Callable[[Array], Any]) -> Callable[[Array], Any]:
+    return lambda x: function(x.astype(np.float64))
+
+
+def _whole(function: Callable[[Array], Any]) -> Callable[[Array], Any]:
+    return lambda x: x if x.dtype.kind == "i" else function(x)
+
+
+def _elu(x: Array, alpha: float = 1.0) -> Array:
+    return np.maximum(x, 0) + alpha * np.expm1(np.minimum(x, 0))
+
+
+_FUNCTIONS: dict[type[Kernel], Callable[[Array], Any]] = {
+    kernels.Reciprocal: lambda x: 1 / x,
+    kernels.Sqrt: np.sqrt,
+    kernels.Rsqrt: lambda x: 1 / np.sqrt(x),
+    kernels.Exp: np.exp,
+    kernels.Expm1: np.expm1,
+    kernels.Log: np.log,
+    kernels.Log1p: np.log1p,
+    kernels.Asin: np.arcsin,
+    kernels.Acos: np.arccos,
+    kernels.Atan: np.arctan,
+    kernels.Sinh: np.sinh,
+    kernels.Cosh: np.cosh,
+    kernels.Tanh: np.tanh,
+    kernels.Asinh: np.arcsinh,
+    kernels.Acosh: np.arccosh,
+    kernels.Atanh: np.arctanh,
+    kernels.Erf: np.vectorize(math.erf, otypes=[float]),
+    kernels.Sigmoid: lambda x: np.exp(-np.logaddexp(0, -x)),
+    kernels.Softplus: lambda x: np.logaddexp(0, x),
+    kernels.Elu: _elu,
+    kernels.Selu: lambda x: 1.0507009873554805 * _elu(x, 1.6732632423543772),
+}
+_REFERENCES: dict[type[Kernel], tuple[Callable[[Array], Any], Accuracy]] = {
+    **{kind: (_as_float(function), FUNCTION) for kind, function in _FUNCTIONS.items()},
+    kernels.Sin: (_as_float(np.sin), Absolute(1e-6)),
+    kernels.Cos: (_as_float(np.cos), Absolute(1e-6)),
+    # What an error of 1e-6 in the sine and the cosine does to their quotient.
+    kernels.Tan: (_as_float(np.tan), Scaled(16, lambda k, x: 1 + np.tan(x) ** 2)),
+    kernels.Abs: (np.abs, Exact(signed_zeros=True)),
+    kernels.Neg: (np.negative, Exact(signed_zeros=True)),
+    kernels.Sign: (lambda x: np.where(np.isnan(x), 0, np.sign(x)), Exact()),
+    kernels.Square: (np.square, Ulps(2)),
+    kernels.Ceil: (_whole(np.ceil), Exact()),
+    kernels.Floor: (_whole(np.floor), Exact()),
+    kernels.Round: (_whole(np.rint), Exact()),
+    kernels.Relu: (lambda x: np.where(x < 0, 0, x), Exact()),
+    kernels.Relu6: (lambda x: np.where(x < 0, 0, np.where(x > 6, 6, x)), Exact()),
+    kernels.IsNan: (np.isnan, Exact()),
+    kernels.IsInf: (np.isinf, Exact()),
+    kernels.IsFinite: (np.isfinite, Exact()),
+    kernels.LogicalNot: (np.logical_not, Exact()),
+}
+
+
+def _examples(make: Maker, k: Unary) -> Iterator[Example]:
+    if k.accepts == ("bool",):
+        yield from (Example(k, make.bools(*shape)) for shape in make.shapes())
+        yield Invalid(k, make.floats(3))
+        return
+    periodic = isinstance(k, kernels.Sin | kernels.Cos | kernels.Tan)
+    limit, count = _LARGEST_ANGLE if periodic else 3e38, 20000 if make.full else 500
+    yield from (Example(k, make.floats(*shape)) for shape in make.shapes())
+    yield Example(k, SPECIAL_FLOATS[~np.isfinite(SPECIAL_FLOATS) | (abs(SPECIAL_FLOATS) <= limit)])
+    yield Example(k, make.wide(count, limit=limit))
+    reach = _LARGEST_ANGLE if periodic else 100
+    yield Example(k, make.floats(count + 1, low=-reach, high=reach))
+    yield Example(k, np.sign(make.floats(count + 2)) + make.floats(count + 2) ** 9 / 1000)
+    yield Example(k, SPECIAL_INTS if "int32" in k.accepts else make.ints(2, 5))
+    if "complex64" in k.accepts:
+        yield Example(k, make.of("complex64", 3, 5), accuracy=Ulps(4))
+    yield Invalid(k, make.of("string", 2))
+
+
+def _plain(make: Maker, kind: type[Unary]) -> Iterator[Example]:
+    return _examples(make, kind())
+
+
+for _kind, (_, _accuracy) in _REFERENCES.items():
+    entry(_kind, reference=lambda k, x: _REFERENCES[type(k)][0](x), accuracy=_accuracy)(_plain)
+
+
+@entry(LeakyRelu, reference=lambda k, x: np.where(x > 0, x, k.alpha * x), accuracy=Ulps(2))
+def leaky_relu(make: Maker, kind: type[LeakyRelu]) -> Iterator[Example]:
+    for alpha in (0.2, -3.0):
+        yield from _examples(make, kind(alpha))
+
+
+def _step(k: Step, x: Array) -> Array:
+    return np.where(np.isnan(x), x, np.where(x > 0, 1, k.alpha)).astype(x.dtype)
+
+
+@entry(Step, reference=_step, accuracy=Exact())
+def step(make: Maker, kind: type[Step]) -> Iterator[Example]:
+    for alpha in (0.0, -2.5):
+        yield from _examples(make, kind(alpha))
+
+
+def _clip(k: ClipByValue, x: Array) -> Array:
+    low, high = k.clip_value_min, k.clip_value_max
+    return np.where(x < low, low, np.where(x > high, high, x)).astype(x.dtype)
+
+
+@entry(ClipByValue, reference=_clip, accuracy=Exact())
+def clip(make: Maker, kind: type[ClipByValue]) -> Iterator[Example]:
+    for bounds in ((-1.5, 1.0), (-math.inf, 2**24 + 1), (0.0, math.inf)):
+        yield from _examples(make, kind(*bounds))
+    yield Invalid(kind(1.0, 0.0), make.floats(3))
+
+
+def _cast(k: Cast, x: Array) -> Array:
+    if k.dtype in ("bool", "complex64"):
+        return x.astype(bool if k.dtype == "bool" else complex)
+    return saturated(x.real) if k.dtype == "int32" else x.real.astype(float)
+
+
+@entry(Cast, reference=_cast, accuracy=Exact())
+def cast(make: Maker, kind: type[Cast]) -> Iterator[Example]:
+    dtypes: tuple[DType, ...] = ("bool", "int32", "float32", "complex64")
+    for dtype in dtypes:
+        yield from (Example(kind(dtype), make.of(source, 3, 5)) for source in dtypes)
+        yield from (Example(kind(dtype), x) for x in (SPECIAL_FLOATS, SPECIAL_INTS, [0j, 1j]))
+    yield Invalid(kind("int32"), make.of("string", 2))

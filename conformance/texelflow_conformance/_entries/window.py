@@ -1,0 +1,101 @@
+"""What the entries of convolutions and pools share."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from texelflow.extend import Array, Kernel, Shape
+from texelflow_conformance._maker import Maker
+
+
+def cells(k: Kernel, lengths: Shape, size: Any) -> Array:
+    """For each output position and tap, the row-major number of the cell read, or -1 for padding.
+
+    Its shape is (*output, taps), with the taps in row-major order.
+    """
+    given, rank = k.attributes, len(lengths)
+    sizes, strides, dilations = (
+        np.broadcast_to(value, rank).tolist()
+        for value in (size, given["strides"], given.get("dilations", 1))
+    )
+    pad = 0 if given["pad"] == "valid" else given["pad"]
+    if isinstance(pad, tuple) and len(pad) > rank:
+        pad = pad[2:] if is_channels_first(k) else pad[1:-1]
+    number, real = np.zeros((1,) * 2 * rank, np.int64), np.ones((1,) * 2 * rank, bool)
+    for axis, (n, taps, stride, dilation) in enumerate(
+        zip(lengths, sizes, strides, dilations, strict=True)
+    ):
+        span = (taps - 1) * dilation + 1
+        if pad == "same":
+            count = math.ceil(n / stride)
+            before = max(0, (count - 1) * stride + span - n) // 2
+        else:
+            before, after = (pad, pad) if isinstance(pad, int) else pad[axis]
+            exact = Fraction(n + before + after - span, stride) + 1
+            mode = None if given["pad"] == "valid" else given.get("dim_rounding_mode")
+            count = (
+                math.ceil(exact)
+                if mode == "ceil"
+                else math.floor(exact + Fraction(mode == "round", 2))
+            )
+        read = np.arange(count)[:, None] * stride + np.arange(taps) * dilation - before
+        read = np.expand_dims(read, [i for i in range(2 * rank) if i % rank != axis])
+        number, real = number * n + read, real & (read >= 0) & (read < n)
+    return np.where(real, number, -1).reshape(*number.shape[:rank], math.prod(sizes))
+
+
+def is_channels_first(k: Kernel) -> bool:
+    return k.attributes.get("data_format") in ("NCHW", "NCDHW")
+
+
+def to_channels_last(k: Kernel, x: Array) -> Array:
+    return np.moveaxis(x, 1, -1) if is_channels_first(k) else x
+
+
+def from_channels_last(k: Kernel, x: Array) -> Array:
+    return np.moveaxis(x, -1, 1) if is_channels_first(k) else x
+
+
+def patches(k: Kernel, x: Array, size: Any, fill: float) -> Array:
+    """The windows of x as (batch, *output, taps, channels)."""
+    x = to_channels_last(k, x)
+    flat = x.reshape(len(x), math.prod(x.shape[1:-1]), x.shape[-1])
+    ending = np.full((len(x), 1, x.shape[-1]), fill, x.dtype)
+    return np.concatenate([flat, ending], 1)[:, cells(k, x.shape[1:-1], size)]
+
+
+def geometries(
+    make: Maker, rank: int, dilated: bool
+) -> Iterator[tuple[Shape, Shape, dict[str, Any]]]:
+    """(Spatial lengths, window size, attributes), with widths on both sides of a tile."""
+    options: list[tuple[Shape, Shape, dict[str, Any]]] = [
+        ((3, 5, 9), (2, 3, 3), {"pad": "same"}),
+        ((2, 4, 10), (1, 3, 3), {}),
+        ((3, 7, 18), (2, 3, 3), {"pad": "same", "strides": 2}),
+        ((2, 3, 7), (1, 1, 1), {}),
+        (
+            (4, 6, 17),
+            (3, 2, 4),
+            {"strides": (1, 2, 3)[-rank:], "pad": ((1, 0), (0, 1), (2, 1))[-rank:]},
+        ),
+        ((3, 4, 6), (3, 3, 3), {"pad": 1, "strides": 2, "dim_rounding_mode": "ceil"}),
+        ((2, 3, 2), (2, 3, 2), {}),
+    ]
+    options += make.more(
+        ((2, 6, 20), (1, 5, 5), {"pad": "same"}),
+        ((2, 6, 21), (1, 5, 5), {"pad": "same", "strides": 2}),
+        ((5, 9, 8), (1, 1, 1), {"pad": "same", "strides": 3}),
+        ((4, 8, 12), (2, 3, 3), {"pad": 1, "strides": 4, "dim_rounding_mode": "round"}),
+    )
+    if dilated:
+        options.append(((4, 7, 11), (2, 3, 3), {"pad": "same", "dilations": (2, 3, 2)[-rank:]}))
+    for lengths, size, attributes in options:
+        yield lengths[-rank:], size[-rank:], attributes
+
+
+def channel_counts() -> Iterator[int]:
+    return itertools.cycle((3, 4, 5, 1, 2, 9))

@@ -1,0 +1,1 @@
+"""The `texelflow` command. Only its modules import rich."""

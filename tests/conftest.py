@@ -1,0 +1,47 @@
+import os
+
+import pytest
+
+import texelflow as tx
+from texelflow.extend import load_backend
+
+GPU_BACKENDS = ["webgl", "webgl-unpacked"]
+
+
+def skip_outside_ci(reason):
+    """A missing tool is a reason to skip at home, and a failure in CI."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+def started(name):
+    try:
+        return load_backend(name)
+    except tx.BackendError as error:
+        skip_outside_ci(str(error))
+
+
+@pytest.fixture(autouse=True)
+def _on_cpu_by_default():
+    with tx.backend("cpu"):
+        yield
+
+
+@pytest.fixture(params=["cpu", *GPU_BACKENDS])
+def backend(request, _on_cpu_by_default):
+    """Runs the test on each backend, and gives its name."""
+    with tx.backend(started(request.param).name):
+        yield request.param
+
+
+@pytest.fixture(params=GPU_BACKENDS)
+def gpu(request, _on_cpu_by_default):
+    """Runs the test on each GPU backend, and gives the backend itself."""
+    with tx.backend(started(request.param).name):
+        yield load_backend(request.param)
+
+
+@pytest.fixture
+def webgl(_on_cpu_by_default):
+    """Runs the test on the packed backend, and gives the backend itself."""
+    with tx.backend(started("webgl").name):
+        yield load_backend("webgl")
