@@ -39,6 +39,12 @@ def ints(value: Any) -> Any:
     return tuple(value) if isinstance(value, Iterable) else (value,)
 
 
+def as_indices(value: TensorLike) -> Tensor:
+    """Indices or lengths as a tensor. An empty list has no dtype of its own, and becomes int32."""
+    x = as_tensor(value)
+    return x if x.spec.size or not isinstance(value, list | tuple) else as_tensor(value, "int32")
+
+
 def attribute(value: Any) -> Any:
     """An argument that the kernel will convert and check, whatever its static type."""
     return value.tolist() if isinstance(value, Operand | np.ndarray) else value

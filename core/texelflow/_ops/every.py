@@ -6,12 +6,14 @@ from texelflow._ops.binary import *
 from texelflow._ops.complex import *
 from texelflow._ops.conv import *
 from texelflow._ops.create import *
+from texelflow._ops.detection import *
 from texelflow._ops.gather import *
 from texelflow._ops.matmul import *
 from texelflow._ops.normalize import *
 from texelflow._ops.pool import *
 from texelflow._ops.reduce import *
 from texelflow._ops.resize import *
+from texelflow._ops.sets import *
 from texelflow._ops.shape import *
 from texelflow._ops.slicing import *
 from texelflow._ops.unary import *

@@ -1,0 +1,53 @@
+"""Kernels that find distinct values, and the shape that two shapes share."""
+
+import numpy as np
+
+from texelflow._kernel import HostKernel
+from texelflow._spec import Array, Spec, broadcast_shapes, checked_shape, normalize_axis
+
+
+def slice_ranks(x: Array, axis: int) -> Array:
+    """The place of each slice along `axis` among the distinct ones, sorted. NaN equals NaN."""
+    if not x.size:
+        return np.zeros(x.shape[axis], np.intp)
+    codes = np.unique(np.moveaxis(x, axis, 0).ravel(), return_inverse=True)[1]
+    if x.size > x.shape[axis]:
+        codes = np.unique(codes.reshape(x.shape[axis], -1), return_inverse=True, axis=0)[1]
+    return codes.ravel()
+
+
+def first_places(codes: Array) -> Array:
+    """Where each distinct code first appears, by rising code."""
+    return np.unique(codes, return_index=True)[1]
+
+
+class Unique(HostKernel):
+    """Gives the distinct slices along an axis in first-seen order, and which one each slice is."""
+
+    several_outputs = True
+
+    axis: int = 0
+
+    def infer(self, x: Spec) -> tuple[()]:
+        normalize_axis(self.axis, x.ndim)
+        return ()
+
+    def compute(self, x: Array) -> tuple[Array, Array]:
+        ranks = slice_ranks(x, self.axis)
+        first = first_places(ranks)
+        return x.take(np.sort(first), self.axis), first.argsort().argsort()[ranks]
+
+
+class BroadcastArgs(HostKernel):
+    """Gives the shape that two shapes broadcast to."""
+
+    inputs = ("s0", "s1")
+
+    def infer(self, s0: Spec, s1: Spec) -> tuple[()]:
+        s0.require("int32", ndim=1)
+        s1.require("int32", ndim=1)
+        return ()
+
+    def compute(self, s0: Array, s1: Array) -> Array:
+        shapes = (checked_shape(tuple(shape.tolist())) for shape in (s0, s1))
+        return np.array(broadcast_shapes(*shapes), np.int32)
