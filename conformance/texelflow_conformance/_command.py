@@ -41,6 +41,8 @@ def _backends(names: Sequence[str] | None, console: Console) -> list[str]:
 def _cell(results: Sequence[Result]) -> Text:
     if bad := [result for result in results if not result.ok]:
         return Text(f"{len(bad)} of {len(results)} {bad[0].status}", "bold red")
+    if any(result.status == "not run" for result in results):
+        return Text("not run", "yellow")
     routes = sorted({r.route for r in results if r.route and r.route != "empty"}, reverse=True)
     return Text(f"{max(r.error for r in results):4.0%} {'+'.join(routes)}")
 
@@ -50,13 +52,15 @@ def _run(options: argparse.Namespace) -> int:
     backends = _backends(options.backend, progress)
     chosen = list(cases(full=options.full))
     results: dict[str, dict[str, list[Result]]] = defaultdict(lambda: defaultdict(list))
-    failures = []
+    failures, not_run = [], []
     quiet = not progress.is_terminal
     for case in track(chosen, "Checking", console=progress, transient=True, disable=quiet):
         for backend in backends:
             result = run_case(case, backend)
             results[result.kernel][backend].append(result)
-            if not result.ok:
+            if result.status == "not run":
+                not_run.append(result.message)
+            elif not result.ok:
                 failures.append(f"{backend} {case.id} {case}: {result.status}: {result.message}")
     table = Table("kernel", *backends, caption="worst error as a share of what is allowed")
     for kernel, by_backend in results.items():
@@ -64,5 +68,8 @@ def _run(options: argparse.Namespace) -> int:
     console.print(table)
     for failure in failures[:_FAILURES_SHOWN]:
         console.print(Text(failure), soft_wrap=True)
-    console.print(f"{len(chosen) * len(backends) - len(failures)} passed, {len(failures)} failed")
+    for reason in dict.fromkeys(not_run):
+        console.print(Text(f"{not_run.count(reason)} not run: {reason}"), soft_wrap=True)
+    passed = len(chosen) * len(backends) - len(failures) - len(not_run)
+    console.print(f"{passed} passed, {len(failures)} failed")
     return 1 if failures else 0

@@ -12,7 +12,9 @@ from texelflow_conformance._accuracy import deviation
 from texelflow_conformance._cases import Case
 from texelflow_conformance._entry import Example, Invalid
 
-Status = Literal["passed", "failed", "unsupported", "expected failure", "unexpected pass"]
+Status = Literal[
+    "passed", "failed", "unsupported", "not run", "expected failure", "unexpected pass"
+]
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,7 @@ class Result:
 
     @property
     def ok(self) -> bool:
-        return self.status in ("passed", "expected failure")
+        return self.status in ("passed", "not run", "expected failure")
 
 
 def run_case(case: Case, backend: str) -> Result:
@@ -39,6 +41,8 @@ def run_case(case: Case, backend: str) -> Result:
         try:
             check = _check_refusal if isinstance(case.example, Invalid) else _check_values
             result = check(case, passed)
+        except tx.MissingExtraError as error:
+            return replace(passed, status="not run", message=str(error))
         except tx.UnsupportedKernelError as error:
             result = replace(passed, status="unsupported", message=str(error))
         except Exception as error:

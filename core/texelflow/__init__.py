@@ -13,6 +13,7 @@ from texelflow._context import set_backend as set_backend
 from texelflow._dispatch import UnsupportedKernelError as UnsupportedKernelError
 from texelflow._dispatch import kernel_names as kernel_names
 from texelflow._dispatch import run_kernel as run_kernel
+from texelflow._extras import MissingExtraError as MissingExtraError
 from texelflow._jit import jit as jit
 from texelflow._kernel import import_families as _import_families
 from texelflow._ops.every import *
