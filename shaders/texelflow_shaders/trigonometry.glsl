@@ -1,6 +1,6 @@
 // The built-ins drift with the size of the angle, and the inverses are good to only four digits.
 
-// The upper 32 bits of a * b, for a below 2^24.
+// The upper 32 bits of a * b.
 uvec4 upper_product(uvec4 a, uvec4 b) {
     uvec4 a_low = a & 0xffffu, a_high = a >> 16, b_low = b & 0xffffu, b_high = b >> 16;
     uvec4 middle = a_low * b_high + ((a_low * b_low) >> 16);
