@@ -1,5 +1,8 @@
 """Tensors, gradients and TensorFlow.js models, on numpy and on GLSL fragment shaders."""
 
+from importlib import import_module as _import_module
+from typing import TYPE_CHECKING
+
 from texelflow._autodiff import custom_gradient as custom_gradient
 from texelflow._autodiff import grad as grad
 from texelflow._autodiff import stop_gradient as stop_gradient
@@ -29,3 +32,35 @@ __version__ = "0.1.0"
 _import_families("texelflow.kernels")
 _import_families("texelflow._decompositions")
 _import_families("texelflow._gradients")
+
+# What stands on top of the ops is imported on first use, which keeps `import texelflow` quick.
+_LAZY_MODULES = ("extend", "layers")
+_LAZY_NAMES = {
+    "GraphModel": "_models.graph.model",
+    "ModelError": "_models.files",
+    "TensorInfo": "_models.signature",
+    "load_model": "_models.load",
+}
+
+if TYPE_CHECKING:
+    from texelflow import extend as extend
+    from texelflow import layers as layers
+    from texelflow._models.files import ModelError as ModelError
+    from texelflow._models.graph.model import GraphModel as GraphModel
+    from texelflow._models.load import load_model as load_model
+    from texelflow._models.signature import TensorInfo as TensorInfo
+
+if not TYPE_CHECKING:  # Else type checkers would accept any misspelt name.
+
+    def __getattr__(name: str) -> object:
+        if name in _LAZY_MODULES:
+            return _import_module(f"texelflow.{name}")
+        if name in _LAZY_NAMES:
+            return getattr(_import_module(f"texelflow.{_LAZY_NAMES[name]}"), name)
+        raise AttributeError(f"module 'texelflow' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *_LAZY_MODULES, *_LAZY_NAMES})
+
+
+del TYPE_CHECKING

@@ -89,3 +89,16 @@ def _default_backend() -> Backend[Any]:
         if (gpu := load_backend("webgl")).accelerated:
             return gpu
     return load_backend("cpu")
+
+
+#: The graph node or layer whose kernels are running, for reports.
+ORIGIN: ContextVar[str | None] = ContextVar("texelflow origin", default=None)
+
+
+@contextlib.contextmanager
+def origin(name: str) -> Iterator[None]:
+    token = ORIGIN.set(name)
+    try:
+        yield
+    finally:
+        ORIGIN.reset(token)

@@ -3,11 +3,12 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from texelflow._backend import Backend
-from texelflow._context import CONTEXT, Tensors
+from texelflow._backend import Backend, load_backend
+from texelflow._context import CONTEXT, Tensors, changed_context
 from texelflow._graph import Call, Graph, Node
 from texelflow._spec import Spec
 from texelflow._tensor import Tensor, TracingError
+from texelflow._tree import map_leaves
 
 
 class Trace:
@@ -94,3 +95,14 @@ def fresh(source: Callable[[], Tensor], spec: Spec) -> Tensor:
     """Call `source` now or, under `jit`, anew at every replay. It returns a tensor of `spec`."""
     recorder = CONTEXT.get().recorder
     return source() if recorder is None else recorder.feed(source, spec)
+
+
+def result_specs(function: Callable[..., Any], *arguments: Any) -> Any:
+    """The specs of the tensors that a function would return, given specs in place of tensors.
+
+    Nothing is computed from the arguments, and no variable changes.
+    """
+    trace = Trace(load_backend("cpu"))
+    stand_ins = map_leaves(lambda x: trace.argument(x) if isinstance(x, Spec) else x, arguments)
+    with changed_context(backend=trace.backend, hooks=(), recorder=trace):
+        return map_leaves(lambda y: y.spec if isinstance(y, Tensor) else y, function(*stand_ins))

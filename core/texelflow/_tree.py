@@ -3,6 +3,8 @@
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any
 
+from texelflow._spec import Spec
+
 #: None for a leaf, else the container's type, its keys if it is a dict, and its children.
 Structure = Hashable
 
@@ -15,7 +17,7 @@ def flatten(tree: Any) -> tuple[list[Any], Structure]:
 def _visit(node: Any, leaves: list[Any]) -> Structure:
     if isinstance(node, dict):
         return dict, tuple(node), tuple(_visit(child, leaves) for child in node.values())
-    if isinstance(node, tuple | list):
+    if isinstance(node, tuple | list) and not isinstance(node, Spec):
         return type(node), (), tuple(_visit(child, leaves) for child in node)
     leaves.append(node)
     return None

@@ -1,0 +1,73 @@
+"""Objects that are saved as a class name and their constructor's arguments, as in Keras."""
+
+import inspect
+from collections.abc import Mapping
+from typing import Any, Self
+
+
+class Configurable:
+    """Its config has each constructor parameter: the attribute so named, else what was passed."""
+
+    _arguments: tuple[tuple[Any, ...], dict[str, Any]]
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        instance = super().__new__(cls)
+        instance._arguments = args, kwargs
+        return instance
+
+    def get_config(self) -> dict[str, Any]:
+        """Values that JSON can hold, from which `from_config` builds an equal object."""
+        args, kwargs = self._arguments
+        signature = inspect.signature(type(self).__init__)
+        bound = signature.bind(self, *args, **kwargs)
+        bound.apply_defaults()
+        config: dict[str, Any] = {}
+        for name, value in list(bound.arguments.items())[1:]:
+            kind = signature.parameters[name].kind
+            if kind is not inspect.Parameter.VAR_POSITIONAL:
+                config.update(value if kind is inspect.Parameter.VAR_KEYWORD else {name: value})
+        return {name: serialized(getattr(self, name, value)) for name, value in config.items()}
+
+    @classmethod
+    def from_config(cls, config: Mapping[str, Any]) -> Self:
+        return cls(**config)
+
+
+def serialized(value: Any) -> Any:
+    if isinstance(value, Configurable):
+        return {"class_name": type(value).__name__, "config": value.get_config()}
+    return [serialized(item) for item in value] if isinstance(value, tuple | list) else value
+
+
+def _key(name: str) -> str:
+    """Keras writes glorot_uniform or GlorotUniform, and TensorFlow.js glorotUniform."""
+    return name.replace("_", "").lower()
+
+
+class Registry:
+    """Classes or functions of one kind by name. Loading a file builds only what is registered."""
+
+    def __init__(self, kind: str) -> None:
+        self._kind = kind
+        self._entries: dict[str, tuple[str, Any]] = {}
+
+    def add(self, item: Any, *names: str) -> Any:
+        """Register under the item's own name and any others. Also works as a decorator."""
+        for name in (item.__name__, *names):
+            self._entries[_key(name)] = name, item
+        return item
+
+    def __contains__(self, name: str) -> bool:
+        return _key(name) in self._entries
+
+    def get(self, description: Any) -> Any:
+        """From a name or a serialized object. Anything callable, and None, stands for itself."""
+        if description is None or callable(description) or isinstance(description, Configurable):
+            return description
+        saved = description if isinstance(description, Mapping) else {"class_name": description}
+        name = saved.get("class_name")
+        if not isinstance(name, str) or name not in self:
+            known = ", ".join(sorted(known for known, _ in self._entries.values()))
+            raise ValueError(f"unknown {self._kind} {name!r}; known: {known}")
+        item = self._entries[_key(name)][1]
+        return item.from_config(saved.get("config") or {}) if isinstance(item, type) else item  # type: ignore[attr-defined]

@@ -1,0 +1,1 @@
+"""TensorFlow.js graph models: their nodes, their ops, and an interpreter."""
