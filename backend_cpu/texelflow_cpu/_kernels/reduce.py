@@ -13,13 +13,13 @@ _UFUNCS: dict[type[Kernel], np.ufunc] = {
     Any: np.logical_or,
 }
 # numpy adds pairwise only along a contiguous axis. Elsewhere float32 drifts beyond this many terms.
-_LONGEST_FLOAT32_SUM = 4096
+LONGEST_FLOAT32_SUM = 4096
 
 
 @cpu.register(*_UFUNCS)
 def reduce(k: Reduction, x: Array) -> Array:
     axes = k.axes(x.ndim)
-    long = np.prod([x.shape[axis] for axis in axes]) > _LONGEST_FLOAT32_SUM
+    long = np.prod([x.shape[axis] for axis in axes]) > LONGEST_FLOAT32_SUM
     dtype = np.float64 if long and isinstance(k, Sum) and x.dtype == np.float32 else x.dtype
     return np.asarray(_UFUNCS[type(k)].reduce(x, axes, dtype, keepdims=k.keep_dims))
 

@@ -16,9 +16,12 @@ from texelflow._ops.pool import *
 from texelflow._ops.random import *
 from texelflow._ops.reduce import *
 from texelflow._ops.resize import *
+from texelflow._ops.scan import *
+from texelflow._ops.scatter import *
 from texelflow._ops.sets import *
 from texelflow._ops.shape import *
 from texelflow._ops.slicing import *
+from texelflow._ops.sort import *
 from texelflow._ops.statistics import *
 from texelflow._ops.unary import *
 
