@@ -47,10 +47,6 @@ class Fused(Kernel, abstract=True):
         self._require_slopes(_SLOPES in names)
         return names
 
-    def input_names(self, count: int) -> list[str]:
-        names = super().input_names(count)
-        return [*names[:-1], _SLOPES] if self.activation == "prelu" and count > 2 else names
-
     def bind(self, named: Mapping[str, _Input | Sequence[_Input]]) -> list[_Input | float]:
         self._require_slopes(_SLOPES.rstrip("?") in named)
         return super().bind(named)
