@@ -3,15 +3,18 @@
 from texelflow._operators import OPS as _OPS
 from texelflow._ops._indexing import getitem as _getitem
 from texelflow._ops.activation import *
+from texelflow._ops.arrange import *
 from texelflow._ops.binary import *
 from texelflow._ops.complex import *
 from texelflow._ops.conv import *
 from texelflow._ops.create import *
 from texelflow._ops.detection import *
+from texelflow._ops.factorize import *
 from texelflow._ops.gather import *
 from texelflow._ops.linalg import *
 from texelflow._ops.matmul import *
 from texelflow._ops.normalize import *
+from texelflow._ops.norms import *
 from texelflow._ops.pool import *
 from texelflow._ops.random import *
 from texelflow._ops.reduce import *
@@ -22,6 +25,7 @@ from texelflow._ops.sets import *
 from texelflow._ops.shape import *
 from texelflow._ops.slicing import *
 from texelflow._ops.sort import *
+from texelflow._ops.spectral import *
 from texelflow._ops.statistics import *
 from texelflow._ops.unary import *
 

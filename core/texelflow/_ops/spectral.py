@@ -1,0 +1,126 @@
+"""Fourier transforms, frames and windows."""
+
+import math
+import operator
+from collections.abc import Callable
+
+from texelflow._dispatch import apply
+from texelflow._ops._arguments import promoted
+from texelflow._ops.complex import conj, real
+from texelflow._ops.create import arange, ones
+from texelflow._ops.gather import gather
+from texelflow._ops.shape import moveaxis, pad
+from texelflow._ops.slicing import concatenate
+from texelflow._ops.unary import cos
+from texelflow._spec import normalize_axis
+from texelflow._tensor import Tensor, TensorLike, as_tensor
+from texelflow.kernels.spectral import FFT, IFFT
+
+__all__ = ["fft", "frame", "hamming_window", "hann_window", "ifft", "irfft", "rfft", "stft"]
+
+
+def _positive(op: str, name: str, value: int) -> int:
+    if operator.index(value) < 1:
+        raise ValueError(f"{op}: {name} must be at least 1, got {value}")
+    return operator.index(value)
+
+
+def _extended(x: Tensor, axis: int, length: int, value: float = 0) -> Tensor:
+    widths = [(0, 0)] * x.ndim
+    widths[axis] = (0, length - x.shape[axis])
+    return pad(x, widths, constant_values=value) if length > x.shape[axis] else x
+
+
+def _signals(op: str, x: TensorLike, n: int | None, axis: int) -> Tensor:
+    """x as complex64 with `axis` last, cut or padded to length n."""
+    x = moveaxis(x, axis, -1)
+    n = _positive(op, "the length", x.shape[-1] if n is None else n)
+    x = x[..., :n] if n < x.shape[-1] else _extended(x, -1, n)
+    return promoted(x, at_least="complex64")[0]
+
+
+def fft(x: TensorLike, n: int | None = None, axis: int = -1) -> Tensor:
+    """The discrete Fourier transform along an axis, which is first cut or padded to length `n`."""
+    return moveaxis(apply(FFT(), _signals("fft", x, n, axis)), -1, axis)
+
+
+def ifft(x: TensorLike, n: int | None = None, axis: int = -1) -> Tensor:
+    """The inverse of `fft`."""
+    return moveaxis(apply(IFFT(), _signals("ifft", x, n, axis)), -1, axis)
+
+
+def rfft(x: TensorLike, n: int | None = None, axis: int = -1) -> Tensor:
+    """The first n // 2 + 1 frequencies of the `fft` of a real tensor. The others mirror them."""
+    x = as_tensor(x)
+    if x.spec.dtype == "complex64":
+        raise TypeError(f"rfft takes a real tensor, got {x.spec}; use fft")
+    y = apply(FFT(), _signals("rfft", x, n, axis))
+    return moveaxis(y[..., : y.shape[-1] // 2 + 1], -1, axis)
+
+
+def irfft(x: TensorLike, n: int | None = None, axis: int = -1) -> Tensor:
+    """The inverse of `rfft`: `n` real values, by default 2 * (m - 1) for m frequencies."""
+    x = moveaxis(x, axis, -1)
+    n = _positive("irfft", "the length", 2 * (x.shape[-1] - 1) if n is None else n)
+    half = _signals("irfft", x, n // 2 + 1, -1)
+    whole = concatenate([half, conj(half[..., (n - 1) // 2 : 0 : -1])], -1)
+    return moveaxis(real(apply(IFFT(), whole)), -1, axis)
+
+
+def _raised_cosine(op: str, length: int, level: float, periodic: bool | None) -> Tensor:
+    if _positive(op, "the length", length) == 1:
+        return ones(1)
+    period = length if (length % 2 == 0 if periodic is None else periodic) else length - 1
+    return level - (1 - level) * cos(arange(length) * (2 * math.pi / period))
+
+
+def hann_window(length: int, *, periodic: bool | None = None) -> Tensor:
+    """A Hann window. By default it is TensorFlow's: periodic if even in length, else symmetric."""
+    return _raised_cosine("hann_window", length, 0.5, periodic)
+
+
+def hamming_window(length: int, *, periodic: bool | None = None) -> Tensor:
+    """A Hamming window, by default periodic if even in length, else symmetric."""
+    return _raised_cosine("hamming_window", length, 0.54, periodic)
+
+
+def frame(
+    signal: TensorLike,
+    frame_length: int,
+    frame_step: int,
+    *,
+    pad_end: bool = False,
+    pad_value: float = 0,
+    axis: int = -1,
+) -> Tensor:
+    """Replace an axis by two: frames that start every `frame_step` elements, and their elements.
+
+    Frames that run past the end are dropped or, with `pad_end`, filled up with `pad_value`.
+    """
+    x = as_tensor(signal)
+    axis = normalize_axis(axis, x.ndim)
+    length = _positive("frame", "frame_length", frame_length)
+    step = _positive("frame", "frame_step", frame_step)
+    starts = range(0, x.shape[axis] - (0 if pad_end else length - 1), step)
+    if starts:
+        x = _extended(x, axis, starts[-1] + length, pad_value)
+    return gather(x, arange(0, starts.stop, step).reshape(len(starts), 1) + arange(length), axis)
+
+
+def stft(
+    signal: TensorLike,
+    frame_length: int,
+    frame_step: int,
+    fft_length: int | None = None,
+    window_fn: Callable[[int], TensorLike] | None = hann_window,
+    *,
+    pad_end: bool = False,
+) -> Tensor:
+    """The `rfft` of each windowed `frame` of the last axis, as (..., frames, frequencies).
+
+    `fft_length` is by default the first power of two that holds a frame.
+    """
+    frames = frame(signal, frame_length, frame_step, pad_end=pad_end)
+    if fft_length is None:
+        fft_length = 1 << (frames.shape[-1] - 1).bit_length()
+    return rfft(frames if window_fn is None else frames * window_fn(frame_length), fft_length)

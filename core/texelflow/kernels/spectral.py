@@ -1,0 +1,19 @@
+"""Fourier transforms."""
+
+from texelflow._kernel import Kernel
+from texelflow._spec import Spec
+
+
+class Fourier(Kernel, abstract=True):
+    inputs = ("input",)
+
+    def infer(self, z: Spec) -> Spec:
+        return z.require("complex64", min_ndim=1)
+
+
+class FFT(Fourier):
+    """The discrete Fourier transform along the last axis, at any length."""
+
+
+class IFFT(Fourier):
+    """The inverse of FFT, which includes the division by the length."""

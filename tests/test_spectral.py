@@ -1,0 +1,74 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import texelflow as tx
+
+SIGNAL = np.random.default_rng(0).normal(size=(3, 10, 7)).astype(np.float32)
+COMPLEX = SIGNAL + 1j * SIGNAL[::-1, ::-1]
+
+
+@pytest.mark.parametrize("name", ["fft", "ifft", "rfft", "irfft"])
+def test_transforms_match_numpy(name, backend):
+    x = SIGNAL if name == "rfft" else COMPLEX
+    for n, axis in [(None, -1), (None, 1), (1, -1), (2, 0), (5, 1), (12, -1), (71, 0)]:
+        got, want = getattr(tx, name)(x, n, axis), getattr(np.fft, name)(x, n, axis)
+        assert got.shape == want.shape and got.dtype.kind == want.dtype.kind
+        assert_allclose(got, want, atol=1e-5)
+
+
+def test_a_prime_length_whose_square_passes_int32_stays_accurate(webgl):
+    x = np.random.default_rng(1).normal(size=65537)
+    assert_allclose(tx.fft(x), np.fft.fft(x), atol=4e-6 * np.linalg.norm(x))
+
+
+@pytest.mark.parametrize("name", ["fft", "ifft", "rfft", "irfft"])
+def test_gradient_is_the_adjoint(name, backend):
+    x = SIGNAL if name == "rfft" else COMPLEX
+    y, pullback = tx.vjp(getattr(tx, name), tx.tensor(x))
+    dy, step = y.numpy()[::-1, ::-1, ::-1], np.roll(x, 1)
+    [dx] = pullback(dy)
+    want = np.vdot(dy, getattr(np.fft, name)(step)).real
+    assert np.vdot(dx.numpy(), step).real == pytest.approx(want, rel=1e-4)
+
+
+@pytest.mark.parametrize(("op", "symmetric"), [("hann", np.hanning), ("hamming", np.hamming)])
+def test_windows(op, symmetric, backend):
+    window = getattr(tx, f"{op}_window")
+    assert_allclose(window(1), [1])
+    assert_allclose(window(7), symmetric(7), atol=1e-6)
+    assert_allclose(window(8), symmetric(9)[:-1], atol=1e-6)
+    assert_allclose(window(8, periodic=False), symmetric(8), atol=1e-6)
+    assert_allclose(window(7, periodic=True), symmetric(8)[:-1], atol=1e-6)
+
+
+def test_frame(backend):
+    x = [1, 2, 3, 4, 5]
+    assert tx.frame(x, 3, 2).tolist() == [[1, 2, 3], [3, 4, 5]]
+    assert tx.frame(x, 3, 3, pad_end=True, pad_value=9).tolist() == [[1, 2, 3], [4, 5, 9]]
+    assert tx.frame(x, 1, 3, pad_end=True).tolist() == [[1], [4]]
+    assert tx.frame(x, 8, 1).shape == (0, 8)
+    assert_array_equal(tx.frame(SIGNAL, 5, 5, axis=1), SIGNAL.reshape(3, 2, 5, 7))
+
+
+def test_stft(backend):
+    x = SIGNAL.reshape(2, -1)
+    frames = np.lib.stride_tricks.sliding_window_view(x, 20, -1)[:, ::8]
+    want = np.fft.rfft(frames * np.hanning(21)[:-1], 32)
+    assert_allclose(tx.stft(x, 20, 8), want, atol=1e-5)
+    assert_allclose(tx.jit(tx.stft)(x, 20, 8), want, atol=1e-5)
+    assert_allclose(tx.stft(x, 20, 8, 20, None), np.fft.rfft(frames), atol=1e-5)
+    assert tx.stft(x, 200, 8).shape == (2, 0, 129)
+
+
+def test_bad_input():
+    with pytest.raises(TypeError, match="use fft"):
+        tx.rfft(COMPLEX)
+    with pytest.raises(ValueError, match="at least 1"):
+        tx.fft(SIGNAL, 0)
+    with pytest.raises(ValueError, match="at least 1"):
+        tx.irfft([1.0])
+    with pytest.raises(ValueError, match="frame_step"):
+        tx.frame(SIGNAL, 2, 0)
+    with pytest.raises(ValueError, match="axis 3"):
+        tx.ifft(SIGNAL, axis=3)
