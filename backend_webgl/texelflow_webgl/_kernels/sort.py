@@ -1,0 +1,65 @@
+import math
+
+from texelflow.kernels.gather import GatherV2
+from texelflow.kernels.sort import Search, TopK
+from texelflow_webgl._kernels.gather import gather
+from texelflow_webgl._layout import ceil_div
+from texelflow_webgl._values import LANES, Value, shader, texel_count, webgl
+
+_FIRST_RUN = 16
+
+
+def sorted_pairs(x: Value, count: int, key: str = "ascending_key") -> Value:
+    """The first `count` keys of each sorted row of x, and their positions: (rows, 2, count).
+
+    No run keeps more than `count`, so for a small one each merge halves the work.
+    """
+    *outer, length = x.shape
+    tile, most = min(2, LANES.get()), texel_count(count) * LANES.get()
+
+    def shape(span: int) -> tuple[int, int, int]:
+        """With each run standing for `span` elements."""
+        earlier = ceil_div(length, span) - 1
+        return math.prod(outer), 2, earlier * min(span, most) + min(count, length - earlier * span)
+
+    span = _FIRST_RUN
+    pairs = shader(
+        "first_runs",
+        shape(span),
+        "int32",
+        {"x": x},
+        tile=tile,
+        kept=min(span, most),
+        KEY=key,
+        RUN=span,
+        RUN_TEXELS=texel_count(span),
+    )
+    while span < length:
+        lengths = {"given": min(span, most), "kept": min(2 * span, most)}
+        span *= 2
+        pairs = shader("merge_runs", shape(span), "int32", {"pairs": pairs}, tile=tile, **lengths)
+    return pairs
+
+
+def first_stride(sequence: Value) -> int:
+    """Where `count_before` starts: the highest bit of the length."""
+    return 1 << sequence.shape[-1].bit_length() >> 1
+
+
+@webgl.register(TopK)
+def topk(k: TopK, x: Value) -> tuple[Value, Value]:
+    pairs = sorted_pairs(x, k.k, "descending_key")
+    indices = shader("sorted_positions", (*x.shape[:-1], k.k), "int32", {"pairs": pairs})
+    return gather(GatherV2(-1, x.ndim - 1), x, indices), indices
+
+
+@webgl.register(Search)
+def search(k: Search, sequence: Value, values: Value) -> Value:
+    return shader(
+        "search_sorted",
+        values.shape,
+        "int32",
+        {"sequence": sequence, "values": values},
+        first_stride=first_stride(sequence),
+        after_equals=int(k.after_equals),
+    )
