@@ -15,7 +15,9 @@ from texelflow._ops.linalg import *
 from texelflow._ops.matmul import *
 from texelflow._ops.normalize import *
 from texelflow._ops.norms import *
+from texelflow._ops.pixels import *
 from texelflow._ops.pool import *
+from texelflow._ops.ragged import *
 from texelflow._ops.random import *
 from texelflow._ops.reduce import *
 from texelflow._ops.resize import *
@@ -25,8 +27,10 @@ from texelflow._ops.sets import *
 from texelflow._ops.shape import *
 from texelflow._ops.slicing import *
 from texelflow._ops.sort import *
+from texelflow._ops.sparse import *
 from texelflow._ops.spectral import *
 from texelflow._ops.statistics import *
+from texelflow._ops.strings import *
 from texelflow._ops.unary import *
 
 _OPS.update(globals(), getitem=_getitem)
