@@ -6,6 +6,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import texelflow as tx
+from texelflow.kernels.random import Multinomial
+from texelflow_conformance._entries.random import Frequencies
 
 COUNT = 50_000
 DRAWS = {
@@ -14,6 +16,7 @@ DRAWS = {
     "normal": lambda **seed: tx.random_normal((7, 9), **seed),
     "truncated": lambda **seed: tx.truncated_normal((7, 9), **seed),
     "gamma": lambda **seed: tx.random_gamma((7, 9), 2.5, **seed),
+    "multinomial": lambda **seed: tx.multinomial(tx.arange(7.0) / 4, 63, **seed),
     "dropout": lambda **seed: tx.dropout(tx.ones((7, 9)), 0.5, **seed),
 }
 
@@ -77,6 +80,36 @@ def test_truncated_normal_is_the_inverse_of_its_distribution(backend):
 )
 def test_gamma(alpha, cdf, backend):
     assert_distributed(tx.random_gamma(COUNT, alpha, 4, seed=5), lambda x: cdf(4 * x))
+
+
+def test_multinomial_rows_are_independent(backend):
+    chances = np.array([[0.1, 0.2, 0.7], [0.5, 0.25, 0.25]])
+    first, second = tx.multinomial(np.log(chances), COUNT, seed=1).numpy()
+    pairs = np.bincount(3 * first + second).reshape(3, 3) / COUNT
+    assert_allclose(pairs, np.outer(*chances), atol=2.5 / math.sqrt(COUNT))
+
+
+def test_multinomial_over_a_million_classes(backend):
+    weights = np.random.default_rng(0).random(10**6) * (np.arange(10**6) % 3 == 1)
+    samples = tx.multinomial(weights, COUNT, seed=2, normalized=True)
+    assert weights[samples.numpy()].all()
+    assert_distributed(samples, lambda x: np.cumsum(weights)[x.astype(int)] / weights.sum())
+
+
+def test_multinomial_takes_the_fractional_seeds_of_tfjs():
+    def draw(seed):
+        attrs = {"num_samples": 64, "seed": seed, "normalized": False}
+        return tx.run_kernel("Multinomial", {"logits": [[0.0, 0.0]]}, attrs).tolist()
+
+    assert draw(0.25) == draw(0.25) != draw(0.5)
+
+
+def test_the_statistical_check_notices_bad_samples():
+    logits = np.array([-np.inf, 0, 1, 2])
+    fair, skewed = (tx.multinomial(logits * t, 8000, seed=1).numpy() for t in (1, 0.7))
+    assert Frequencies().objection(Multinomial(8000), [logits], [fair]) is None
+    for samples in (skewed, np.append(fair[1:], 0), np.sort(fair), fair + 1):
+        assert Frequencies().objection(Multinomial(8000), [logits], [samples])
 
 
 def test_dropout(backend):

@@ -28,6 +28,17 @@ class Accuracy:
         raise NotImplementedError
 
 
+class Statistical(Accuracy):
+    """For random results, which are judged as a whole. A case file holds the reference's draw."""
+
+    def objection(self, k: Kernel, inputs: Sequence[Array], outputs: Sequence[Array]) -> str | None:
+        """Why these outputs are too unlikely, if they are."""
+        raise NotImplementedError
+
+    def allowed(self, want: Array, reference: Reference, k: Kernel, inputs: Sequence[Array]) -> Any:
+        return 0.0
+
+
 @dataclass(frozen=True)
 class Exact(Accuracy):
     """The reference rounded to float32, and nothing else."""

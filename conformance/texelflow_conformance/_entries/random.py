@@ -1,11 +1,12 @@
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
 from texelflow.extend import Array
-from texelflow.kernels.random import RandomUniform
-from texelflow_conformance._accuracy import Exact
+from texelflow.kernels.random import Multinomial, RandomUniform
+from texelflow_conformance._accuracy import Exact, Statistical
 from texelflow_conformance._entry import Example, Invalid, entry
 from texelflow_conformance._maker import PAST_TEXTURE_SIDE, Maker
 
@@ -37,3 +38,71 @@ def uniform(make: Maker, kind: type[RandomUniform]) -> Iterator[Example]:
     yield Invalid(kind((2,)), make.floats(2))
     yield Invalid(kind((-1,)), make.ints(2))
     yield Invalid(kind((2,), stream=-1), make.ints(2))
+
+
+def _chances(k: Multinomial, x: Array) -> Any:
+    """The probability of each class; 0 throughout a row that is no distribution."""
+    with np.errstate(all="ignore"):
+        logits = np.log(x, dtype=float) if k.normalized else np.asarray(x, float)
+        logits = np.minimum(logits, 1e300)
+        weights = np.exp(logits - logits.max(-1, keepdims=True))
+        return np.nan_to_num(weights / weights.sum(-1, keepdims=True))
+
+
+def _multinomial(k: Multinomial, x: Array) -> Array:
+    shape = (*x.shape[:-1], k.num_samples)
+    key = np.array(divmod((k.whole_seed or 0) % 2**64, 2**32)[::-1])
+    fractions = _uniform(RandomUniform(shape, "int32"), key) % 2**30 / 2**30
+    ends, samples = np.cumsum(_chances(k, x), -1), np.empty(shape, np.int64)
+    for row in np.ndindex(shape[:-1]):
+        samples[row] = np.searchsorted(ends[row], fractions[row], "right")
+    return samples
+
+
+class Frequencies(Statistical):
+    """Each half of a row's samples has each class, and each run of first classes, often enough."""
+
+    #: By Bernstein's inequality, fair samples fail one comparison less than 2 * exp(-this) times.
+    SURPRISE = 30
+
+    def objection(self, k: Any, inputs: Sequence[Array], outputs: Sequence[Array]) -> str | None:
+        chances, samples = _chances(k, inputs[0]), outputs[0]
+        classes = chances.shape[-1]
+        if samples.min() < 0 or samples.max() >= classes:
+            return f"a sample lies outside the {classes} classes"
+        if not np.take_along_axis(chances, samples, -1).all():
+            return "a class of probability 0 was drawn"
+        for row in np.ndindex(chances.shape[:-1]):
+            for half in np.array_split(samples[row], 2):
+                counts = np.bincount(half, minlength=classes)
+                for what, total in (("class", np.asarray), ("the classes up to", np.cumsum)):
+                    seen, p = total(counts), np.minimum(total(chances[row]), 1)
+                    bound = np.sqrt(2 * self.SURPRISE * len(half) * p * (1 - p)) + self.SURPRISE
+                    for i in np.flatnonzero(np.abs(seen - len(half) * p) > bound):
+                        share = f"{seen[i]} of {len(half)} samples in row {list(row)}"
+                        return f"{share} are {what} {i}, of probability {p[i]:.3g}"
+        return None
+
+
+@entry(Multinomial, reference=_multinomial, accuracy=Exact())
+def multinomial(make: Maker, kind: type[Multinomial]) -> Iterator[Example]:
+    # Fixed logits, or weights with a power of two as their sum: rounding then moves no sample.
+    inf = np.inf
+    logits = np.array([[-inf, 1, -inf, 2, 0, -inf], [-1003, -1000, -1001, -1002, -1000, -inf]])
+    yield Example(kind(8000, 1), logits, accuracy=Frequencies())
+    yield Example(kind(8000, 2, True), [0, 0.1, 0.6, 0, 0.3, 0], accuracy=Frequencies())
+    for classes in (1000, *make.more(PAST_TEXTURE_SIDE)):
+        weights = make.random.multinomial(1024, np.full(classes, 1 / classes), 2).astype(np.float32)
+        weights[:, classes // 2] += 1024
+        yield Example(kind(4000, 3, True), weights, accuracy=Frequencies())
+    for n in range(1, 6):
+        yield Example(kind(6 - n, -n), np.sin(np.arange(6 * n)).reshape(2, 3, n))
+    yield Example(kind(9, 2**40), [[inf, 0, inf], [3e38, -3e38, 0], [-inf, -inf, -3e38]])
+    yield Example(kind(9, 0.5, True), [[3e38, 3e38, 0.0], [0.0, 1e-30, 3e-30]])
+    yield Example(kind(2, 4), [[np.nan, 1], [-inf, -inf], [-inf, 0]], computed=(0,))
+    yield Example(kind(2, 4, True), [[-1.0, 2.0], [0.0, 0.0], [1.0, 0.0]], computed=(0,))
+    yield Example(kind(0, 5), make.floats(2, 3))
+    yield Example(kind(2, 5), make.floats(0, 3))
+    yield Invalid(kind(-1, 0), make.floats(2, 3))
+    yield from (Invalid(kind(2, 0), x) for x in (1.0, make.floats(2, 0), [np.nan, 1], [-inf]))
+    yield from (Invalid(kind(2, 0, True), x) for x in ([0.0, 0], [-1.0, 2]))

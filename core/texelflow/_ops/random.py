@@ -17,10 +17,11 @@ from texelflow._ops.binary import minimum, where
 from texelflow._ops.unary import clip, cos, erf, exp, log, log1p, sign, sqrt
 from texelflow._spec import Shape, broadcast_shapes
 from texelflow._tensor import Tensor, TensorLike, as_tensor
-from texelflow.kernels.random import RandomUniform
+from texelflow.kernels.random import Multinomial, RandomUniform
 
 __all__ = [
     "dropout",
+    "multinomial",
     "random_gamma",
     "random_normal",
     "random_uniform",
@@ -135,6 +136,18 @@ def random_gamma(
         root = where(accepted, 1 + t, root)
     y = root * root * root * (d / beta)
     return y * (1 - _uniform(lengths, key)) ** (1 / alpha) if alpha < 1 else y
+
+
+def multinomial(
+    logits: TensorLike, num_samples: int, *, seed: int | None = None, normalized: bool = False
+) -> Tensor:
+    """Draw class numbers with replacement, from (..., classes) to int32 (..., num_samples).
+
+    With `normalized` the input holds probabilities, or any weights, instead of their logarithms.
+    A row with NaN, a negative weight or no possible class raises ValueError if it came from the
+    host, and gives the count of classes, which is out of range, if a backend computed it.
+    """
+    return apply(Multinomial(num_samples, seed, normalized), logits)
 
 
 def dropout(

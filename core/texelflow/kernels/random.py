@@ -1,9 +1,12 @@
 """Kernels that draw random numbers."""
 
+from collections.abc import Sequence
 from typing import Literal
 
+import numpy as np
+
 from texelflow._kernel import Kernel
-from texelflow._spec import Shape, Spec, checked_shape
+from texelflow._spec import Array, Shape, Spec, checked_shape
 
 
 class RandomUniform(Kernel):
@@ -27,3 +30,38 @@ class RandomUniform(Kernel):
         if not 0 <= self.stream < 2**31:
             raise ValueError(f"the stream must be a non-negative int32, got {self.stream}")
         return Spec(checked_shape(self.shape), self.dtype)
+
+
+class Multinomial(Kernel):
+    """Draws class numbers from each row of logits or, if `normalized`, of weights.
+
+    The lower 30 bits of RandomUniform's int32 for each sample are a fraction, and the sample is
+    the first class whose cumulative probability exceeds it, up to rounding. A class of probability
+    0 is never drawn. A row that is no distribution raises if it came from the host, and gives the
+    count of classes if a backend made it.
+    """
+
+    inputs = ("logits",)
+    widen = {"logits": "float32"}
+
+    num_samples: int
+    #: None draws anew on each call. Core then runs the kernel, and no backend sees it.
+    seed: int | float | None = None
+    normalized: bool = False
+
+    @property
+    def whole_seed(self) -> int | None:
+        """A fractional seed, which TensorFlow.js allows, stands for its bits."""
+        seed = self.seed
+        return int(np.float64(seed).view(np.int64)) if isinstance(seed, float) else seed
+
+    def infer(self, logits: Spec) -> Spec:
+        *batch, classes = logits.require("float32", min_ndim=1).shape
+        if not classes:
+            raise ValueError("there must be at least one class")
+        return Spec(checked_shape((*batch, self.num_samples)), "int32")
+
+    def check_values(self, specs: Sequence[Spec], values: Sequence[Array | None]) -> None:
+        [x], impossible = values, 0 if self.normalized else -np.inf
+        if x is not None and not ((x >= impossible).all() and (x > impossible).any(-1).all()):
+            raise ValueError(f"each row needs a value above {impossible}, none below, and no NaN")
