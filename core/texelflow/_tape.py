@@ -4,7 +4,15 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from texelflow._context import Tensors
-from texelflow._dispatch import DECOMPOSITIONS, SIMPLIFICATIONS, apply, as_tuple, infer
+from texelflow._dispatch import (
+    DECOMPOSITIONS,
+    SIMPLIFICATIONS,
+    apply,
+    as_tuple,
+    check_values,
+    infer,
+)
+from texelflow._graph import Call
 from texelflow._kernel import Kernel, KernelTable
 from texelflow._spec import Spec
 from texelflow._tensor import Tensor
@@ -59,7 +67,8 @@ class Tape:
         if rule is None and rewrite is None:
             rewrite = DECOMPOSITIONS.find(kernel, specs)
         if rewrite is not None:
-            infer(kernel, specs)
+            call = Call(kernel, tuple(specs), infer(kernel, specs), "decomposed", rewrite)
+            check_values(call, inputs)
             return as_tuple(rewrite(kernel, *inputs))
         outputs = proceed()
         if not any(is_differentiable(y.spec) for y in outputs):
