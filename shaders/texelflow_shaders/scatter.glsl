@@ -1,4 +1,4 @@
-// Sums by segment, over entries in the order of their ids. Entries come in blocks of BLOCK. A block's
+// Sums by segment, over entries in the order of their ids, taken in blocks of BLOCK. A block's
 // tail is its share of the segment that it ends in, so a segment is a row of tails and then part of
 // one block. No sum ever holds a term of another segment.
 //

@@ -26,7 +26,8 @@ void first_runs(ivec3 at, out T tile[TILE]) {
     EACH_RUN_TEXELS(t,
         int texel = run * RUN_TEXELS + t;
         // Padding comes last, since it loses every tie.
-        ivec4 key = select(live_lanes(texel, x_shape.z), KEY(x_row(at.x, texel)), ivec4(LARGEST_KEY));
+        bvec4 live = live_lanes(texel, x_shape.z);
+        ivec4 key = select(live, KEY(x_row(at.x, texel)), ivec4(LARGEST_KEY));
         EACH_LANES(i, keys[t * LANES + i] = key[i];)
     )
     EACH_RUN(i,
@@ -54,8 +55,8 @@ void merge_runs(ivec3 at, out T tile[TILE]) {
     int low = max(edges.x, edges.x + rank - (edges.z - edges.y));
     int high = min(edges.x + rank, edges.y), sum = edges.x + edges.y + rank;
     while (low < high) {
-        int middle = (low + high) >> 1;
-        bool taken = pairs_value(ivec3(at.x, 0, middle)) <= pairs_value(ivec3(at.x, 0, sum - 1 - middle));
+        int middle = (low + high) >> 1, rival = sum - 1 - middle;
+        bool taken = pairs_value(ivec3(at.x, 0, middle)) <= pairs_value(ivec3(at.x, 0, rival));
         low = taken ? middle + 1 : low;
         high = taken ? high : middle;
     }

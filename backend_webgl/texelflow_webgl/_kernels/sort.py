@@ -35,9 +35,16 @@ def sorted_pairs(x: Value, count: int, key: str = "ascending_key") -> Value:
         RUN_TEXELS=texel_count(span),
     )
     while span < length:
-        lengths = {"given": min(span, most), "kept": min(2 * span, most)}
-        span *= 2
-        pairs = shader("merge_runs", shape(span), "int32", {"pairs": pairs}, tile=tile, **lengths)
+        given, span = min(span, most), 2 * span
+        pairs = shader(
+            "merge_runs",
+            shape(span),
+            "int32",
+            {"pairs": pairs},
+            tile=tile,
+            given=given,
+            kept=min(span, most),
+        )
     return pairs
 
 
