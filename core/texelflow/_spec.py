@@ -100,6 +100,12 @@ def same_dtype(first: Spec, *others: Spec) -> DType:
     return first.dtype
 
 
+def require_cotangent(dy: Spec, y: Spec) -> None:
+    """Raise unless a gradient kernel's `dy` fits the result `y` of its forward kernel."""
+    if dy.require("float32").shape != y.shape:
+        raise ValueError(f"the forward kernel gives shape {list(y.shape)}, but dy is {dy}")
+
+
 def broadcast_shapes(*shapes: Shape) -> Shape:
     try:
         return np.broadcast_shapes(*shapes)

@@ -48,11 +48,16 @@ def conv(k: Convolution, x: Value, filter: Value) -> Value:
     return convolved(x, filter, window)
 
 
+def repeated_channels(x: Value, times: int) -> Value:
+    if times == 1:
+        return x
+    repeated = broadcast(reshape(x, (*x.shape, 1)), (*x.shape, times))
+    return reshape(repeated, (*x.shape[:-1], x.shape[-1] * times))
+
+
 @webgl.register(DepthwiseConv2dNative)
 def depthwise(k: DepthwiseConv2dNative, x: Value, filter: Value) -> Value:
     height, width, channels, multiplier = filter.shape
-    if multiplier > 1:
-        repeated = broadcast(reshape(x, (*x.shape, 1)), (*x.shape, multiplier))
-        x = reshape(repeated, (*x.shape[:3], channels * multiplier))
+    x = repeated_channels(x, multiplier)
     weights = reshape(filter, (height * width, channels * multiplier))
     return convolved(x, weights, k.window(x.shape, filter.shape), depthwise=True)

@@ -2,7 +2,7 @@ import itertools
 import math
 from typing import Any, NamedTuple
 
-from texelflow.extend import Kernel, Shape
+from texelflow.extend import DType, Kernel, Shape
 from texelflow.kernels.reduce import All, Max, Mean, Min, Prod, Reduction, Sum
 from texelflow.kernels.reduce import Any as AnyTrue
 from texelflow_webgl._layout import ceil_div, three_axes
@@ -27,12 +27,13 @@ class Combiner(NamedTuple):
 
 
 SUM, MAX = Combiner("op_add", 0), Combiner("op_maximum", -math.inf)
+MIN = Combiner("op_minimum", math.inf)
 _COMBINERS: dict[type[Kernel], Combiner] = {
     Sum: SUM,
     Mean: SUM,
     Prod: Combiner("op_multiply", 1),
     Max: MAX,
-    Min: Combiner("op_minimum", math.inf),
+    Min: MIN,
     All: Combiner("op_logical_and", 1),
     AnyTrue: Combiner("op_logical_or", 0),
 }
@@ -45,15 +46,17 @@ def looped(
     steps: int,
     steps_per_part: int,
     combiner: Combiner = SUM,
+    dtype: DType | None = None,
     **arguments: Any,
 ) -> Value:
     """A `shader` with a loop of any length, whose function starts with `take_part(at, parts)`.
 
     The loop is cut into parts whose results are combined afterwards: llvmpipe silently stops a
     shader after 65,535 iterations, and a GPU's watchdog ends one that runs for long. The result has
-    the first input's dtype, and the function may use COMBINE and `identity`.
+    the first input's dtype by default, and the function may use COMBINE and `identity`.
     """
-    dtype, count = next(iter(inputs.values())).dtype, max(1, ceil_div(steps, steps_per_part))
+    dtype = dtype or next(iter(inputs.values())).dtype
+    count = max(1, ceil_div(steps, steps_per_part))
     partial = shader(
         function,
         shape if count == 1 else (count, *(1, 1)[len(shape) :], *shape),
@@ -78,7 +81,7 @@ def _reduced_run(x: Value, axes: list[int], combiner: Combiner) -> Value:
     else:
         inner = math.prod(x.shape[axes[-1] + 1 : -2])
         direction, skipped = (inner, 0, 0), (steps - 1) * inner
-    arguments = {"direction": direction, "inner": inner, "skipped": skipped, "reads_once": True}
+    arguments: dict[str, Any] = {"direction": direction, "inner": inner, "skipped": skipped}
     return looped(
         "reduce",
         shape,
@@ -86,6 +89,7 @@ def _reduced_run(x: Value, axes: list[int], combiner: Combiner) -> Value:
         steps,
         _STEPS_PER_PART,
         combiner,
+        reads_once=True,
         ACROSS_LANES=direction[2],
         **arguments,
     )

@@ -1,5 +1,7 @@
 """The uniforms of window.glsl."""
 
+from typing import Any
+
 from texelflow.extend import Shape
 from texelflow.kernels.window import Window
 
@@ -8,7 +10,7 @@ def in_3d(values: Shape, missing: int = 1) -> Shape:
     return (missing,) * (3 - len(values)) + values
 
 
-def geometry(window: Window) -> dict[str, Shape]:
+def geometry(window: Window) -> dict[str, Any]:
     return {
         "input_size": in_3d(window.input),
         "output_size": in_3d(window.output),

@@ -3,8 +3,8 @@ from typing import Any
 
 import numpy as np
 
-from texelflow.extend import Array
-from texelflow.kernels.pool import AvgPool, AvgPool3D, MaxPool, MaxPool3D, MaxPooling, Pooling
+from texelflow.extend import Array, Kernel
+from texelflow.kernels.pool import AvgPool, AvgPool3D, MaxPool, MaxPool3D, MaxPooling, Pool, Pooling
 from texelflow_conformance._accuracy import Exact, Scaled
 from texelflow_conformance._entries.window import (
     channel_counts,
@@ -16,13 +16,17 @@ from texelflow_conformance._entry import Example, Invalid, entry
 from texelflow_conformance._maker import PAST_TEXTURE_SIDE, Maker
 
 
-def max_pool(k: Pooling, x: Array) -> Any:
+def _size(k: Kernel) -> Any:
+    return k.attributes.get("filter_size") or k.attributes["window_shape"]
+
+
+def max_pool(k: Kernel, x: Array) -> Any:
     lowest = -(2**31) if x.dtype.kind == "i" else -np.inf
-    return from_channels_last(k, patches(k, x, k.filter_size, lowest).max(-2))
+    return from_channels_last(k, patches(k, x, _size(k), lowest).max(-2))
 
 
-def avg_pool(k: Pooling, x: Array) -> Any:
-    total, count = (patches(k, v, k.filter_size, 0).sum(-2) for v in (x, np.ones(x.shape)))
+def avg_pool(k: Kernel, x: Array) -> Any:
+    total, count = (patches(k, v, _size(k), 0).sum(-2) for v in (x, np.ones(x.shape)))
     return from_channels_last(k, total / count.clip(1))
 
 
@@ -50,3 +54,28 @@ def pool(make: Maker, kind: type[Pooling]) -> Iterator[Example]:
     yield Example(kind(filter_size=long.shape[1:-1]), long)
     yield Invalid(kind(filter_size=3), make.floats(1, *ones, 2, 3))
     yield Invalid(kind(filter_size=0), make.floats(1, *ones, 2, 3))
+
+
+def dilated_pool(k: Pool, x: Array) -> Any:
+    return (max_pool if k.pooling_type == "max" else avg_pool)(k, x)
+
+
+@entry(Pool, reference=dilated_pool, accuracy=Scaled(16))
+def general_pool(make: Maker, kind: type[Pool]) -> Iterator[Example]:
+    counts = channel_counts()
+    for pooling_type in ("max", "avg"):
+        k = kind(window_shape=(2, 3), pooling_type=pooling_type, dilations=2, pad="same")
+        accuracy = Exact() if pooling_type == "max" else None
+        for variant in (
+            k,
+            k.replace(dilations=1, strides=2),
+            k.replace(dilations=(1, 3), strides=2, pad=1, dim_rounding_mode="ceil"),
+            *make.more(k.replace(data_format="NCHW"), k.replace(pad=3)),
+        ):
+            yield Example(variant, make.floats(2, 5, 9, next(counts)) - 1.5, accuracy=accuracy)
+        yield Example(k, make.spiked(2, 5, 9, 3), accuracy=accuracy)
+        yield Example(k, make.floats(0, 5, 9, 3))
+        integers = make.of("int32", 1, 4, 5, 3) if accuracy else make.ints(1, 4, 5, 3, low=0)
+        yield Example(k, integers)
+    yield Invalid(k.replace(pad="valid"), make.floats(1, 4, 4, 1))
+    yield Invalid(k.replace(dilations=0), make.floats(1, 4, 4, 1))

@@ -68,6 +68,29 @@ def patches(k: Kernel, x: Array, size: Any, fill: float) -> Array:
     return np.concatenate([flat, ending], 1)[:, cells(k, x.shape[1:-1], size)]
 
 
+def result_shape(k: Kernel, image: Shape, size: Any, channels: int | None = None) -> Shape:
+    """The shape that sliding a window gives. By default the channels stay as they are."""
+    batch, *lengths, own = to_channels_last(k, np.broadcast_to(0, image)).shape
+    shape = (batch, *cells(k, tuple(lengths), size).shape[:-1], channels or own)
+    return from_channels_last(k, np.broadcast_to(0, shape)).shape
+
+
+def scattered(k: Kernel, shares: Array, image: Shape, size: Any) -> Array:
+    """The transpose of `patches`: an image of this shape, each cell the sum of its shares."""
+    batch, *lengths, channels = to_channels_last(k, np.broadcast_to(0, image)).shape
+    total = np.zeros((batch, math.prod(lengths) + 1, channels))
+    np.add.at(total.swapaxes(0, 1), cells(k, tuple(lengths), size), np.moveaxis(shares, 0, -2))
+    return from_channels_last(k, total[:, :-1].reshape(batch, *lengths, channels))
+
+
+def winners(k: Kernel, x: Array, size: Any, added: Any = 0) -> Array:
+    """For each of `patches`, whether it is the first largest in its window, after a sum."""
+    scores, real = patches(k, x, size, 0) + added, patches(k, np.ones(x.shape, bool), size, False)
+    best = np.where(real, scores, -np.inf).max(-2, keepdims=True)
+    tied = real & ((scores == best) | np.isnan(scores))
+    return np.asarray(tied & (tied.cumsum(-2) == 1))
+
+
 def geometries(
     make: Maker, rank: int, dilated: bool
 ) -> Iterator[tuple[Shape, Shape, dict[str, Any]]]:

@@ -1,5 +1,7 @@
 """Pools. Padding never takes part: it is neither a maximum nor counted in a mean."""
 
+from typing import Literal
+
 from texelflow._spec import REAL, Shape, Spec
 from texelflow.kernels.window import PerAxis, Sliding, Window
 
@@ -43,3 +45,21 @@ class AvgPool3D(AvgPooling):
     """The mean of each window of a volume."""
 
     spatial_rank = 3
+
+
+class Pool(Sliding, kw_only=True):
+    """MaxPool or AvgPool, with a window whose cells may lie apart."""
+
+    inputs = ("input",)
+
+    window_shape: PerAxis
+    pooling_type: Literal["max", "avg"]
+    dilations: PerAxis = 1
+
+    def window(self, image: Shape) -> Window:
+        return self.slide(image, self.window_shape, self.dilations)
+
+    def infer(self, input: Spec) -> Spec:
+        batch, _, channels = self.split_image(input.require(*REAL).shape)
+        shape = self.join_image(batch, self.window(input.shape).output, channels)
+        return Spec(shape, input.dtype if self.pooling_type == "max" else "float32")

@@ -2,8 +2,10 @@
 
 from typing import ClassVar, NamedTuple
 
+import numpy as np
+
 from texelflow._kernel import Kernel
-from texelflow._spec import REAL, Spec
+from texelflow._spec import REAL, Array, Spec
 
 
 class Sampling(NamedTuple):
@@ -36,6 +38,13 @@ class Resize(Kernel, abstract=True):
         else:
             offset -= new if self.half_pixel_centers else 0
         return Sampling(2 * old, offset, 2 * new)
+
+    def sources(self, old: int, new: int) -> tuple[Array, Array, Array]:
+        """For each output cell: the input cells before and after it, and the latter's share."""
+        slope, offset, denominator = self.sampling(old, new)
+        position = np.arange(new, dtype=np.int64) * slope + offset
+        lower, rest = np.divmod(position.clip(0, (old - 1) * denominator), denominator)
+        return lower, lower + (rest > 0), (rest / denominator).astype(np.float32)
 
     def infer(self, images: Spec) -> Spec:
         batch, height, width, channels = images.require(*REAL, ndim=4).shape

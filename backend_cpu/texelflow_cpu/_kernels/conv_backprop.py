@@ -1,0 +1,62 @@
+import math
+
+import numpy as np
+
+from texelflow.extend import Array
+from texelflow.kernels.conv_backprop import (
+    ConvBackpropFilter,
+    ConvBackpropInput,
+    DepthwiseConv2dNativeBackpropFilter,
+    DepthwiseConv2dNativeBackpropInput,
+)
+from texelflow_cpu._backend import cpu
+from texelflow_cpu._kernels.conv import blocks
+from texelflow_cpu._kernels.window import windows
+from texelflow_cpu._kernels.window_backprop import folded
+
+
+@cpu.register(ConvBackpropInput)
+def backprop_input(k: ConvBackpropInput, dy: Array, filter: Array) -> Array:
+    window = k.window(k.input_shape, filter.shape)
+    matrices = np.ascontiguousarray(filter.swapaxes(-1, -2))
+
+    def shares_for(images: slice) -> Array:
+        products: Array = dy[images].reshape(-1, dy.shape[-1]) @ matrices
+        return products.reshape(*window.size, -1, *window.output, filter.shape[-2])
+
+    return folded(k.input_shape, window, shares_for)
+
+
+@cpu.register(DepthwiseConv2dNativeBackpropInput)
+def depthwise_backprop_input(k: ConvBackpropInput, dy: Array, filter: Array) -> Array:
+    window, multiplier = k.window(k.input_shape, filter.shape), filter.shape[-1]
+    # Spelled out over the width, so that numpy's inner loop spans a whole row.
+    weights = filter.reshape(*window.size, 1, 1, 1, -1).repeat(dy.shape[2], -2)
+    dx = folded((*k.input_shape[:-1], dy.shape[-1]), window, lambda images: weights * dy[images])
+    return dx if multiplier == 1 else dx.reshape(*k.input_shape, multiplier).sum(-1)
+
+
+@cpu.register(ConvBackpropFilter)
+def backprop_filter(k: ConvBackpropFilter, x: Array, dy: Array) -> Array:
+    window, rank = k.window(x.shape, k.filter_shape), k.spatial_rank
+    view, depth = windows(x, window), math.prod(k.filter_shape[:-1])
+    # Patches are copied out in runs along the window's width or the image's, whichever is longer.
+    along_image = x.shape[-1] == 1 and window.output[-1] > window.size[-1]
+    total = np.zeros((depth, dy.shape[-1]))
+    for block in blocks(len(x), window.output[0], math.prod(window.output[1:]) * depth):
+        if along_image:
+            seen = np.moveaxis(view[block], range(rank + 1), range(-rank - 1, 0)).reshape(depth, -1)
+        else:
+            seen = view[block].reshape(-1, depth).T
+        total += seen @ dy[block].reshape(-1, dy.shape[-1])
+    return total.reshape(k.filter_shape)
+
+
+@cpu.register(DepthwiseConv2dNativeBackpropFilter)
+def depthwise_backprop_filter(k: ConvBackpropFilter, x: Array, dy: Array) -> Array:
+    window, multiplier = k.window(x.shape, k.filter_shape), k.filter_shape[-1]
+    view = windows(x if multiplier == 1 else x.repeat(multiplier, axis=3), window)
+    total = np.zeros(view.shape[3:])
+    for block in blocks(len(x), window.output[0], math.prod(view.shape[2:])):
+        total += np.einsum("nyxijc,nyxc->ijc", view[block], dy[block])
+    return total.reshape(k.filter_shape)

@@ -1,0 +1,28 @@
+import numpy as np
+
+from texelflow.extend import Array
+from texelflow.kernels.pool_backprop import AvgPoolingGrad, MaxPoolingGrad
+from texelflow_cpu._backend import cpu
+from texelflow_cpu._kernels.pool import real_cells
+from texelflow_cpu._kernels.window_backprop import folded, only_where, tap_major, winning
+
+
+@cpu.register(AvgPoolingGrad)
+def avg_pool_grad(k: AvgPoolingGrad, dy: Array, x: Array) -> Array:
+    window = k.window(x.shape)
+    shares = dy / real_cells(window)
+    return folded(
+        x.shape,
+        window,
+        lambda images: np.broadcast_to(shares[images], window.size + dy[images].shape),
+    )
+
+
+@cpu.register(MaxPoolingGrad)
+def max_pool_grad(k: MaxPoolingGrad, dy: Array, x: Array, y: Array) -> Array:
+    window = k.window(x.shape)
+
+    def shares_for(images: slice) -> Array:
+        return only_where(winning(tap_major(x[images], window), y[images], window), dy[images])
+
+    return folded(x.shape, window, shares_for)

@@ -1,0 +1,60 @@
+"""Sliding windows run backwards. Arrays here are tap-major: (*taps, batch, *output, channels)."""
+
+import math
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from texelflow.extend import Array, Shape
+from texelflow.kernels.window import Window
+from texelflow_cpu._kernels.conv import blocks
+from texelflow_cpu._kernels.window import windows
+
+
+def tap_major(x: Array, window: Window, fill: float = 0) -> Array:
+    rank = len(window.size)
+    return np.moveaxis(windows(x, window, fill), range(rank + 1, 2 * rank + 1), range(rank))
+
+
+def image_groups(shape: Shape, window: Window) -> Iterator[slice]:
+    """Runs of images from a batch of this shape, whose windows together fit in the cache."""
+    per_image = math.prod(window.output + window.size) * shape[-1]
+    return (images for images, _ in blocks(shape[0], 1, per_image))
+
+
+def folded(shape: Shape, window: Window, shares_for: Callable[[slice], Array]) -> Array:
+    """Images of this shape, each cell the sum of the shares that windows' taps have for it."""
+    axes = list(zip(window.before, window.input, window.after, strict=True))
+    padded = np.zeros((shape[0], *map(sum, axes), shape[-1]), np.float32)
+    rank = len(axes)
+    # Taps and windows play the same part, so the loop runs over those of which there are fewer.
+    roles = [(window.size, window.dilations), (window.output, window.strides)]
+    swapped = math.prod(window.size) > math.prod(window.output)
+    (turns, jumps), (counts, steps) = roles[::-1] if swapped else roles
+    for images in image_groups(shape, window):
+        shares = shares_for(images)
+        if swapped:
+            shares = shares.transpose(*range(rank + 1, 2 * rank + 1), rank, *range(rank), -1)
+        for turn in np.ndindex(turns):
+            runs = zip(turn, jumps, counts, steps, strict=True)
+            cells = (slice(i * jump, i * jump + n * step, step) for i, jump, n, step in runs)
+            padded[(images, *cells)] += shares[turn]
+    return padded[(slice(None), *(slice(before, before + n) for before, n, _ in axes))]
+
+
+def winning(scores: Array, best: Array, window: Window) -> Array:
+    """Whether each tap is the first real one of its window to reach the best score."""
+    count, taps = math.prod(window.size), tuple(range(len(window.size)))
+    priorities = np.arange(count, 0, -1, dtype=np.min_scalar_type(count))
+    priorities = priorities.reshape(window.size + (1,) * best.ndim)
+    reaches = np.equal(scores, best, order="C")
+    if np.isnan(best).any():
+        reaches |= np.isnan(scores)
+    if any(window.before + window.after):
+        reaches &= tap_major(np.ones((1, *window.input, 1), bool), window)
+    return np.asarray((reaches * priorities).max(taps) == priorities)
+
+
+def only_where(wins: Array, dy: Array) -> Array:
+    """np.where(wins, dy, 0) without its branches. A product of floats would let NaN through."""
+    return np.asarray(dy.view(np.int32) * wins).view(np.float32)

@@ -1,0 +1,28 @@
+import numpy as np
+
+from texelflow.extend import splice
+from texelflow.kernels.resize_backprop import ResizeGrad
+from texelflow_webgl._kernels.matmul import MAX_STEPS
+from texelflow_webgl._kernels.reduce import looped
+from texelflow_webgl._values import Value, webgl
+
+
+@webgl.register(ResizeGrad)
+def resize_grad(k: ResizeGrad, dy: Value, images: Value) -> Value:
+    resize = k.resize(dy.shape)
+    blends = int(not resize.nearest)
+    for axis in (1, 2):
+        old, new = images.shape[axis], dy.shape[axis]
+        most_readers = int(np.bincount(resize.sources(old, new)[0]).max())
+        dy = looped(
+            "resize_backprop",
+            splice(dy.shape, axis, old),
+            {"dy": dy},
+            most_readers * (1 + blends),
+            MAX_STEPS,
+            sampling=(*resize.sampling(old, new), old),
+            readers=new,
+            upright=int(axis == 1),
+            blends=blends,
+        )
+    return dy

@@ -1,0 +1,90 @@
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from texelflow.extend import Array
+from texelflow.kernels import pool_backprop as kernels
+from texelflow.kernels.pool_backprop import BasedOnPool, MaxPoolingGrad, MaxPoolWithArgmax
+from texelflow_conformance._accuracy import Exact, Scaled
+from texelflow_conformance._entries.pool import max_pool
+from texelflow_conformance._entries.window import (
+    channel_counts,
+    geometries,
+    patches,
+    result_shape,
+    scattered,
+    to_channels_last,
+    winners,
+)
+from texelflow_conformance._entry import Example, Invalid, entry
+from texelflow_conformance._maker import PAST_TEXTURE_SIDE, Maker
+
+
+def avg_pool_grad(k: BasedOnPool, dy: Array, x: Array) -> Any:
+    real = patches(k, np.ones(x.shape), k.filter_size, 0)
+    shares = to_channels_last(k, dy)[..., None, :] / real.sum(-2, keepdims=True).clip(1)
+    return scattered(k, np.broadcast_to(shares, real.shape), x.shape, k.filter_size)
+
+
+def max_pool_grad(k: BasedOnPool, dy: Array, x: Array, y: Array) -> Any:
+    shares = np.where(winners(k, x, k.filter_size), to_channels_last(k, dy)[..., None, :], 0)
+    return scattered(k, shares, x.shape, k.filter_size)
+
+
+def max_pool_with_argmax(k: MaxPoolWithArgmax, x: Array) -> Any:
+    positions = np.arange(x.size).reshape(x.shape)
+    if not k.include_batch_in_index:
+        positions = np.broadcast_to(positions[:1], x.shape)
+    chosen = np.where(winners(k, x, k.filter_size), patches(k, positions, k.filter_size, -1), -1)
+    return max_pool(k, x), chosen.max(-2)
+
+
+def _pooled(make: Maker, kind: type[BasedOnPool]) -> Iterator[tuple[BasedOnPool, Array]]:
+    """Kernels and their images, many of them with ties."""
+    rank, counts = kind.spatial_rank, channel_counts()
+    ones = (1,) * (rank - 1)
+    for lengths, size, attributes in geometries(make, rank, dilated=False):
+        # Negative, so that padding taken for zeros would win.
+        yield kind(**attributes, filter_size=size), -make.whole(2, *lengths, next(counts))
+    same = kind(pad="same", filter_size=3)
+    yield kind(strides=2, filter_size=2), make.floats(2, *(5,) * rank, 4)
+    yield same, make.spiked(2, *ones, 9, 3)
+    yield same, np.full((1, *ones, 4, 2), -np.inf)
+    yield same, make.ints(1, *ones, 5, 3) + 2**30
+    yield same, make.floats(0, *ones, 4, 3)
+    yield kind(pad=2, filter_size=2), make.floats(1, *ones, 2, 3)
+    long = np.arange(PAST_TEXTURE_SIDE + 1, dtype=np.float32).reshape(1, *ones, -1, 1) // 1000
+    yield kind(filter_size=(*ones, PAST_TEXTURE_SIDE)), long
+
+
+@entry(
+    kernels.MaxPoolGrad,
+    kernels.MaxPool3DGrad,
+    reference=max_pool_grad,
+    accuracy=Scaled(8, lambda k, dy, x, y: max_pool_grad(k, abs(dy), x, y)),
+)
+@entry(kernels.AvgPoolGrad, kernels.AvgPool3DGrad, reference=avg_pool_grad, accuracy=Scaled(8))
+def pool_grad(make: Maker, kind: type[BasedOnPool]) -> Iterator[Example]:
+    def inputs(k: BasedOnPool, x: Array, values: Any = make.floats) -> list[Array]:
+        dy = values(*result_shape(k, x.shape, k.filter_size))
+        return [dy, x, max_pool(k, x)] if isinstance(k, MaxPoolingGrad) else [dy, x]
+
+    for k, x in _pooled(make, kind):
+        yield Example(k, *inputs(k, x))
+    k, x = kind(pad="same", filter_size=2), make.floats(2, 3, *(4,) * kind.spatial_rank)
+    yield Example(k, *inputs(k, x, make.spiked))
+    first = k.replace(data_format="NCHW" if kind.spatial_rank == 2 else "NCDHW")
+    yield Example(first, *inputs(first, x))
+    dy, *others = inputs(k, x)
+    yield Invalid(k, dy[1:], *others)
+    yield Invalid(k, dy, *others[:-1], others[-1][..., 1:])
+    yield Invalid(k.replace(filter_size=0), dy, *others)
+
+
+@entry(MaxPoolWithArgmax, reference=max_pool_with_argmax, accuracy=Exact())
+def with_argmax(make: Maker, kind: type[MaxPoolWithArgmax]) -> Iterator[Example]:
+    for turn, (k, x) in enumerate(_pooled(make, kind)):
+        yield Example(k.replace(include_batch_in_index=turn % 2), x)
+    yield Invalid(kind(filter_size=3), make.floats(1, 2, 2, 3))
+    yield Invalid(kind(filter_size=2, data_format="NCHW"), make.floats(1, 2, 2, 3))
