@@ -5,6 +5,7 @@ from texelflow._ops._indexing import getitem as _getitem
 from texelflow._ops.activation import *
 from texelflow._ops.arrange import *
 from texelflow._ops.binary import *
+from texelflow._ops.color import *
 from texelflow._ops.complex import *
 from texelflow._ops.conv import *
 from texelflow._ops.conv_backprop import *
@@ -12,6 +13,7 @@ from texelflow._ops.create import *
 from texelflow._ops.detection import *
 from texelflow._ops.factorize import *
 from texelflow._ops.gather import *
+from texelflow._ops.image import *
 from texelflow._ops.linalg import *
 from texelflow._ops.lrn import *
 from texelflow._ops.matmul import *
