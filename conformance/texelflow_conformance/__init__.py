@@ -6,6 +6,7 @@ from texelflow_conformance._cases import Case, cases
 from texelflow_conformance._entry import Example, Invalid, entry
 from texelflow_conformance._maker import Maker
 from texelflow_conformance._runner import Result, run_case
+from texelflow_conformance._shrink import shrink
 
 __all__ = [
     "Absolute",
@@ -21,6 +22,7 @@ __all__ = [
     "cases",
     "entry",
     "run_case",
+    "shrink",
 ]
 
 import_families("texelflow_conformance._entries")

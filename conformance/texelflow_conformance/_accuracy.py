@@ -94,7 +94,7 @@ class Deviation(NamedTuple):
 
 
 def deviation(got: Array, want: Array, allowed: Any, signed_zeros: bool = False) -> Deviation:
-    """Compare two arrays of one shape."""
+    """Compare two arrays of one shape. Where `allowed` is infinite, any float will do."""
     if not got.size:
         return Deviation(0.0, ())
     if got.dtype.kind == "c":
@@ -106,9 +106,7 @@ def deviation(got: Array, want: Array, allowed: Any, signed_zeros: bool = False)
             rounded = want.astype(np.float32)
             same = (got == rounded) | (np.isnan(got) & np.isnan(want))
             error = np.abs(got.astype(np.float64) - want)
-            shares = np.where(
-                same, 0, error / (np.nan_to_num(allowed, posinf=0) + _SMALLEST_NORMAL)
-            )
+            shares = np.where(same | np.isinf(allowed), 0, error / (allowed + _SMALLEST_NORMAL))
         inexact = np.isnan(shares) | ((shares > 1) & (np.asarray(allowed) == 0))
         flipped = signed_zeros & (want == 0) & (np.signbit(got) != np.signbit(want))
         shares = np.where(inexact | flipped, np.inf, shares)

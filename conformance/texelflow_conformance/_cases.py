@@ -1,27 +1,115 @@
-"""Turns entries into cases with stable ids."""
+"""Turns entries into cases with stable ids: each example, and the further checks made with it."""
 
 import hashlib
 import zlib
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from texelflow.extend import Spec
-from texelflow_conformance._entry import ENTRIES, Entry, Example
+from texelflow.extend import DECOMPOSITIONS, GRADIENTS, HostKernel, Spec, infer
+from texelflow_conformance._entry import ENTRIES, Entry, Example, Invalid
 from texelflow_conformance._maker import Maker
 
 
 @dataclass(frozen=True)
 class Case:
-    #: The kernel's name and a digest of its attributes and input specs. No seed changes it.
+    #: The kernel's name, a digest of its attributes and input specs, and any further check. No
+    #: seed changes it.
     id: str
     entry: Entry
     example: Example
+    #: One of CHECKS.
+    check: str = "values"
 
     def __str__(self) -> str:
-        return f"{self.example.kernel} on {[Spec.of(x) for x in self.example.inputs]}"
+        return f"{self.example.kernel} on {self.example.specs}"
+
+
+def _has_decomposition(example: Example, outputs: Sequence[Spec]) -> bool:
+    return DECOMPOSITIONS.find(example.kernel, example.specs) is not None
+
+
+def _has_gradient(example: Example, outputs: Sequence[Spec]) -> bool:
+    sides = (example.specs, outputs)
+    return all(any(x.dtype in ("float32", "complex64") for x in side) for side in sides) and (
+        type(example.kernel) in GRADIENTS or type(example.kernel) in DECOMPOSITIONS
+    )
+
+
+def _has_rows(example: Example, outputs: Sequence[Spec]) -> bool:
+    return any(x.ndim > 1 and x.shape[-2] > 1 for x in example.specs)
+
+
+def _has_inputs(example: Example, outputs: Sequence[Spec]) -> bool:
+    return bool(example.inputs)
+
+
+class _Further(NamedTuple):
+    suits: Callable[[Example, Sequence[Spec]], bool]
+    #: How many of a kernel's examples get the check, by default and in the full suite.
+    quick: int
+    full: int
+
+
+# A shader backend spends its time compiling. The first three checks reuse the programs of the plain
+# call, so they are cheap. The next two add some, and each fused case is a program of its own.
+_FURTHER = {
+    "device": _Further(_has_inputs, 8, 1000),
+    "tiled": _Further(_has_rows, 4, 1000),
+    "jit": _Further(_has_inputs, 2, 1000),
+    "decomposition": _Further(_has_decomposition, 3, 1000),
+    "gradient": _Further(_has_gradient, 3, 24),
+    "fused": _Further(_has_inputs, 0, 3),
+}
+CHECKS = ("values", "error", *_FURTHER)
+_MAX_QUICK_ELEMENTS, _MAX_FULL_ELEMENTS = 4000, 20000
+
+
+def _outputs_on_device(example: Example, limit: int) -> Sequence[Spec]:
+    """The outputs, if the example is small and gives a backend work to do."""
+    if isinstance(example, Invalid) or isinstance(example.kernel, HostKernel):
+        return ()
+    try:
+        outputs = infer(example.kernel, example.specs)
+    except (ValueError, TypeError, IndexError):  # The plain case reports it.
+        return ()
+    specs = [*example.specs, *outputs]
+    fits = all(x.dtype != "string" and x.size <= limit for x in specs)
+    return outputs if fits and any(y.size for y in outputs) else ()
+
+
+def _spread(examples: Sequence[Example], count: int) -> Sequence[Example]:
+    """Evenly spaced ones, leaving out the tiny ones if enough remain."""
+    roomy = [example for example in examples if any(x.size > 4 for x in example.inputs)]
+    among = roomy if len(roomy) >= count else examples
+    if len(among) <= count:
+        return among
+    return [among[(2 * i + 1) * len(among) // (2 * count)] for i in range(count)]
+
+
+def _cases_of(entry: Entry, seed: int, full: bool) -> Iterator[Case]:
+    name, repeats = entry.kind.name, Counter[str]()
+    make = Maker(np.random.default_rng([seed, zlib.crc32(name.encode())]), full)
+    limit = _MAX_FULL_ELEMENTS if full else _MAX_QUICK_ELEMENTS
+    outputs = {x: _outputs_on_device(x, limit) for x in entry.examples(make, entry.kind)}
+    chosen = {
+        check: _spread(
+            [x for x, ys in outputs.items() if ys and further.suits(x, ys)],
+            further.full if full else further.quick,
+        )
+        for check, further in _FURTHER.items()
+    }
+    for example in outputs:
+        key = f"{example.kernel}{example.specs}"
+        repeats[key] += 1
+        id = f"{name}-{hashlib.sha256(f'{key}{repeats[key]}'.encode()).hexdigest()[:8]}"
+        yield Case(id, entry, example, "error" if isinstance(example, Invalid) else "values")
+        for check, examples in chosen.items():
+            if example in examples:
+                yield Case(f"{id}-{check}", entry, example, check)
 
 
 def cases(
@@ -29,10 +117,6 @@ def cases(
 ) -> Iterator[Case]:
     """The cases of the named kernels, or of all."""
     for name in sorted(ENTRIES) if kernels is None else kernels:
-        entry, repeats = ENTRIES[name], Counter[str]()
-        make = Maker(np.random.default_rng([seed, zlib.crc32(name.encode())]), full)
-        for example in entry.examples(make, entry.kind):
-            key = f"{example.kernel}{[Spec.of(x) for x in example.inputs]}"
-            repeats[key] += 1
-            digest = hashlib.sha256(f"{key}{repeats[key]}".encode()).hexdigest()
-            yield Case(f"{name}-{digest[:8]}", entry, example)
+        if name not in ENTRIES:
+            raise ValueError(f"the suite has no entry for a kernel named {name!r}")
+        yield from _cases_of(ENTRIES[name], seed, full)

@@ -1,32 +1,93 @@
 """`texelflow conformance`."""
 
 import argparse
-from collections import defaultdict
-from collections.abc import Sequence
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
 
 from rich.console import Console
-from rich.progress import track
-from rich.table import Table
-from rich.text import Text
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
 import texelflow as tx
 from texelflow.extend import load_backend
-from texelflow_conformance._cases import cases
-from texelflow_conformance._runner import Result, run_case
+from texelflow_conformance._cases import CHECKS
+from texelflow_conformance._html import as_html
+from texelflow_conformance._report import LEGEND, Report, details, headline, printable
+from texelflow_conformance._selection import Selection
+from texelflow_conformance._session import Job, Outcome, run_jobs
 
 _FAILURES_SHOWN = 20
+_WRITERS: dict[str, Callable[[Report], str]] = {
+    "json": Report.as_json,
+    "junit": Report.as_junit,
+    "html": as_html,
+}
+
+
+def _names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",")]
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    """Check backends against the reference, kernel by kernel."""
-    parser.add_argument(
-        "--backend", "-b", action="append", metavar="NAME", help="default: every one that starts"
+    """Check backends against the reference, kernel by kernel.
+
+    Names may be repeated or joined by commas, and all but backends' may hold * and ?.
+    The exit status is 0 if nothing failed, 1 if something did, and 2 for bad use.
+
+    examples:
+      texelflow conformance
+      texelflow conformance -b webgl -k 'Conv2D*' --check values,gradient
+      texelflow conformance -b webgl -f reduce --full --seed 7
+      texelflow conformance --html report.html --junit report.xml
+      texelflow conformance -b webgl --cases failure.jsonl
+    """
+    which = parser.add_argument_group("what to run")
+    for flags, help in (
+        (("-b", "--backend"), "backends to check (default: every one that starts)"),
+        (("-k", "--kernel"), "only these kernels"),
+        (("-f", "--family"), "only these families of kernels, such as unary or conv"),
+        (("--check",), f"only these checks: {', '.join(CHECKS)}"),
+    ):
+        which.add_argument(
+            *flags, action="extend", type=_names, default=[], metavar="NAME", help=help
+        )
+    which.add_argument("--id", action="append", default=[], help="only the cases with this id")
+    which.add_argument("--full", action="store_true", help="run every case, not the quick set")
+    which.add_argument(
+        "--seed", type=int, default=0, metavar="N", help="of the inputs (default: 0)"
     )
-    parser.add_argument("--full", action="store_true", help="run every case, not the quick set")
+    which.add_argument(
+        "--cases",
+        action="extend",
+        nargs="+",
+        default=[],
+        metavar="FILE",
+        help="replay .jsonl or .jsonl.gz case files instead",
+    )
+    which.add_argument(
+        "--in-process", action="store_true", help="start no worker processes, for a debugger's sake"
+    )
+    output = parser.add_argument_group("output")
+    output.add_argument(
+        "--json",
+        nargs="?",
+        const="-",
+        metavar="FILE",
+        help="write JSON; with no FILE, print it instead of the table",
+    )
+    output.add_argument("--junit", metavar="FILE", help="write JUnit XML")
+    output.add_argument("--html", metavar="FILE", help="write one self-contained page")
+    output.add_argument(
+        "--save-to",
+        type=Path,
+        default="conformance-failures",
+        metavar="FOLDER",
+        help="for shrunk failures (default: %(default)s)",
+    )
     parser.set_defaults(run=_run)
 
 
-def _backends(names: Sequence[str] | None, console: Console) -> list[str]:
+def _backends(names: Sequence[str]) -> list[str]:
     if names:
         return [load_backend(name).name for name in dict.fromkeys(names)]
     started = []
@@ -34,42 +95,100 @@ def _backends(names: Sequence[str] | None, console: Console) -> list[str]:
         try:
             started.append(load_backend(name).name)
         except tx.BackendError as error:
-            console.print(Text(f"Skipped: {error}"))
+            print(f"Skipped: {error}", file=sys.stderr)
     return started
 
 
-def _cell(results: Sequence[Result]) -> Text:
-    if bad := [result for result in results if not result.ok]:
-        return Text(f"{len(bad)} of {len(results)} {bad[0].status}", "bold red")
-    if any(result.status == "not run" for result in results):
-        return Text("not run", "yellow")
-    routes = sorted({r.route for r in results if r.route and r.route != "empty"}, reverse=True)
-    return Text(f"{max(r.error for r in results):4.0%} {'+'.join(routes)}")
+def _require_writable(file: Path, selection: Selection) -> None:
+    """Before the run, so that a bad path does not cost its results."""
+    existed = file.exists()
+    if existed and any(map(file.samefile, selection.files)):
+        raise ValueError(f"a report would overwrite the case file {file}")
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.open("a").close()
+    if not existed:
+        file.unlink()
+
+
+def _with_progress(
+    outcomes: Iterable[Outcome], backends: Sequence[str], kernels: Sequence[str]
+) -> Iterator[Outcome]:
+    console, done = Console(stderr=True), {name: i for i, name in enumerate(kernels)}
+    label, remark = TextColumn("{task.description}"), TextColumn("{task.fields[note]}")
+    columns = (label, BarColumn(), MofNCompleteColumn(), remark)
+    with Progress(
+        *columns, console=console, transient=True, disable=not sys.stderr.isatty()
+    ) as bar:
+        tasks = {name: bar.add_task(name, total=len(kernels), note="kernels") for name in backends}
+        failed = dict.fromkeys(backends, 0)
+        for outcome in outcomes:
+            result = outcome.result
+            failed[result.backend] += not result.ok
+            note = f"kernels, {failed[result.backend]} failed"
+            bar.update(tasks[result.backend], completed=done.get(result.kernel, 0) + 1, note=note)
+            yield outcome
+
+
+def _show(report: Report) -> None:
+    # Padded by hand, so that a narrow terminal or a pipe never cuts a name or a command short.
+    console = Console(highlight=False, markup=False, emoji=False, soft_wrap=True)
+    rows = [[("kernel", "bold"), *((name, "bold") for name in report.backends)]]
+    for kernel, cells in report.cells.items():
+        styled = ((str(cell), "bold red" if cell.failed else "") for cell in cells.values())
+        rows.append([(printable(kernel), ""), *styled])
+    widths = [max(len(text) for text, _ in column) + 3 for column in zip(*rows, strict=True)]
+    for row in rows:
+        for (text, style), width in zip(row[:-1], widths, strict=False):
+            console.print(text.ljust(width), style=style, end="")
+        console.print(row[-1][0], style=row[-1][1])
+    console.print(LEGEND, style="dim")
+    # The first failure of each kernel and backend says the most.
+    firsts: dict[tuple[str, str], Outcome] = {}
+    for outcome in report.failures:
+        firsts.setdefault((outcome.result.kernel, outcome.result.backend), outcome)
+    shown = sorted(firsts.values(), key=lambda o: not o.shrunk)[:_FAILURES_SHOWN]
+    for outcome in shown:
+        console.print(f"\n{headline(outcome.result)}", style="bold red")
+        console.print("\n".join(f"  {line}" for line in details(outcome)))
+    if hidden := len(report.failures) - len(shown):
+        console.print(f"\n{hidden} more failed; --json lists them all.")
+    console.print(f"\n{printable(report.scope)}\n{report.verdict}")
 
 
 def _run(options: argparse.Namespace) -> int:
-    console, progress = Console(), Console(stderr=True)
-    backends = _backends(options.backend, progress)
-    chosen = list(cases(full=options.full))
-    results: dict[str, dict[str, list[Result]]] = defaultdict(lambda: defaultdict(list))
-    failures, not_run = [], []
-    quiet = not progress.is_terminal
-    for case in track(chosen, "Checking", console=progress, transient=True, disable=quiet):
-        for backend in backends:
-            result = run_case(case, backend)
-            results[result.kernel][backend].append(result)
-            if result.status == "not run":
-                not_run.append(result.message)
-            elif not result.ok:
-                failures.append(f"{backend} {case.id} {case}: {result.status}: {result.message}")
-    table = Table("kernel", *backends, caption="worst error as a share of what is allowed")
-    for kernel, by_backend in results.items():
-        table.add_row(kernel, *(_cell(by_backend[backend]) for backend in backends))
-    console.print(table)
-    for failure in failures[:_FAILURES_SHOWN]:
-        console.print(Text(failure), soft_wrap=True)
-    for reason in dict.fromkeys(not_run):
-        console.print(Text(f"{not_run.count(reason)} not run: {reason}"), soft_wrap=True)
-    passed = len(chosen) * len(backends) - len(failures) - len(not_run)
-    console.print(f"{passed} passed, {len(failures)} failed")
-    return 1 if failures else 0
+    if options.seed < 0:
+        raise ValueError(f"the seed must be 0 or more, got {options.seed}")
+    selection = Selection(
+        kernels=options.kernel,
+        families=options.family,
+        checks=options.check,
+        ids=options.id,
+        files=options.cases,
+        seed=options.seed,
+        full=options.full,
+    )
+    if next(iter(selection), None) is None:
+        hint = "; fused cases need --full" if "fused" in options.check else ""
+        raise ValueError(f"no case passes all of these filters{hint}")
+    targets = [(file, write) for name, write in _WRITERS.items() if (file := vars(options)[name])]
+    files = [Path(file) for file, _ in targets if file != "-"]
+    for file in files:
+        _require_writable(file, selection)
+    backends = _backends(options.backend)
+    if not backends:
+        raise tx.BackendError("no backend starts")
+    jobs = [Job(backend, selection, options.save_to) for backend in backends]
+    outcomes = _with_progress(
+        run_jobs(jobs, options.in_process), backends, selection.kernel_names()
+    )
+    report = Report(selection, {name: load_backend(name).describe() for name in backends}, outcomes)
+    for target, write in sorted(targets, key=lambda pair: pair[0] == "-"):
+        if target == "-":
+            sys.stdout.write(write(report))
+        else:
+            Path(target).write_text(write(report), encoding="utf-8")
+    if len(files) == len(targets):
+        _show(report)
+    else:
+        print(report.verdict, file=sys.stderr)
+    return 1 if report.failures else 0

@@ -1,6 +1,6 @@
 """One entry per kernel: its examples, its reference and its accuracy."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -8,7 +8,7 @@ import numpy as np
 import numpy.typing as npt
 
 import texelflow as tx
-from texelflow.extend import Array, Kernel
+from texelflow.extend import KERNELS, Array, Kernel, Spec
 from texelflow_conformance._accuracy import Accuracy, Reference
 from texelflow_conformance._maker import Maker
 
@@ -32,6 +32,10 @@ class Example:
         self.accuracy = accuracy
         self.computed = computed
 
+    @property
+    def specs(self) -> list[Spec]:
+        return [Spec.of(x) for x in self.inputs]
+
 
 class Invalid(Example):
     """An example that must raise ValueError, TypeError or IndexError."""
@@ -42,7 +46,7 @@ Examples = Callable[[Maker, Any], Iterable[Example]]
 _Examples = TypeVar("_Examples", bound=Examples)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Entry:
     kind: type[Kernel]
     examples: Examples
@@ -50,9 +54,19 @@ class Entry:
     reference: Reference
     accuracy: Accuracy
 
-    @property
-    def family(self) -> str:
-        return self.kind.__module__.rpartition(".")[2]
+    def evaluate(self, kernel: Kernel, inputs: Sequence[Array]) -> list[Array]:
+        """The reference's outputs, for inputs that are widened already."""
+        with np.errstate(all="ignore"):
+            result = self.reference(kernel, *inputs)
+        return [np.asarray(y) for y in (result if kernel.several_outputs else [result])]
+
+
+def widened(x: Array) -> Array:
+    return x.astype({"f": np.float64, "c": np.complex128, "i": np.int64}.get(x.dtype.kind, x.dtype))
+
+
+def family_of(kernel: str) -> str:
+    return KERNELS[kernel].__module__.rpartition(".")[2] if kernel in KERNELS else "unknown"
 
 
 ENTRIES: dict[str, Entry] = {}

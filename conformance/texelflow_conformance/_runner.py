@@ -1,19 +1,21 @@
 """Runs one case on one backend, and judges it."""
 
-import fnmatch
+import contextlib
 from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
 from typing import Literal
 
 import numpy as np
 
 import texelflow as tx
-from texelflow.extend import Array, Route, Spec, apply_many, infer, load_backend, route_of
+from texelflow.extend import KERNELS, Array, Route, SavedCase, Spec, infer, load_backend, route_of
 from texelflow_conformance._accuracy import deviation
 from texelflow_conformance._cases import Case
-from texelflow_conformance._entry import Example, Invalid
+from texelflow_conformance._checks import CALLS, REFUSALS, Fault, Skip, plain, pulled_back
+from texelflow_conformance._trial import Trial, check_of, kernel_of, trial_of
 
 Status = Literal[
-    "passed", "failed", "unsupported", "not run", "expected failure", "unexpected pass"
+    "passed", "failed", "unsupported", "skipped", "expected failure", "unexpected pass"
 ]
 
 
@@ -28,75 +30,98 @@ class Result:
     #: The worst error, as a share of what is allowed.
     error: float = 0.0
     message: str = ""
+    check: str = "values"
 
     @property
     def ok(self) -> bool:
-        return self.status in ("passed", "not run", "expected failure")
+        return self.status in ("passed", "skipped", "expected failure")
 
 
-def run_case(case: Case, backend: str) -> Result:
+def run_case(case: Case | SavedCase, backend: str) -> Result:
     """A backend's faults and exceptions become the result. None of them is raised."""
-    passed = Result(case.id, case.entry.kind.name, backend, "passed")
     with tx.backend(backend):
-        try:
-            check = _check_refusal if isinstance(case.example, Invalid) else _check_values
-            result = check(case, passed)
-        except tx.MissingExtraError as error:
-            return replace(passed, status="not run", message=str(error))
-        except tx.UnsupportedKernelError as error:
-            result = replace(passed, status="unsupported", message=str(error))
-        except Exception as error:
-            result = replace(passed, status="failed", message=f"{type(error).__name__}: {error}")
-    for pattern, reason in load_backend(backend).expected_failures.items():
-        if fnmatch.fnmatchcase(case.id, pattern):
-            status: Status = "unexpected pass" if result.ok else "expected failure"
-            return replace(result, status=status, message=reason)
+        return _as_declared(attempt(case, backend))
+
+
+def attempt(case: Case | SavedCase, backend: str) -> Result:
+    """The result on the active backend, whatever failures it declares."""
+    result = Result(case.id, kernel_of(case), backend, "passed", check=check_of(case))
+    try:
+        if result.kernel not in KERNELS:
+            raise tx.UnsupportedKernelError(f"no kernel is named {result.kernel!r}")
+        if result.check == "error":
+            return _refusal(case, result)
+        if result.check not in CALLS:
+            raise Fault(f"this release has no check named {result.check!r}")
+        trial = trial_of(case)
+        result = replace(result, route=route_of(load_backend(backend), trial.kernel, trial.specs))
+        if result.check == "gradient" and isinstance(case, Case):
+            return _judged_gradients(trial, result)
+        return _judged(trial, CALLS[trial.check](trial), result)
+    except tx.UnsupportedKernelError as error:
+        return replace(result, status="unsupported", message=str(error))
+    except Skip as reason:
+        return replace(result, status="skipped", message=str(reason))
+    except Fault as fault:
+        return replace(result, status="failed", error=np.inf, message=str(fault))
+    except Exception as error:
+        return replace(result, status="failed", message=f"{type(error).__name__}: {error}")
+
+
+def _as_declared(result: Result) -> Result:
+    """Apply the backend's expected failures. A pattern also excuses its cases' further checks."""
+    plain_id = result.case_id.removesuffix(f"-{result.check}")
+    took_part = result.status == "passed" and result.route in ("native", "decomposed")
+    for pattern, reason in load_backend(result.backend).expected_failures.items():
+        if not result.ok and any(fnmatchcase(id, pattern) for id in (result.case_id, plain_id)):
+            return replace(result, status="expected failure", message=reason)
+        aimed = result.check == "values" or pattern.endswith(f"-{result.check}")
+        if took_part and aimed and fnmatchcase(result.case_id, pattern):
+            message = f"it passes, but {pattern!r} expects it to fail: {reason}"
+            return replace(result, status="unexpected pass", message=message)
     return result
 
 
-def _run(example: Example) -> list[Array]:
-    tensors = [tx.tensor(x) for x in example.inputs]
-    for i in example.computed:
-        tensors[i] = tx.where(True, tensors[i], tensors[i])
-    return [y.numpy() for y in apply_many(example.kernel, *tensors)]
+def _refusal(case: Case | SavedCase, passed: Result) -> Result:
+    with contextlib.suppress(*REFUSALS):
+        plain(trial_of(case))
+        raise Fault("invalid input was accepted")
+    return passed
 
 
-def _check_refusal(case: Case, passed: Result) -> Result:
+def _judged_gradients(trial: Trial, result: Result) -> Result:
+    """A kernel may decline to give a gradient for an input, but not give a wrong one."""
     try:
-        _run(case.example)
-    except (ValueError, TypeError, IndexError):
-        return passed
-    return replace(passed, status="failed", message="invalid input was accepted")
+        parts = [(trial, pulled_back(trial))]
+    except tx.MissingGradientError as error:
+        parts = []
+        for i, want, allowed in zip(trial.moving, trial.want, trial.allowed, strict=True):
+            alone = replace(trial, moving=[i], want=[want], allowed=[allowed])
+            with contextlib.suppress(tx.MissingGradientError):
+                parts.append((alone, pulled_back(alone)))
+        if not parts:
+            raise Skip(str(error)) from None
+    results = [_judged(part, gradients, result) for part, gradients in parts]
+    judged = any(np.isfinite(bound).any() for part, _ in parts for bound in part.allowed)
+    if not judged and all(result.ok for result in results):
+        raise Skip("the reference has no slope at these inputs")
+    return max(results, key=lambda result: result.error)
 
 
-def _widened(x: Array) -> Array:
-    return x.astype({"f": np.float64, "c": np.complex128, "i": np.int64}.get(x.dtype.kind, x.dtype))
-
-
-def _check_values(case: Case, passed: Result) -> Result:
-    example, reference = case.example, case.entry.reference
-    kernel, accuracy = example.kernel, example.accuracy or case.entry.accuracy
-    specs, inputs = list(map(Spec.of, example.inputs)), list(map(_widened, example.inputs))
-    result = replace(passed, route=route_of(load_backend(passed.backend), kernel, specs))
-    outputs = _run(example)
-    with np.errstate(all="ignore"):
-        expected = reference(kernel, *inputs)
-    wanted = [np.asarray(y) for y in (expected if kernel.several_outputs else [expected])]
-    found, declared = list(map(Spec.of, outputs)), list(infer(kernel, specs))
-    if found != list(map(Spec.of, wanted)) or (declared and found != declared):
-        message = f"gave {found}, expected {list(map(Spec.of, wanted))}"
-        return replace(result, status="failed", message=message)
-    for position, (got, want) in enumerate(zip(outputs, wanted, strict=True)):
-        with np.errstate(all="ignore"):
-            floating = got.dtype.kind in "fc"
-            allowed = accuracy.allowed(want, reference, kernel, inputs) if floating else 0
-        # Integer arithmetic wraps round.
-        want = want.astype(np.int32) if want.dtype.kind in "iu" else want
-        share, index = deviation(got, want, allowed, accuracy.signed_zeros)
+def _judged(trial: Trial, outputs: list[Array], result: Result) -> Result:
+    found, wanted = list(map(Spec.of, outputs)), list(map(Spec.of, trial.want))
+    declared = [] if trial.moving else list(infer(trial.kernel, trial.specs))
+    narrow = all(y.dtype in ("bool", "int32", "float32", "complex64", "object") for y in outputs)
+    if found != wanted or (declared and found != declared) or not narrow:
+        given = ", ".join(f"{y.dtype}{list(y.shape)}" for y in outputs)
+        raise Fault(f"gave {given}, expected {wanted if found != wanted else declared}")
+    for i, (got, want, allowed) in enumerate(zip(outputs, trial.want, trial.allowed, strict=True)):
+        share, at = deviation(got, want, allowed, trial.signed_zeros)
         result = replace(result, error=max(result.error, share))
         if share > 1:
-            message = (
-                f"output {position} at {list(index)} is {got[index]!s}, expected {want[index]!s}"
-            )
+            what = f"the gradient of input {trial.moving[i]}" if trial.moving else f"output {i}"
+            message = f"{what} at {list(at)} is {got[at]!s}, expected {want[at]!s}"
+            if bound := np.broadcast_to(allowed, got.shape)[at]:
+                message += f" within {bound:.2g}"
             return replace(result, status="failed", message=message)
     return result

@@ -1,0 +1,177 @@
+"""Runs a selection on several backends: each in a process of its own, so that they run side by side
+and a crash in a driver fails one case."""
+
+import contextlib
+import itertools
+import multiprocessing
+import re
+import shlex
+import signal
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+from importlib.metadata import entry_points
+from multiprocessing.connection import Connection, wait
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from texelflow.extend import BackendError, SavedCase, load_backend, write_cases
+from texelflow_conformance._cases import Case, cases
+from texelflow_conformance._runner import Result, run_case
+from texelflow_conformance._selection import Selection
+from texelflow_conformance._shrink import shrink
+from texelflow_conformance._trial import as_saved, check_of, kernel_of, trial_of
+
+#: For each backend, and one to a kernel.
+_MAX_SHRUNK = 10
+_MAX_CRASHES = 10
+
+
+class Shrunk(NamedTuple):
+    call: str
+    message: str
+    file: str
+
+
+class Outcome(NamedTuple):
+    """A result, and for one that is not ok, how to see it again."""
+
+    result: Result
+    call: str = ""
+    replay: str = ""
+    shrunk: Shrunk | None = None
+
+
+@dataclass(frozen=True)
+class Job:
+    backend: str
+    selection: Selection
+    #: The folder for shrunk failures.
+    folder: Path
+    #: How many cases an earlier process got through.
+    start: int = 0
+
+    def command(self, *arguments: str) -> str:
+        return shlex.join(["texelflow", "conformance", "-b", self.backend, *arguments])
+
+    def outcome(self, case: Case | SavedCase, result: Result) -> Outcome:
+        if result.ok:
+            return Outcome(result)
+        chosen = self.selection
+        if isinstance(case, SavedCase):
+            return Outcome(result, "", self.command("--cases", *chosen.files, "--id", case.id))
+        level = ["--full"] * chosen.full + [f"--seed={chosen.seed}"] * bool(chosen.seed)
+        return Outcome(
+            result, str(case), self.command(*level, "-k", result.kernel, "--id", case.id)
+        )
+
+    def saved(self, outcome: Outcome, case: Case, message: str) -> Outcome:
+        file = self.folder / re.sub(r"[^\w.-]", "_", f"{self.backend}-{case.id}.jsonl")
+        try:
+            write_cases(file, [as_saved(trial_of(case), case.id)])
+        except Exception as error:  # The verdict stands, and the case can be replayed by its id.
+            note = f"{outcome.result.message} (not saved: {error})"
+            return outcome._replace(result=replace(outcome.result, message=note))
+        shrunk = Shrunk(str(case), message, str(file))
+        return outcome._replace(replay=self.command("--cases", str(file)), shrunk=shrunk)
+
+
+def _stale_declarations(job: Job) -> Iterator[Outcome]:
+    """An expected failure that names no case excuses nothing, so it is a mistake."""
+    declared = load_backend(job.backend).expected_failures
+    if declared and job.selection.is_whole:
+        ids = [case.id for full in (False, True) for case in cases(full=full)]
+        for pattern in declared:
+            if not any(fnmatchcase(id, pattern) for id in ids):
+                message = "this expected failure matches no case"
+                yield Outcome(
+                    Result(pattern, "expected_failures", job.backend, "failed", None, 0, message)
+                )
+
+
+def _outcomes(job: Job) -> Iterator[Outcome]:
+    shrunk: set[str] = set()
+    for case in itertools.islice(job.selection, job.start, None):
+        outcome = job.outcome(case, result := run_case(case, job.backend))
+        first = result.kernel not in shrunk and len(shrunk) < _MAX_SHRUNK
+        if result.status == "failed" and isinstance(case, Case) and first:
+            shrunk.add(result.kernel)
+            small, found = shrink(case, job.backend)
+            outcome = job.saved(outcome, small, found.message)
+        yield outcome
+    yield from _stale_declarations(job)
+
+
+def _serve(job: Job, pipe: Connection) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent ends its workers.
+    with contextlib.suppress(BrokenPipeError):
+        try:
+            for outcome in _outcomes(job):
+                pipe.send(outcome)
+        except (ValueError, BackendError) as error:
+            pipe.send(error)
+        pipe.send(None)
+
+
+class _Worker:
+    def __init__(self, job: Job, crashes: int = 0) -> None:
+        # A forked process cannot use GL.
+        context = multiprocessing.get_context("spawn")
+        self.job, self.done, self.crashes = job, job.start, crashes
+        self.pipe, theirs = context.Pipe(duplex=False)
+        self.process = context.Process(target=_serve, args=(job, theirs), daemon=True)
+        self.process.start()
+        theirs.close()
+
+    def stop(self, patience: float) -> None:
+        self.process.join(patience)
+        self.process.kill()
+        self.process.join()
+        self.pipe.close()
+
+    def crash(self) -> Outcome:
+        """The failure of the case that the process was at."""
+        job, code = self.job, self.process.exitcode or 0
+        cause = signal.strsignal(-code) if code < 0 else f"exit status {code}"
+        case = next(itertools.islice(job.selection, self.done, None), None)
+        if case is None or self.crashes >= _MAX_CRASHES:
+            where = f", last at {case.id}" if case else ""
+            raise RuntimeError(f"backend {job.backend!r} keeps crashing ({cause}){where}")
+        message = f"the process died: {cause}"
+        result = Result(case.id, kernel_of(case), job.backend, "failed", message=message)
+        outcome = job.outcome(case, replace(result, check=check_of(case)))
+        return job.saved(outcome, case, message) if isinstance(case, Case) else outcome
+
+
+def run_jobs(jobs: Sequence[Job], in_process: bool = False) -> Iterator[Outcome]:
+    """A backend that was registered at run time exists only in this process, and so runs in it."""
+    installed = set() if in_process else entry_points(group="texelflow.backends").names
+    workers: dict[Any, _Worker] = {}
+    try:
+        for job in jobs:
+            if job.backend in installed:
+                worker = _Worker(job)
+                workers[worker.pipe] = worker
+        yield from (item for job in jobs if job.backend not in installed for item in _outcomes(job))
+        while workers:
+            for pipe in wait(list(workers)):
+                worker = workers[pipe]
+                try:
+                    message = worker.pipe.recv()
+                except (EOFError, OSError):
+                    workers.pop(pipe).stop(5)
+                    message = worker.crash()
+                    successor = _Worker(
+                        replace(worker.job, start=worker.done + 1), worker.crashes + 1
+                    )
+                    workers[successor.pipe] = successor
+                if isinstance(message, Exception):
+                    raise message
+                if message is None:
+                    workers.pop(pipe).stop(5)
+                else:
+                    worker.done += 1
+                    yield message
+    finally:
+        for worker in workers.values():
+            worker.stop(0)

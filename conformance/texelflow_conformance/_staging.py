@@ -1,0 +1,58 @@
+"""Makes a backend produce given values itself, in storage as untidy as public ops can leave it."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+import texelflow as tx
+from texelflow.extend import Array
+
+Stager = Callable[[Array], tx.Tensor]
+
+_POISONS: dict[str, complex] = {"b": True, "i": 2**31 - 3, "f": np.nan, "c": np.nan}
+_WIDEST_IDENTITY = 64
+
+
+def poison_like(x: Array) -> Array:
+    """What would spoil any result that it got into."""
+    return np.full(x.shape, _POISONS[x.dtype.kind], x.dtype)
+
+
+def everywhere(shape: tuple[int, ...]) -> tx.Tensor:
+    return tx.tensor(np.ones(shape, bool))
+
+
+def selected(mask: tx.Tensor, x: tx.Tensor) -> tx.Tensor:
+    """`x` where the mask is true. The padding of an uploaded mask is false, and picks poison."""
+    return tx.where(mask, x, tx.tensor(poison_like(np.zeros((), x.dtype))))
+
+
+def with_dirty_lanes(x: Array) -> tx.Tensor:
+    return selected(everywhere(x.shape), tx.tensor(x))
+
+
+@tx.jit
+def _after_product(mask: tx.Tensor, x: tx.Tensor, left: tx.Tensor, right: tx.Tensor) -> tx.Tensor:
+    return tx.where(mask, x, tx.matmul(left, right).astype(x.dtype))
+
+
+def tiled(x: Array) -> tx.Tensor:
+    """As the result of a matrix product, which a backend may lay out in tiles with padding rows."""
+    if x.ndim < 2 or x.dtype.kind == "c" or not x.size:
+        return with_dirty_lanes(x)
+    *outer, rows, columns = x.shape
+    if x.dtype.kind == "f" and columns <= _WIDEST_IDENTITY:
+        normal = (np.abs(x) > 1e-30) & (np.abs(x) < 1e30)
+        if np.all(normal | ((x == 0) & ~np.signbit(x))):
+            return tx.matmul(x, np.eye(columns, dtype=np.float32))
+    # No product gives these values. A backend that fuses a selection into one still tiles them.
+    left, right = (
+        np.full(shape, np.nan, np.float32) for shape in ((*outer, rows, 1), (1, columns))
+    )
+    return _after_product(everywhere(x.shape), tx.tensor(x), tx.tensor(left), tx.tensor(right))
+
+
+def litter(x: Array) -> None:
+    """Leave poison in the storage that a backend would recycle for a tensor like `x`."""
+    poison = poison_like(x)
+    selected(everywhere(x.shape), tx.tensor(poison))
