@@ -12,6 +12,7 @@ import numpy as np
 from texelflow.extend import DECOMPOSITIONS, GRADIENTS, HostKernel, Spec, infer
 from texelflow_conformance._entry import ENTRIES, Entry, Example, Invalid
 from texelflow_conformance._maker import Maker
+from texelflow_conformance._staging import survives_product
 
 
 @dataclass(frozen=True)
@@ -90,6 +91,14 @@ def _spread(examples: Sequence[Example], count: int) -> Sequence[Example]:
     return [among[(2 * i + 1) * len(among) // (2 * count)] for i in range(count)]
 
 
+def _ordinary(example: Example) -> Example:
+    """Without the floats that no matrix product can hand on, such as NaN and -0.0."""
+    inputs = [
+        np.where(survives_product(x), x, 1) if x.dtype.kind == "f" else x for x in example.inputs
+    ]
+    return example.on(example.kernel, inputs)
+
+
 def _cases_of(entry: Entry, seed: int, full: bool) -> Iterator[Case]:
     name, repeats = entry.kind.name, Counter[str]()
     make = Maker(np.random.default_rng([seed, zlib.crc32(name.encode())]), full)
@@ -109,7 +118,8 @@ def _cases_of(entry: Entry, seed: int, full: bool) -> Iterator[Case]:
         yield Case(id, entry, example, "error" if isinstance(example, Invalid) else "values")
         for check, examples in chosen.items():
             if example in examples:
-                yield Case(f"{id}-{check}", entry, example, check)
+                used = _ordinary(example) if check == "tiled" else example
+                yield Case(f"{id}-{check}", entry, used, check)
 
 
 def cases(

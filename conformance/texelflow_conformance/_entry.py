@@ -32,6 +32,9 @@ class Example:
         self.accuracy = accuracy
         self.computed = computed
 
+    def on(self, kernel: Kernel, inputs: Sequence[Array]) -> "Example":
+        return Example(kernel, *inputs, accuracy=self.accuracy, computed=self.computed)
+
     @property
     def specs(self) -> list[Spec]:
         return [Spec.of(x) for x in self.inputs]

@@ -107,7 +107,7 @@ def shrink(case: Case, backend: str) -> tuple[Case, Result]:
             old = case.example
             calls = (c for way in (_shorter, _fewer, _plainer) for c in way(old.kernel, old.inputs))
             for kernel, inputs in calls:
-                example = Example(kernel, *inputs, accuracy=old.accuracy, computed=old.computed)
+                example = old.on(kernel, inputs)
                 if _fingerprint(example) in seen or not _is_valid(example):
                     continue
                 seen.add(_fingerprint(example))

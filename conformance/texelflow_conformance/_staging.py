@@ -36,15 +36,18 @@ def _after_product(mask: tx.Tensor, x: tx.Tensor, left: tx.Tensor, right: tx.Ten
     return tx.where(mask, x, tx.matmul(left, right).astype(x.dtype))
 
 
+def survives_product(x: Array) -> Array:
+    """Which floats come unchanged, and harm no others, in a product with the identity matrix."""
+    return np.asarray(((np.abs(x) > 1e-30) & (np.abs(x) < 1e30)) | ((x == 0) & ~np.signbit(x)))
+
+
 def tiled(x: Array) -> tx.Tensor:
     """As the result of a matrix product, which a backend may lay out in tiles with padding rows."""
     if x.ndim < 2 or x.dtype.kind == "c" or not x.size:
         return with_dirty_lanes(x)
     *outer, rows, columns = x.shape
-    if x.dtype.kind == "f" and columns <= _WIDEST_IDENTITY:
-        normal = (np.abs(x) > 1e-30) & (np.abs(x) < 1e30)
-        if np.all(normal | ((x == 0) & ~np.signbit(x))):
-            return tx.matmul(x, np.eye(columns, dtype=np.float32))
+    if x.dtype.kind == "f" and columns <= _WIDEST_IDENTITY and survives_product(x).all():
+        return tx.matmul(x, np.eye(columns, dtype=np.float32))
     # No product gives these values. A backend that fuses a selection into one still tiles them.
     left, right = (
         np.full(shape, np.nan, np.float32) for shape in ((*outer, rows, 1), (1, columns))

@@ -10,7 +10,7 @@ from texelflow.kernels.binary import AddN, Binary, Select
 from texelflow_conformance._accuracy import Accuracy, Exact, Scaled, Ulps
 from texelflow_conformance._entries.unary import FUNCTION, saturated
 from texelflow_conformance._entry import Example, Invalid, entry
-from texelflow_conformance._maker import SPECIAL_FLOATS, SPECIAL_INTS, Maker
+from texelflow_conformance._maker import PAST_TEXTURE_SIDE, SPECIAL_FLOATS, SPECIAL_INTS, Maker
 
 _BROADCASTS: list[tuple[Shape, Shape]] = [
     ((), (2, 5)),
@@ -91,11 +91,14 @@ def _binary(make: Maker, kind: type[Binary]) -> Iterator[Example]:
         make.floats if "float32" in k.accepts else make.ints if "int32" in k.accepts else make.bools
     )
     yield from (Example(k, main(*a), main(*b)) for a, b in _shape_pairs(make))
+    yield Example(k, main(PAST_TEXTURE_SIDE), main())
     if "float32" in k.accepts:
         yield from _float_examples(make, k)
     if "int32" in k.accepts:
         yield Example(k, SPECIAL_INTS[:, None], SPECIAL_INTS)
         yield Example(k, make.of("int32", 7, 6), make.ints(7, 6))
+        # Neighbours that float32 cannot tell apart.
+        yield Example(k, 2**30 + make.ints(4, 5, high=0), 2**30 + make.ints(4, 5, high=0))
     others: tuple[DType, ...] = ("bool", "complex64", "string")
     for dtype in (dtype for dtype in others if dtype in k.accepts):
         yield Example(k, make.of(dtype, 4, 1), make.of(dtype, 4, 5), accuracy=Ulps(8))

@@ -9,7 +9,7 @@ from texelflow.kernels import unary as kernels
 from texelflow.kernels.unary import Cast, ClipByValue, LeakyRelu, Step, Unary
 from texelflow_conformance._accuracy import Absolute, Accuracy, Exact, Scaled, Ulps
 from texelflow_conformance._entry import Example, Invalid, entry
-from texelflow_conformance._maker import SPECIAL_FLOATS, SPECIAL_INTS, Maker
+from texelflow_conformance._maker import PAST_TEXTURE_SIDE, SPECIAL_FLOATS, SPECIAL_INTS, Maker
 
 #: Just inside 1e-5 relative, which every elementwise function keeps to.
 FUNCTION = Ulps(80)
@@ -88,6 +88,7 @@ def _examples(make: Maker, k: Unary) -> Iterator[Example]:
     yield from (Example(k, make.floats(*shape)) for shape in make.shapes())
     yield Example(k, SPECIAL_FLOATS[~np.isfinite(SPECIAL_FLOATS) | (abs(SPECIAL_FLOATS) <= limit)])
     yield Example(k, make.wide(count, limit=limit))
+    yield Example(k, make.floats(PAST_TEXTURE_SIDE))
     reach = _LARGEST_ANGLE if periodic else 100
     yield Example(k, make.floats(count + 1, low=-reach, high=reach))
     yield Example(k, np.sign(make.floats(count + 2)) + make.floats(count + 2) ** 9 / 1000)
