@@ -29,7 +29,12 @@ ivec4 floored_division(ivec4 a, ivec4 b, out ivec4 remainder) {
     return select(by_zero, ivec4(0), q);
 }
 
-ivec4 op_floor_div(vec4 a, vec4 b) { return to_int32(op_floor(op_real_div(a, b))); }
+ivec4 op_floor_div(vec4 a, vec4 b) {
+    // A negative quotient that underflows to zero still has the floor -1.
+    bvec4 negative = both(notEqual(has_sign_bit(a), has_sign_bit(b)), not(is_zero(a)));
+    bvec4 small = both(lessThan(abs(a), abs(b)), both(is_finite(a), is_finite(b)));
+    return select(both(negative, small), ivec4(-1), to_int32(op_floor(op_real_div(a, b))));
+}
 ivec4 op_floor_div(ivec4 a, ivec4 b) {
     ivec4 remainder;
     return floored_division(a, b, remainder);

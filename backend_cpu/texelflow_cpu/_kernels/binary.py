@@ -9,7 +9,12 @@ from texelflow_cpu._kernels.unary import to_int32
 
 
 def _floor_divide(a: Array, b: Array) -> Array:
-    return a // b if a.dtype == np.int32 else to_int32(np.floor(a / b))
+    if a.dtype == np.int32:
+        return np.asarray(a // b)
+    # A negative quotient that underflows to zero still has the floor -1.
+    quotient = a / b
+    underflows = (quotient == 0) & np.signbit(quotient) & (a != 0) & np.isfinite(b)
+    return to_int32(np.floor(quotient) - underflows)
 
 
 def _power(a: Array, b: Array) -> Array:

@@ -27,7 +27,9 @@ _MORE_BROADCASTS: list[tuple[Shape, Shape]] = [
 
 
 def _floor_div(a: Array, b: Array) -> Array:
-    return a // b if a.dtype.kind == "i" else saturated(np.floor((a / b).astype(np.float32)))
+    if a.dtype.kind == "i":
+        return np.asarray(a // b)
+    return saturated(np.floor(np.where(np.abs(a / b) < 1, a / b, (a / b).astype(np.float32))))
 
 
 def _int_power(a: int, b: int) -> int:
