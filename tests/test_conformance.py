@@ -5,8 +5,8 @@ import shutil
 import subprocess
 
 import pytest
-from conftest import GPU_BACKENDS, skip_outside_ci, started
 
+from conftest import GPU_BACKENDS, skip_outside_ci, started
 from texelflow.extend import GRADIENTS, KERNELS
 from texelflow_conformance import cases, run_case
 from texelflow_webgl._device import Device

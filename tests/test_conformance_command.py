@@ -8,8 +8,9 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from faulty_backends import HIDDEN_FAULTS, KERNEL_FAULTS, Faulty, registered, swapped
 
+import texelflow as tx
+from faulty_backends import HIDDEN_FAULTS, KERNEL_FAULTS, Faulty, registered, swapped
 from texelflow._cli.main import main
 from texelflow.extend import KERNELS, KernelTable, SavedCase, read_cases, save_case, write_cases
 from texelflow_conformance import cases, run_case, shrink
@@ -31,7 +32,7 @@ def test_a_clean_run_prints_a_plain_table_and_leaves_no_files(run, tmp_path):
     status, text = run("-b", "cpu", "-k", "abs,LinSpace", "-k", "Unique*")
     rows = {line.split()[0]: line.split()[1:] for line in text.splitlines() if line}
     assert (rows["kernel"], rows["Unique"]) == (["cpu"], ["exact", "host"])
-    assert (rows["Abs"][1], rows["LinSpace"][1]) == ("native*", "decomposed")
+    assert (rows["Abs"][1], rows["LinSpace"][1]) == ("native", "decomposed")
     count = len(list(cases(["Abs", "LinSpace", "Unique"])))
     assert (status, text.splitlines()[-1]) == (0, f"{count} passed, 0 failed")
     assert "\x1b" not in text
@@ -184,7 +185,7 @@ def test_a_backend_with_one_kernel_can_check_it_and_declare_the_rest():
     backend.kernels, backend.expected_failures = KernelTable(), {"Conv3D-*": "not written yet"}
     backend.kernels.register(KERNELS["Floor"])(lambda k, x: np.floor(x))
     name = registered(backend)
-    assert statuses(name, "Conv3D") == {"passed", "expected failure"}
+    assert statuses(name, "Conv3D") == {"passed", "skipped", "expected failure"}
     assert "unsupported" in statuses(name, "Conv2D")
     plain = [case for case in cases(["Floor"]) if case.check != "gradient"]
     assert {run_case(case, name).status for case in plain} == {"passed", "skipped"}
@@ -227,3 +228,12 @@ def test_the_pytest_plugin_runs_the_same_cases(tmp_path):
     backend = declaring({})
     verdicts = [run_case(case, backend).ok for case in cases(["Sub"])]
     assert f"{verdicts.count(False)} failed, {verdicts.count(True)} passed" in done.stdout
+
+
+def test_a_kernel_whose_extra_is_missing_is_skipped_and_not_claimed(run):
+    def lacking(right, k, x):
+        raise tx.MissingExtraError("install the extra")
+
+    status, text = run("-b", registered(Faulty("Abs", lacking)), "-k", "Abs")
+    assert (status, text.splitlines()[1].split()) == (0, ["Abs", "skipped"])
+    assert "skipped: install the extra" in text

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from faulty_backends import HIDDEN_FAULTS, KERNEL_FAULTS, Faulty, Widening, registered
 
 import texelflow as tx
+from faulty_backends import HIDDEN_FAULTS, KERNEL_FAULTS, Faulty, Widening, registered
 from texelflow.extend import DECOMPOSITIONS, GRADIENTS, KERNELS, KernelTable
 from texelflow_conformance import cases, run_case
 

@@ -29,7 +29,7 @@ class Accuracy:
 
 
 class Statistical(Accuracy):
-    """For random results, which are judged as a whole. A case file holds the reference's draw."""
+    """For random results, which are judged as a whole."""
 
     def objection(self, k: Kernel, inputs: Sequence[Array], outputs: Sequence[Array]) -> str | None:
         """Why these outputs are too unlikely, if they are."""

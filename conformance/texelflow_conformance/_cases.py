@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from texelflow.extend import DECOMPOSITIONS, GRADIENTS, HostKernel, Spec, infer
+from texelflow.extend import DECOMPOSITIONS, GRADIENTS, Array, HostKernel, Spec, infer
 from texelflow_conformance._entry import ENTRIES, Entry, Example, Invalid
 from texelflow_conformance._maker import Maker
 from texelflow_conformance._staging import survives_product
@@ -91,12 +91,13 @@ def _spread(examples: Sequence[Example], count: int) -> Sequence[Example]:
     return [among[(2 * i + 1) * len(among) // (2 * count)] for i in range(count)]
 
 
-def _ordinary(example: Example) -> Example:
-    """Without the floats that no matrix product can hand on, such as NaN and -0.0."""
-    inputs = [
-        np.where(survives_product(x), x, 1) if x.dtype.kind == "f" else x for x in example.inputs
-    ]
-    return example.on(example.kernel, inputs)
+def _ordinary(x: Array) -> Array:
+    """Without the floats that no matrix product can hand on, such as NaN. Order is kept."""
+    if x.dtype.kind != "f":
+        return x
+    kept = survives_product(x)
+    limit = np.abs(x[kept]).max(initial=1)
+    return np.where(kept | ~(np.abs(x) < 1), np.fmin(x, limit).clip(-limit), 0)
 
 
 def _cases_of(entry: Entry, seed: int, full: bool) -> Iterator[Case]:
@@ -118,7 +119,8 @@ def _cases_of(entry: Entry, seed: int, full: bool) -> Iterator[Case]:
         yield Case(id, entry, example, "error" if isinstance(example, Invalid) else "values")
         for check, examples in chosen.items():
             if example in examples:
-                used = _ordinary(example) if check == "tiled" else example
+                inputs = map(_ordinary, example.inputs)
+                used = example.on(example.kernel, list(inputs)) if check == "tiled" else example
                 yield Case(f"{id}-{check}", entry, used, check)
 
 

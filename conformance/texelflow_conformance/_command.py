@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
@@ -16,7 +17,7 @@ from texelflow_conformance._report import LEGEND, Report, details, headline, pri
 from texelflow_conformance._selection import Selection
 from texelflow_conformance._session import Job, Outcome, run_jobs
 
-_FAILURES_SHOWN = 20
+_FAILURES_SHOWN, _REASONS_SHOWN = 20, 8
 _WRITERS: dict[str, Callable[[Report], str]] = {
     "json": Report.as_json,
     "junit": Report.as_junit,
@@ -152,6 +153,9 @@ def _show(report: Report) -> None:
         console.print("\n".join(f"  {line}" for line in details(outcome)))
     if hidden := len(report.failures) - len(shown):
         console.print(f"\n{hidden} more failed; --json lists them all.")
+    skipped = Counter(o.result.message for o in report.outcomes if o.result.status == "skipped")
+    for reason, count in skipped.most_common(_REASONS_SHOWN):
+        console.print(f"{count} skipped: {printable(reason)}", style="yellow")
     console.print(f"\n{printable(report.scope)}\n{report.verdict}")
 
 

@@ -36,7 +36,7 @@ class Cell(NamedTuple):
     @staticmethod
     def of(results: Sequence[Result]) -> "Cell":
         passed = [result for result in results if result.status == "passed"]
-        routes = Counter(r.route for r in results if r.route and r.route in _ROUTES)
+        routes = Counter(r.route for r in passed if r.route and r.route in _ROUTES)
         return Cell(
             Counter(result.status for result in results),
             sum(not result.ok for result in results),
@@ -49,7 +49,7 @@ class Cell(NamedTuple):
             word = "unsupported" if self.counts["unsupported"] == self.failed else "failed"
             return f"{self.failed} of {self.counts.total()} {word}"
         known = f", {n} xfail" if (n := self.counts["expected failure"]) else ""
-        if not self.counts["passed"]:
+        if not self.routes and self.counts["passed"] < self.counts.total():
             return known[2:] or "skipped"
         error = "exact" if not self.error else f"{math.ceil(self.error * 100)}%"
         route = self.routes[0] + "*" * (len(self.routes) > 1) if self.routes else "-"

@@ -12,6 +12,7 @@ from texelflow.extend import KERNELS, Array, Route, SavedCase, Spec, infer, load
 from texelflow_conformance._accuracy import deviation
 from texelflow_conformance._cases import Case
 from texelflow_conformance._checks import CALLS, REFUSALS, Fault, Skip, plain, pulled_back
+from texelflow_conformance._entry import widened
 from texelflow_conformance._trial import Trial, check_of, kernel_of, trial_of
 
 Status = Literal[
@@ -60,7 +61,7 @@ def attempt(case: Case | SavedCase, backend: str) -> Result:
         return _judged(trial, CALLS[trial.check](trial), result)
     except tx.UnsupportedKernelError as error:
         return replace(result, status="unsupported", message=str(error))
-    except Skip as reason:
+    except (Skip, tx.MissingExtraError) as reason:
         return replace(result, status="skipped", message=str(reason))
     except Fault as fault:
         return replace(result, status="failed", error=np.inf, message=str(fault))
@@ -115,6 +116,12 @@ def _judged(trial: Trial, outputs: list[Array], result: Result) -> Result:
     if found != wanted or (declared and found != declared) or not narrow:
         given = ", ".join(f"{y.dtype}{list(y.shape)}" for y in outputs)
         raise Fault(f"gave {given}, expected {wanted if found != wanted else declared}")
+    if trial.statistics:
+        if objection := trial.statistics.objection(
+            trial.kernel, [*map(widened, trial.inputs)], outputs
+        ):
+            raise Fault(objection)
+        return result
     for i, (got, want, allowed) in enumerate(zip(outputs, trial.want, trial.allowed, strict=True)):
         share, at = deviation(got, want, allowed, trial.signed_zeros)
         result = replace(result, error=max(result.error, share))

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from texelflow.extend import KERNELS, Array, Kernel, SavedCase, Spec, Tolerance
+from texelflow_conformance._accuracy import Statistical
 from texelflow_conformance._cases import Case
 from texelflow_conformance._differences import differences
 from texelflow_conformance._entry import Entry, Example, widened
@@ -27,6 +28,8 @@ class Trial:
     signed_zeros: bool = False
     dy: Sequence[Array] = ()
     moving: Sequence[int] = ()
+    #: Judges the values in place of `want`.
+    statistics: Statistical | None = None
 
     @property
     def specs(self) -> list[Spec]:
@@ -56,8 +59,9 @@ def trial_of(case: Case | SavedCase) -> Trial:
         want, moving = list(found.values()), list(found)
         return replace(plain, inputs=inputs, want=want, allowed=allowed, dy=dy, moving=moving)
     want, allowed = _expected(case.entry, example)
-    signed_zeros = (example.accuracy or case.entry.accuracy).signed_zeros
-    return replace(plain, want=want, allowed=allowed, signed_zeros=signed_zeros)
+    accuracy = example.accuracy or case.entry.accuracy
+    trial = replace(plain, want=want, allowed=allowed, signed_zeros=accuracy.signed_zeros)
+    return replace(trial, statistics=accuracy) if isinstance(accuracy, Statistical) else trial
 
 
 @functools.lru_cache(maxsize=1)  # The checks of one example come in a row.
@@ -104,6 +108,8 @@ def _with_rounding(want: Array, allowed: Any) -> Array:
 
 
 def as_saved(trial: Trial, id: str) -> SavedCase:
+    if trial.statistics:
+        raise ValueError("a case file cannot hold a statistical test")
     saved = SavedCase.of(trial.kernel, trial.inputs, id=id, computed=trial.computed)
     if trial.check == "error":
         return replace(saved, error=True)
