@@ -40,8 +40,9 @@ ivec4 op_floor_div(ivec4 a, ivec4 b) {
     return floored_division(a, b, remainder);
 }
 
-// |a| % |b| exactly, by long division of the mantissas, eight bits at a step.
-vec4 exact_remainder(vec4 a, vec4 b) {
+// |a| % |b| exactly for |a| >= |b|, by long division of the mantissas, eight bits at a step. Where
+// `opposed`, what that lacks to |b|: taken here, since the remainder itself may underflow.
+vec4 exact_remainder(vec4 a, vec4 b, bvec4 opposed) {
     ivec4 exponent = magnitude_bits(b) >> 23, gap = max((magnitude_bits(a) >> 23) - exponent, 0);
     uvec4 divisor = floatBitsToUint(b) & 0x7fffffu | 0x800000u;
     uvec4 rest = (floatBitsToUint(a) & 0x7fffffu | 0x800000u) % divisor;
@@ -49,14 +50,16 @@ vec4 exact_remainder(vec4 a, vec4 b) {
         rest = (rest << uvec4(min(gap, 8))) % divisor;
         gap = max(gap - 8, 0);
     }
-    return select(lessThan(abs(a), abs(b)), abs(a), times_two_to(vec4(rest), exponent - 150));
+    vec4 units = select(both(opposed, bvec4(rest)), vec4(divisor - rest), vec4(rest));
+    return times_two_to(units, exponent - 150);
 }
 
 vec4 op_mod(vec4 a, vec4 b) {
-    vec4 rest = signed_as(a, exact_remainder(a, b));
-    bvec4 wrong_side = both(not(is_zero(rest)), notEqual(has_sign_bit(a), has_sign_bit(b)));
+    bvec4 opposed = both(not(is_zero(a)), notEqual(has_sign_bit(a), has_sign_bit(b)));
     bvec4 undefined = either(not(is_finite(a)), either(is_nan(b), is_zero(b)));
-    return select(undefined, NAN, select(wrong_side, rest + b, rest));
+    vec4 divided = signed_as(b, exact_remainder(a, b, opposed));
+    vec4 rest = select(lessThan(abs(a), abs(b)), select(opposed, a + b, a), divided);
+    return select(undefined, NAN, rest);
 }
 ivec4 op_mod(ivec4 a, ivec4 b) {
     ivec4 remainder;
