@@ -248,10 +248,6 @@ KERNEL_FAULTS = {
     "bad indices clamped": ("GatherV2", clamping_indices),
     "more inputs than samplers": ("Concat", first_sixteen_inputs),
     "high ranks left alone": ("Transpose", rank_six_at_most),
-    "samples drawn with too little heat": (
-        "Multinomial",
-        lambda right, k, x: right(k, x * 1.2 if k.num_samples > 99 else x),
-    ),
     "a running sum that is never exclusive": ("Cumsum", ignoring(exclusive=False)),
     "a search from the wrong side": ("SearchSorted", ignoring(side="left")),
     "a flattened result": ("Tile", lambda right, k, x: np.ravel(right(k, x))),

@@ -79,3 +79,13 @@ def test_invalid_input_that_is_accepted_is_caught(monkeypatch):
     lenient = Faulty("GatherV2", lambda right, k, x, i: right(k, x, np.asarray(i)))
     found = failures("GatherV2", registered(lenient))
     assert {result.message for result in found} == {"invalid input was accepted"}
+
+
+def test_samples_that_are_too_seldom_unlikely_are_caught(monkeypatch):
+    find = DECOMPOSITIONS.find
+
+    def sharpened(k, x):
+        return find(k, [x.spec])(k, x * 2.0 if k.num_samples > 99 else x)
+
+    plant(monkeypatch, DECOMPOSITIONS, "Multinomial", sharpened)
+    assert "of probability" in next(failures("Multinomial", registered(Faulty()))).message

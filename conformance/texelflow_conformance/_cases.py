@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from texelflow.extend import DECOMPOSITIONS, GRADIENTS, Array, HostKernel, Spec, infer
+from texelflow.extend import DECOMPOSITIONS, GRADIENTS, HostKernel, Spec, infer
 from texelflow_conformance._entry import ENTRIES, Entry, Example, Invalid
 from texelflow_conformance._maker import Maker
 from texelflow_conformance._staging import survives_product
@@ -91,13 +91,19 @@ def _spread(examples: Sequence[Example], count: int) -> Sequence[Example]:
     return [among[(2 * i + 1) * len(among) // (2 * count)] for i in range(count)]
 
 
-def _ordinary(x: Array) -> Array:
-    """Without the floats that no matrix product can hand on, such as NaN. Order is kept."""
-    if x.dtype.kind != "f":
-        return x
-    kept = survives_product(x)
-    limit = np.abs(x[kept]).max(initial=1)
-    return np.where(kept | ~(np.abs(x) < 1), np.fmin(x, limit).clip(-limit), 0)
+def _ordinary(example: Example) -> Example:
+    """Without the floats that no matrix product can hand on, such as NaN.
+
+    All inputs change by one rule that keeps order, since some must be sorted or hold the maxima of
+    another.
+    """
+    floats = {i: x for i, x in enumerate(example.inputs) if x.dtype.kind == "f"}
+    limit = max((np.abs(x[survives_product(x)]).max(initial=1) for x in floats.values()), default=1)
+    for i, x in floats.items():
+        floats[i] = np.where(
+            survives_product(x) | ~(np.abs(x) < 1), np.fmin(x, limit).clip(-limit), 0
+        )
+    return example.on(example.kernel, [floats.get(i, x) for i, x in enumerate(example.inputs)])
 
 
 def _cases_of(entry: Entry, seed: int, full: bool) -> Iterator[Case]:
@@ -119,8 +125,7 @@ def _cases_of(entry: Entry, seed: int, full: bool) -> Iterator[Case]:
         yield Case(id, entry, example, "error" if isinstance(example, Invalid) else "values")
         for check, examples in chosen.items():
             if example in examples:
-                inputs = map(_ordinary, example.inputs)
-                used = example.on(example.kernel, list(inputs)) if check == "tiled" else example
+                used = _ordinary(example) if check == "tiled" else example
                 yield Case(f"{id}-{check}", entry, used, check)
 
 

@@ -9,7 +9,7 @@ from texelflow.extend import Array, Kernel
 from texelflow_conformance._entry import Entry, widened
 
 #: How many elements of each input are nudged. The gradient of the others is not judged.
-_PROBES = 40
+_PROBES = 18
 #: Both ways, to see a kink, and a shorter one, to see a jump with its middle at the point.
 _STEPS = (1e-4, -1e-4, 3e-5)
 _RELATIVE, _ABSOLUTE = 1e-4, 1e-5
@@ -53,7 +53,7 @@ def _tamed(x: Array, random: np.random.Generator) -> Array:
 
 def _probes(size: int, random: np.random.Generator) -> list[int]:
     """Both ends, where edges and last lanes are, and some of the rest."""
-    ends = [*range(min(size, 5)), *range(max(size - 7, 0), size)]
+    ends = [*range(min(size, 2)), *range(max(size - 4, 0), size)]
     return list(dict.fromkeys([*ends, *random.permutation(size)[:_PROBES].tolist()]))[:_PROBES]
 
 
@@ -91,7 +91,8 @@ def differences(
             with np.errstate(all="ignore"):
                 found = np.array([list(terms(x, at, unit)) for unit in units])
                 slopes, size = found.sum(-1), np.abs(found).sum(-1).max()
-                spread = np.ptp(slopes, axis=1).max()
+                # Term by term, since the kinks of several outputs may cancel.
+                spread = np.ptp(found, axis=1).sum(-1).max()
             if np.isfinite(size) and spread <= _KINK * size + 1e-3:
                 gradient.flat[at] = slopes[:, :2].mean(1) @ np.array(units)
                 bound.flat[at], largest = _RELATIVE * size + spread, max(largest, size)

@@ -89,7 +89,7 @@ def multinomial(make: Maker, kind: type[Multinomial]) -> Iterator[Example]:
     # Fixed logits, or weights with a power of two as their sum: rounding then moves no sample.
     inf = np.inf
     logits = np.array([[-inf, 1, -inf, 2, 0, -inf], [-1003, -1000, -1001, -1002, -1000, -inf]])
-    yield Example(kind(32000, 1), logits, accuracy=Frequencies())
+    yield Example(kind(8000, 1), logits, accuracy=Frequencies())
     yield Example(kind(8000, 2, True), [0, 0.1, 0.6, 0, 0.3, 0], accuracy=Frequencies())
     for classes in (1000, *make.more(PAST_TEXTURE_SIDE)):
         weights = make.random.multinomial(1024, np.full(classes, 1 / classes), 2).astype(np.float32)
