@@ -4,7 +4,7 @@ from texelflow._dispatch import DECOMPOSITIONS, SIMPLIFICATIONS
 from texelflow._ops import every as ops
 from texelflow._spec import splice
 from texelflow._tensor import Tensor
-from texelflow.kernels.reduce import ArgMax, ArgReduction, Mean, Reduction
+from texelflow.kernels.reduce import All, Any, ArgMax, ArgReduction, Mean, Min, Reduction
 
 
 @SIMPLIFICATIONS.register(Reduction, when=lambda k, x: not k.axes(x.ndim))
@@ -24,3 +24,21 @@ def first_extreme(k: ArgReduction, x: Tensor) -> Tensor:
     extreme = (ops.max if isinstance(k, ArgMax) else ops.min)(x, axis, keepdims=True)
     positions = ops.arange(length).reshape(splice((1,) * x.ndim, axis, length))
     return ops.min(ops.where((x == extreme) | ops.isnan(x), positions, length), axis)
+
+
+@DECOMPOSITIONS.register(Min)
+def smallest(k: Min, x: Tensor) -> Tensor:
+    flip = (
+        ops.invert if x.spec.dtype == "int32" else ops.negative
+    )  # The lowest int has no negative.
+    return flip(ops.max(flip(x), k.axis, keepdims=k.keep_dims))
+
+
+@DECOMPOSITIONS.register(Any)
+def any_true(k: Any, x: Tensor) -> Tensor:
+    return ops.sum(x, k.axis, keepdims=k.keep_dims) > 0
+
+
+@DECOMPOSITIONS.register(All)
+def all_true(k: All, x: Tensor) -> Tensor:
+    return ~ops.any(~x, k.axis, keepdims=k.keep_dims)

@@ -1,15 +1,22 @@
 import itertools
 import math
 
+import numpy as np
+
 from texelflow._dispatch import DECOMPOSITIONS, SIMPLIFICATIONS
 from texelflow._ops import every as ops
+from texelflow._spec import splice
 from texelflow._tensor import Tensor
 from texelflow.kernels.shape import (
     BatchToSpaceND,
+    BroadcastTo,
     DepthToSpace,
     ExpandDims,
     Identity,
+    MirrorPad,
+    PadV2,
     SpaceToBatchND,
+    Tile,
 )
 
 
@@ -53,3 +60,34 @@ def depth_to_space(k: DepthToSpace, x: Tensor) -> Tensor:
     else:
         split, order = [x.shape[0], block, block, result[1], *x.shape[2:]], [0, 3, 4, 1, 5, 2]
     return ops.transpose(x.reshape(split), order).reshape(result)
+
+
+@DECOMPOSITIONS.register(BroadcastTo)
+def broadcast_to(k: BroadcastTo, x: Tensor) -> Tensor:
+    return ops.where(ops.full(k.shape, True), x, x)
+
+
+@DECOMPOSITIONS.register(Tile)
+def tile(k: Tile, x: Tensor) -> Tensor:
+    for axis, (length, count) in enumerate(zip(x.shape, k.reps, strict=True)):
+        x = x if count == 1 else ops.gather(x, np.arange(length * count) % length, axis)
+    return x
+
+
+@DECOMPOSITIONS.register(PadV2)
+def pad(k: PadV2, x: Tensor) -> Tensor:
+    for axis, widths in enumerate(k.paddings):
+        if any(widths):
+            head, tail = (
+                ops.full(splice(x.shape, axis, n), k.constant_value, x.dtype) for n in widths
+            )
+            x = ops.concatenate([head, x, tail], axis)
+    return x
+
+
+@DECOMPOSITIONS.register(MirrorPad)
+def mirror_pad(k: MirrorPad, x: Tensor) -> Tensor:
+    for axis, widths in enumerate(k.paddings):
+        if any(widths):
+            x = ops.gather(x, np.pad(np.arange(x.shape[axis]), widths, k.mode), axis)
+    return x

@@ -4,7 +4,7 @@ from texelflow._dispatch import DECOMPOSITIONS
 from texelflow._ops import every as ops
 from texelflow._spec import splice
 from texelflow._tensor import Tensor
-from texelflow.kernels.slicing import Pack, SplitV, Unpack
+from texelflow.kernels.slicing import Pack, Reverse, Slice, Slicing, SplitV, Unpack, as_slice
 
 
 @DECOMPOSITIONS.register(Pack)
@@ -26,3 +26,8 @@ def split(k: SplitV, x: Tensor) -> list[Tensor]:
         ops.slice(x, (0,) * axis + (start,), splice(x.shape, axis, size))
         for start, size in zip(itertools.accumulate(sizes, initial=0), sizes, strict=False)
     ]
+
+
+@DECOMPOSITIONS.register(Slice, Reverse)
+def strided(k: Slicing, x: Tensor) -> Tensor:
+    return x[tuple(map(as_slice, k.ranges(x.shape)))]

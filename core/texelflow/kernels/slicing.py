@@ -6,6 +6,11 @@ from texelflow._kernel import Kernel
 from texelflow._spec import Shape, Spec, normalize_axes, normalize_axis, same_dtype, splice
 
 
+def as_slice(taken: range) -> slice:
+    """A range of indices as a slice, in which a stop of -1 would count from the end."""
+    return slice(taken.start, taken.stop if taken.stop >= 0 else None, taken.step)
+
+
 class Slicing(Kernel, abstract=True):
     """Takes evenly spaced elements along each axis."""
 
