@@ -13,12 +13,16 @@ from texelflow._backend import list_backends as list_backends
 from texelflow._context import backend as backend
 from texelflow._context import get_backend as get_backend
 from texelflow._context import set_backend as set_backend
+from texelflow._debug import debug_nans as debug_nans
+from texelflow._debug import profile as profile
 from texelflow._dispatch import UnsupportedKernelError as UnsupportedKernelError
 from texelflow._dispatch import kernel_names as kernel_names
 from texelflow._dispatch import run_kernel as run_kernel
 from texelflow._extras import MissingExtraError as MissingExtraError
 from texelflow._jit import jit as jit
 from texelflow._kernel import import_families as _import_families
+from texelflow._memory import clear_caches as clear_caches
+from texelflow._memory import memory as memory
 from texelflow._ops.every import *
 from texelflow._tape import MissingGradientError as MissingGradientError
 from texelflow._tensor import Tensor as Tensor
@@ -36,6 +40,8 @@ _import_families("texelflow._gradients")
 # What stands on top of the ops is imported on first use, which keeps `import texelflow` quick.
 _LAZY_MODULES = ("extend", "layers")
 _LAZY_NAMES = {
+    "Comparison": "_compare.report",
+    "compare": "_compare.run",
     "GraphModel": "_models.graph.model",
     "ModelError": "_models.files",
     "TensorInfo": "_models.signature",
@@ -45,6 +51,8 @@ _LAZY_NAMES = {
 if TYPE_CHECKING:
     from texelflow import extend as extend
     from texelflow import layers as layers
+    from texelflow._compare.report import Comparison as Comparison
+    from texelflow._compare.run import compare as compare
     from texelflow._models.files import ModelError as ModelError
     from texelflow._models.graph.model import GraphModel as GraphModel
     from texelflow._models.load import load_model as load_model

@@ -22,6 +22,9 @@ class Recorder(Protocol):
 
     def record(self, call: Call, inputs: Sequence[Tensor]) -> Tensors: ...
 
+    def check_at_replay(self, call: Call, inputs: Sequence[Tensor]) -> None:
+        """Have the kernel check those of its inputs that each replay gets from the host."""
+
     def feed(self, source: Callable[[], Tensor], spec: Spec) -> Tensor:
         """A stand-in for what `source` will return at each replay."""
 

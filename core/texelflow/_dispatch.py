@@ -92,6 +92,8 @@ def _execute(kernel: Kernel, inputs: Tensors, context: Context) -> Tensors:
     call = resolve(backend, kernel, tuple([x.spec for x in inputs]))
     if type(kernel).check_values is not Kernel.check_values:
         check_values(call, inputs)
+        if context.recorder is not None:
+            context.recorder.check_at_replay(call, inputs)
     if call.route == "decomposed":
         with changed_context(hooks=()):
             # Aliases, since a decomposition may hand back an input, which a tape already knows.

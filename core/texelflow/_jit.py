@@ -11,7 +11,6 @@ import numpy as np
 from texelflow._backend import Backend
 from texelflow._context import CONTEXT, active_backend, changed_context
 from texelflow._dispatch import check_values
-from texelflow._kernel import Kernel
 from texelflow._tensor import Tensor, as_tensor
 from texelflow._trace import Trace
 from texelflow._tree import flatten, map_leaves, unflatten
@@ -37,12 +36,7 @@ class _Compiled:
         self._computed = [(i, x.spec) for i, x in traced.items()]
         graph = trace.graph(list(traced.values()))
         self._replay = trace.backend.compile(graph)
-        positions = {slot: i for i, slot in enumerate(graph.inputs)}
-        self._checks = [
-            (node.call, [positions.get(slot) for slot in node.inputs])
-            for node in graph.nodes
-            if type(node.call.kernel).check_values is not Kernel.check_values
-        ]
+        self._checks = trace.checks
 
     def __call__(self, arguments: Sequence[Tensor]) -> Any:
         backend = self._backend

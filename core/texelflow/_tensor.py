@@ -91,7 +91,7 @@ def from_host(value: Any, dtype: DType | None = None) -> Tensor:
 
 
 @functools.lru_cache(maxsize=256, typed=True)
-def _scalar(value: float, text: str, dtype: DType | None) -> Tensor:
+def shared_scalar(value: float, text: str, dtype: DType | None) -> Tensor:
     """Shared, so that a constant in a loop is uploaded once. `text` tells -0.0 from 0.0."""
     return from_host(value, dtype)
 
@@ -103,7 +103,7 @@ def as_tensor(value: TensorLike, dtype: DType | None = None) -> Tensor:
     if isinstance(value, Operand):
         return value._current()
     if isinstance(value, int | float):
-        return _scalar(value, repr(value), dtype)._alias()
+        return shared_scalar(value, repr(value), dtype)._alias()
     if holds_tensors(value):
         return OPS["stack"]([as_tensor(item) for item in value])  # type: ignore[union-attr]
     return from_host(value, dtype)

@@ -21,6 +21,9 @@ class Trace:
         self.sinks: dict[Callable[[Tensor], None], Tensor] = {}
         self.state: dict[object, Tensor] = {}
         self.nodes: list[Node] = []
+        #: Calls, with the position of each of their inputs among the trace's own.
+        self.checks: list[tuple[Call, list[int | None]]] = []
+        self._positions: dict[int, int] = {}
         self._specs: list[Spec] = []
         self._constants: dict[int, Tensor] = {}
         self._constant_slots: dict[int, int] = {}
@@ -30,6 +33,7 @@ class Trace:
         if spec.dtype == "string":
             raise TracingError("string tensors live on the host, so they cannot enter jit")
         slot = self._new_slot(spec)
+        self._positions[slot] = len(self.inputs)
         self.inputs[slot] = spec
         return self._stand_in(slot)
 
@@ -39,6 +43,11 @@ class Trace:
 
     def emit(self, sink: Callable[[Tensor], None], value: Tensor) -> None:
         self.sinks[sink] = value
+
+    def check_at_replay(self, call: Call, inputs: Sequence[Tensor]) -> None:
+        positions = [self._positions.get(self.slot_of(x)) if x._traced else None for x in inputs]
+        if any(position is not None for position in positions):
+            self.checks.append((call, positions))
 
     def record(self, call: Call, inputs: Sequence[Tensor]) -> Tensors:
         if CONTEXT.get().backend is not self.backend:

@@ -1,5 +1,8 @@
 """The one mutable thing: a holder of a tensor."""
 
+import contextlib
+from collections.abc import Iterator
+from contextvars import ContextVar
 from typing import Any
 
 import numpy.typing as npt
@@ -57,6 +60,8 @@ class Variable(Operand):
         elif new._traced is not None:
             raise TracingError("a tensor from inside jit was kept and used after its trace ended")
         else:
+            if (earlier := _EARLIER_VALUES.get()) is not None:
+                earlier.setdefault(self, self._value)
             self._value = new
 
     def numpy(self) -> Array:
@@ -75,3 +80,19 @@ class Variable(Operand):
 
     def __repr__(self) -> str:
         return f"Variable({self.name!r}, {self._value!r})"
+
+
+_EARLIER_VALUES: ContextVar[dict[Variable, Tensor] | None] = ContextVar("earlier", default=None)
+
+
+@contextlib.contextmanager
+def assignments_undone() -> Iterator[None]:
+    """Afterwards, put back every variable that this block assigned to."""
+    earlier: dict[Variable, Tensor] = {}
+    token = _EARLIER_VALUES.set(earlier)
+    try:
+        yield
+    finally:
+        _EARLIER_VALUES.reset(token)
+        for variable, value in earlier.items():
+            variable._value = value

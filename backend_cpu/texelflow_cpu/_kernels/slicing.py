@@ -7,7 +7,9 @@ from texelflow_cpu._backend import cpu
 
 @cpu.register(Slicing)
 def slicing(k: Slicing, x: Array) -> Array:
-    y = x[(*map(as_slice, k.ranges(x.shape)), ...)].reshape(k.infer(Spec.of(x)).shape)
+    y = np.asarray(x[tuple(map(as_slice, k.ranges(x.shape)))], x.dtype).reshape(
+        k.infer(Spec.of(x)).shape
+    )
     # A small view would keep all of a large array alive.
     return y.copy() if y.size * 8 < x.size else y
 

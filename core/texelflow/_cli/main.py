@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from importlib.metadata import entry_points
 
 from texelflow import __version__
+from texelflow._text import printable
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -45,7 +46,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 130
     except (ValueError, TypeError, IndexError, OSError, MemoryError, RuntimeError) as error:
         # Messages may quote model files, whose control characters must not reach the terminal.
-        text = "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in str(error))
+        text = "\n".join(map(printable, str(error).split("\n")))
         print(f"texelflow: {text}", file=sys.stderr)
         return 2
     return status

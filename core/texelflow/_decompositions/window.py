@@ -25,7 +25,7 @@ def channels_first(k: Sliding, x: Tensor, *others: Tensor) -> Tensor:
 
 
 def patches(x: Tensor, window: Window, fill: float = 0) -> Tensor:
-    """The windows of a channels-last batch padded with `fill`, as (batch, *output, taps, channels)."""
+    """The windows of a batch padded with `fill`, as (batch, *output, taps, channels)."""
     widths = zip(window.before, window.after, strict=True)
     x, rank = ops.pad(x, [(0, 0), *widths, (0, 0)], constant_values=fill), len(window.size)
     for axis in reversed(range(rank)):

@@ -1,7 +1,10 @@
 """Where random ops get their seeds."""
 
+import contextlib
 import numbers
 import threading
+from collections.abc import Iterator
+from contextvars import ContextVar
 
 import numpy as np
 
@@ -40,10 +43,23 @@ class _Seeds:
 
 
 GLOBAL_SEEDS = _Seeds()
+_SEEDS: ContextVar[_Seeds] = ContextVar("texelflow seeds", default=GLOBAL_SEEDS)
+
+
+@contextlib.contextmanager
+def private_seeds(seed: int) -> Iterator[None]:
+    """Draw from a sequence of this block's own, which leaves the shared one where it is."""
+    seeds = _Seeds()
+    seeds.restart(seed)
+    token = _SEEDS.set(seeds)
+    try:
+        yield
+    finally:
+        _SEEDS.reset(token)
 
 
 def seed_tensor(seed: int | None) -> Tensor:
     """The input of RandomUniform. Without a seed it is new on each call, also under `jit`."""
     if seed is None:
-        return fresh(GLOBAL_SEEDS.draw, Spec((2,), "int32"))
+        return fresh(lambda: _SEEDS.get().draw(), Spec((2,), "int32"))
     return _two_words(_whole_number(seed))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from texelflow._dispatch import apply
 from texelflow._kernel import Kernel
 from texelflow._ops._arguments import promoted
-from texelflow._ops.unary import cast, floor, isfinite, round
+from texelflow._ops.unary import cast, floor, isfinite, isinf, round
 from texelflow._tensor import Tensor, TensorLike
 from texelflow.kernels import binary as kernels
 
@@ -173,8 +173,9 @@ def floor_divide(a: TensorLike, b: TensorLike) -> Tensor:
     if a.spec.dtype == "int32":
         return apply(kernels.FloorDiv(), a, b)
     # The rounded a / b can reach a whole number that the exact quotient falls short of.
-    whole = round((a - mod(a, b)) / b)
-    return where(isfinite(whole), whole, floor(a / b))
+    rest = mod(a, b)
+    whole = round((a - rest) / b)
+    return where(isfinite(whole), whole, where(isinf(rest), -1, floor(a / b)))
 
 
 def divide_no_nan(a: TensorLike, b: TensorLike) -> Tensor:

@@ -1,0 +1,1 @@
+"""Runs one function on several backends, and finds the first kernel that goes wrong."""

@@ -1,0 +1,108 @@
+"""`compare`."""
+
+import contextlib
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from texelflow._backend import BackendError, list_backends, load_backend
+from texelflow._compare.difference import difference
+from texelflow._compare.findings import BackendReport, Verdict
+from texelflow._compare.lockstep import Lockstep, shadow_of
+from texelflow._compare.report import Comparison
+from texelflow._context import backend, intercept
+from texelflow._operators import Operand
+from texelflow._ops._seeds import private_seeds
+from texelflow._tensor import Tensor, as_tensor
+from texelflow._tree import map_leaves
+from texelflow._variable import assignments_undone
+
+
+def compare(
+    function: Callable[..., Any],
+    *args: Any,
+    backends: Sequence[str] | None = None,
+    tolerance: float = 1e-4,
+    output_tolerance: float = 1e-3,
+    save_to: str | os.PathLike[str] | None = None,
+) -> Comparison:
+    """Run `function(*args)`, or a model, on several backends, and find out where they differ.
+
+    The first backend is the reference; by default it is cpu, and the others are all that start.
+    A kernel is faulty where, from the reference's inputs, an element is off by more than
+    `tolerance` of its size, beyond what rounding explains. An output differs where its largest
+    error exceeds `output_tolerance` of its largest magnitude. With `save_to`, each backend's first
+    faulty kernel is saved in that folder as a conformance case.
+
+    The function is called once for each backend. Each call draws the same random numbers, and its
+    assignments to variables are undone.
+    """
+    reference, *others = _chosen(backends)
+    if not (tolerance >= 0 and output_tolerance >= 0):
+        raise ValueError(f"tolerances cannot be negative: {tolerance}, {output_tolerance}")
+    args = map_leaves(lambda x: as_tensor(x) if isinstance(x, np.ndarray) else x, args)
+    lockstep = Lockstep(reference, others, tolerance, None if save_to is None else Path(save_to))
+    with _rehearsal(reference), intercept(lockstep):
+        results = dict(_named(function(*args), ""))
+    if not results:
+        raise ValueError("compare needs a function that returns tensors, arrays or numbers")
+    expected = {name: y.numpy() for name, y in results.items()}
+    for name, report in lockstep.reports.items():
+        try:
+            # By itself, since only then does `jit` fuse kernels as it does in real use.
+            with _rehearsal(name):
+                got = dict(_named(function(*args), ""))
+            report.outputs = {key: difference(got[key].numpy(), y) for key, y in expected.items()}
+        except Exception as error:
+            report.exception = f"{type(error).__name__}: {error}"
+        # Values that the function read back have lost their shadows, and tell nothing.
+        followed = [
+            (shadow_of(y, name), expected[key]) for key, y in results.items() if y._host is None
+        ]
+        stepwise = max((difference(y.numpy(), want).error for y, want in followed), default=np.inf)
+        report.verdict = _verdict(report, stepwise, output_tolerance)
+    specs = {name: y.spec for name, y in results.items()}
+    return Comparison(reference, lockstep.reports, specs, lockstep.steps)
+
+
+def _verdict(report: BackendReport, stepwise_error: float, tolerance: float) -> Verdict:
+    if report.fault:
+        return "fault"
+    if not report.exception and all(d.error <= tolerance for d in report.outputs.values()):
+        return "agrees"
+    # Well within tolerance, so that drift near the limit is not taken for a fault of fusion.
+    return "fault under jit" if stepwise_error <= tolerance / 10 else "drift"
+
+
+def _chosen(names: Sequence[str] | None) -> list[str]:
+    if names is None:
+        names = ["cpu"]
+        for name in list_backends():
+            with contextlib.suppress(BackendError):
+                names.append(load_backend(name).name)
+    chosen = [
+        load_backend(name).name
+        for name in dict.fromkeys([names] if isinstance(names, str) else names)
+    ]
+    if len(chosen) < 2:
+        raise ValueError(
+            f"compare needs two backends, got {chosen}; `texelflow backends` lists them"
+        )
+    return chosen
+
+
+@contextlib.contextmanager
+def _rehearsal(name: str) -> Iterator[None]:
+    with backend(name), private_seeds(0), assignments_undone():
+        yield
+
+
+def _named(result: Any, path: str) -> Iterator[tuple[str, Tensor]]:
+    if isinstance(result, Mapping | tuple | list):
+        for key, item in result.items() if isinstance(result, Mapping) else enumerate(result):
+            yield from _named(item, f"{path}/{key}" if path else str(key))
+    elif isinstance(result, Operand | np.ndarray | np.generic | int | float | complex):
+        yield path or "output", as_tensor(result)

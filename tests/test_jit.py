@@ -1,0 +1,111 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import texelflow as tx
+from texelflow._jit import MAX_TRACES
+
+
+def counting(function):
+    """The jitted function, and a list that grows with each trace."""
+    traces = []
+    return tx.jit(lambda *args, **kwargs: traces.append(1) or function(*args, **kwargs)), traces
+
+
+def test_traces_once_for_each_signature(backend):
+    scale, traces = counting(lambda x, by=2.0: x * by)
+    assert [scale(np.full(3, float(i))).tolist() for i in (1, 2)] == [[2, 2, 2], [4, 4, 4]]
+    assert len(traces) == 1
+    assert scale(np.ones(2)).tolist() == [2, 2]
+    assert [str(scale(np.ones(()), by=zero).item()) for zero in (0.0, -0.0)] == ["0.0", "-0.0"]
+    assert len(traces) == 4
+
+
+def test_structures_inputs_and_constants_come_back(backend):
+    constant = tx.tensor([7.0])
+    function = tx.jit(lambda d: {"sum": d["a"] + d["b"][0], "rest": (d["a"], constant, "text")})
+    for a in (1.0, 2.0):
+        result = function({"a": np.array(a), "b": [np.array(10.0)]})
+        assert float(result["sum"]) == a + 10
+        assert [float(result["rest"][0]), result["rest"][1].tolist(), result["rest"][2]] == [
+            a,
+            [7],
+            "text",
+        ]
+
+
+def test_a_later_call_leaves_earlier_results_and_inputs_alone(backend):
+    def function(x):
+        y = tx.exp(x) + 1
+        return y.reshape(-1)[::2], tx.tanh(y) * 2, tx.sum(y * y, 0) - 1
+
+    fast, inputs = tx.jit(function), [tx.full((300, 400), i / 4) for i in range(3)]
+    results = [fast(x) for x in inputs]
+    for i, (x, outputs) in enumerate(zip(inputs, results, strict=True)):
+        assert (x.numpy() == i / 4).all()
+        for got, want in zip(outputs, function(x), strict=True):
+            assert_allclose(got.numpy(), want.numpy(), rtol=1e-5)
+
+
+def test_variables_are_read_and_assigned_on_every_call(backend):
+    total, rate = tx.Variable(0.0), tx.Variable(1.0)
+
+    def accumulate(x):
+        total.assign(total + rate * x)
+        return total * 10
+
+    step, traces = counting(accumulate)
+    assert float(step(np.array(2.0))) == 20
+    rate.assign(3.0)
+    assert (float(step(np.array(2.0))), float(total), len(traces)) == (80, 8, 1)
+
+
+def test_random_ops_draw_anew(backend):
+    draw = tx.jit(lambda: tx.random_uniform((8,)))
+    assert draw().tolist() != draw().tolist()
+
+
+@pytest.mark.parametrize("read", [lambda x: x.numpy(), float, lambda x: 1 if x > 0 else 2])
+def test_reading_a_value_while_tracing_raises(read):
+    with pytest.raises(tx.TracingError, match="under jit"):
+        tx.jit(read)(np.array(1.0))
+
+
+def test_a_tensor_that_escapes_its_trace_is_refused():
+    kept = []
+    tx.jit(lambda x: kept.append(x + 1))(np.ones(2))
+    for use in (lambda: kept[0] * 2, lambda: tx.jit(lambda y: y + kept[0])(np.ones(2))):
+        with pytest.raises(tx.TracingError):
+            use()
+
+
+def test_the_cache_of_traces_is_bounded():
+    function, traces = counting(tx.negative)
+    for length in [*range(1, MAX_TRACES + 2), MAX_TRACES + 1, 1]:
+        function(np.ones(length))
+    assert len(traces) == MAX_TRACES + 2
+
+
+@pytest.mark.parametrize("gather", [tx.gather, tx.gather_nd], ids=["native", "decomposed"])
+def test_host_indices_are_checked_on_every_call(backend, gather):
+    pick = tx.jit(lambda i: gather([1.0, 2.0], i).reshape(1))
+    assert pick(np.array([1])).tolist() == [2]
+    with pytest.raises(IndexError):
+        pick(np.array([2]))
+
+
+def test_jit_and_grad_nest_both_ways(backend):
+    def cube(x):
+        return tx.sum(x * x * x)
+
+    for gradient in (tx.jit(tx.grad(cube)), tx.grad(tx.jit(cube)), tx.jit(tx.grad(tx.jit(cube)))):
+        assert gradient(np.array([1.0, 2.0])).tolist() == [3, 12]
+
+
+def test_fusion_keeps_rounding_and_nan(backend):
+    x, y = np.float32([1e-9, np.inf, 3]), np.float32([1, 1, 0])
+    function = tx.jit(lambda x, y: ((x + y) - y, x - x, x * 0.0, x / x, tx.exp(tx.log(-y - 1))))
+    with np.errstate(all="ignore"):
+        expected = (x + y) - y, x - x, x * 0, x / x, np.full(3, np.nan)
+    for got, want in zip(function(x, y), expected, strict=True):
+        assert_array_equal(got.numpy(), want)

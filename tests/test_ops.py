@@ -1,0 +1,93 @@
+"""Ops that do more than call one kernel, against NumPy. Conformance checks the kernels."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import texelflow as tx
+
+X = np.random.default_rng(0).normal(size=(2, 3, 4)).astype(np.float32)
+
+AS_IN_NUMPY = [
+    lambda m: m.argmax(X),
+    lambda m: m.argmin(X, -2, keepdims=True),
+    lambda m: m.max(X > 0, 1),
+    lambda m: m.all(X.round(), (0, 2)),
+    lambda m: m.matmul(X, X[0, 0]),
+    lambda m: m.matmul(X[0, :, 0], X),
+    lambda m: m.matmul(X[0, 0], X[1, 1]),
+    lambda m: m.clip(X, None, X[0]),
+    lambda m: m.clip(np.arange(5), 0.5, 3),
+    lambda m: m.where(X.round(), X, 0),
+    lambda m: m.expand_dims(X, (0, -1)),
+    lambda m: m.squeeze(X[:1, :1]),
+    lambda m: m.moveaxis(X, 0, -1),
+    lambda m: m.tile(X, (2, 1, 1, 2)),
+    lambda m: m.tile(X, 2),
+    lambda m: m.pad(X, 1, constant_values=2),
+    lambda m: m.pad(X, (1, 0), "symmetric"),
+    lambda m: m.split(X, [1, -1], 2)[1],
+    lambda m: m.split(X, 2)[1],
+    lambda m: m.stack([X, X > 0], -1),
+    lambda m: m.flip(X),
+    lambda m: m.take(X, [-1, 5]),
+    lambda m: m.take(X, [[2], [-3]], 1),
+    lambda m: m.arange(5, 2),
+    lambda m: m.arange(1, 2, 0.25),
+    lambda m: m.linspace(0, 1, 4, endpoint=False),
+    lambda m: m.eye(3, 4, 1),
+    lambda m: m.full((2,), 7),
+    lambda m: m.ones_like(X, "int32"),
+    lambda m: m.invert(np.arange(-2, 3)),
+    lambda m: m.logical_xor(X.round(), 1),
+    lambda m: m.conj(X * 1j) / (X + 1j),
+    lambda m: m.abs(X * (3 + 4j)),
+]
+
+
+@pytest.mark.parametrize("call", AS_IN_NUMPY, ids=range(len(AS_IN_NUMPY)))
+def test_op_is_numpys(call):
+    got, want = call(tx).numpy(), np.asarray(call(np))
+    assert (got.shape, got.dtype.kind) == (want.shape, want.dtype.kind)
+    assert_allclose(got, want, rtol=1e-5)
+
+
+def test_fused_arguments_equal_separate_ops():
+    x, w, bias = X[None], X.reshape(2, 1, 4, 3), X[0, :, 0]
+    plain = tx.conv2d(x, w, pad="same") + bias
+    for activation, alpha in (("leakyrelu", 0.1), ("prelu", bias)):
+        fused = tx.conv2d(x, w, pad="same", bias=bias, activation=activation, alpha=alpha)
+        assert_allclose(fused.numpy(), tx.prelu(plain, alpha).numpy())
+
+
+def test_pools_stride_by_their_window_and_resize_takes_one_image():
+    assert tx.max_pool(np.ones((1, 6, 4, 3)), 2).shape == (1, 3, 2, 3)
+    assert tx.resize_bilinear(X, (5, 6)).shape == (5, 6, 4)
+
+
+def test_divide_no_nan_has_a_finite_gradient_at_zero():
+    assert tx.grad(lambda b: tx.sum(tx.divide_no_nan(2.0, b)))(0.0).item() == 0
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "message"),
+    [
+        (
+            lambda: tx.add(X, np.ones(5)),
+            ValueError,
+            r"Add\(float32\[2,3,4\], float32\[5\]\).*broadcast",
+        ),
+        (lambda: tx.sum(X, 0.5), ValueError, "Sum: axis must be"),
+        (lambda: tx.conv2d(X[None], X[None], pad="full"), ValueError, "pad must be.*'same'"),
+        (lambda: tx.max_pool(X[None], 1, pad=[(1, 0)] * 4), ValueError, "only spatial axes"),
+        (lambda: tx.gather(X, [2]), IndexError, "index 2 at .* length 2"),
+        (lambda: tx.concatenate([]), ValueError, "at least one"),
+        (lambda: tx.run_kernel("Conv", {}), ValueError, "unknown kernel"),
+        (lambda: tx.run_kernel("Abs", {"y": X}), TypeError, r"takes the inputs \['x'\]"),
+        (lambda: tx.run_kernel("Abs", {"x": X}, {"axis": 0}), TypeError, "takes the attributes"),
+        (lambda: tx.run_kernel("Tile", {"x": X}), TypeError, "needs the attribute 'reps'"),
+    ],
+)
+def test_errors_name_the_cause(call, error, message):
+    with pytest.raises(error, match=message):
+        call()

@@ -1,0 +1,174 @@
+import operator
+import pickle
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import texelflow as tx
+
+BASE = np.arange(24).reshape(2, 3, 4)
+OPERATORS = ["add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul"]
+OPERATORS += ["lt", "le", "gt", "ge", "eq", "ne", "and_", "or_", "xor"]
+
+
+def read_only(array):
+    array.flags.writeable = False
+    return array
+
+
+@pytest.mark.parametrize(
+    ("value", "dtype"),
+    [
+        (BASE[:, ::-1, ::2], "int32"),
+        (np.asfortranarray(BASE * 0.5), "float32"),
+        (BASE.astype(">f4"), "float32"),
+        (BASE.astype(">i8"), "int32"),
+        (read_only(BASE.astype(np.float32)), "float32"),
+        (BASE.astype(np.float16), "float32"),
+        (BASE.astype(np.uint8), "int32"),
+        (BASE * (1 + 2j), "complex64"),
+        (BASE > 5, "bool"),
+        (BASE.tolist(), "int32"),
+        ([1, 2.5], "float32"),
+        (np.float64(1.5), "float32"),
+        (True, "bool"),
+        ([], "float32"),
+    ],
+)
+def test_values_come_in_right(value, dtype, backend):
+    x = tx.where(True, value, value)
+    assert (x.dtype, x.shape) == (np.dtype(dtype), np.shape(value))
+    assert_array_equal(x.numpy(), value)
+
+
+def test_strings_are_bytes():
+    assert tx.tensor([["é", b"a\0"]]).tolist() == [["é".encode(), b"a\0"]]
+
+
+@pytest.mark.parametrize(
+    ("value", "error", "message"),
+    [
+        ([[1, 2], [3]], ValueError, "unequal lengths"),
+        (2**31, ValueError, "does not fit in int32"),
+        (2**80, ValueError, "does not fit in int32"),
+        (np.array([2**32 - 1], np.uint32), ValueError, "does not fit in int32"),
+        ([1, "a"], TypeError, "all numbers or all strings"),
+        (None, TypeError, "cannot hold None"),
+        (np.datetime64("2020"), TypeError, "cannot hold datetime"),
+    ],
+)
+def test_bad_values_are_refused(value, error, message):
+    with pytest.raises(error, match=message):
+        tx.tensor(value)
+
+
+def test_no_array_can_change_a_tensor(backend):
+    source = np.ones(8, np.float32)
+    given = tx.tensor(source)
+    computed = given.reshape(2, 4)
+    source[:] = 5
+    for x in (given, computed):
+        x.numpy()[:] = 7
+        np.asarray(x)[:] = 9
+        assert (x.numpy() == 1).all()
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "dtype"),
+    [
+        (np.ones(2, bool), 1, "int32"),
+        (np.ones(2, int), 0.5, "float32"),
+        (np.ones(2, np.float32), 2**40, "float32"),
+        (np.ones(2, int), np.ones(2), "float32"),
+        (np.ones(2), 1j, "complex64"),
+        (np.ones(2, bool), True, "bool"),
+    ],
+)
+def test_promotion(a, b, dtype):
+    total = tx.tensor(a) + b
+    assert total.dtype == dtype
+    assert_allclose(total.numpy(), a + b)
+
+
+@pytest.mark.parametrize("name", OPERATORS)
+def test_operators_match_numpy_with_an_array_on_either_side(name):
+    function = getattr(operator, name)
+    a, b = np.array([[-7, 5], [9, -12]]), np.array([[2, 3], [4, 1]])
+    for left, right in ((tx.tensor(a), b), (a, tx.tensor(b)), (tx.tensor(a), tx.Variable(b))):
+        result = function(left, right)
+        assert isinstance(result, tx.Tensor)
+        assert_allclose(result.numpy(), function(a, b), rtol=1e-6)
+
+
+def test_floor_division_of_floats_is_numpys(backend):
+    a, b = np.float32([1, -7.5, 6, 1, 0.3, -1]), np.float32([0.1, 2, -3, 0, 0.1, np.inf])
+    with np.errstate(all="ignore"):
+        assert_array_equal((tx.tensor(a) // b).numpy(), a // b, strict=True)
+
+
+MASK = BASE % 3 == 0
+INDICES = [
+    1,
+    (-1, 2, 0),
+    (slice(None), slice(None, None, -1)),
+    (..., slice(3, 0, -2)),
+    (None, 0, ..., None),
+    (slice(5, 9),),
+    ([1, 0, -1],),
+    (slice(None), [[2], [0]], [3, -1, 0]),
+    ([0, 1], slice(None), [1, 2]),
+    (0, slice(None), [1, 2]),
+    (None, [1], ..., [2, 0]),
+    ([1], None, [2, 0]),
+    (slice(None), [1, 2], ..., 0),
+    (MASK,),
+    (slice(None), MASK[0]),
+    (..., [True, False, True, True]),
+    ([],),
+]
+
+
+@pytest.mark.parametrize("index", INDICES, ids=range(len(INDICES)))
+def test_indexing_is_numpys(index, backend):
+    assert_array_equal(tx.tensor(BASE)[index].numpy(), BASE.astype(np.int32)[index], strict=True)
+
+
+@pytest.mark.parametrize("index", [2, (0, -4), (0, 0, 0, 0), [2], [-3], 1.5, (..., ...), MASK[0]])
+def test_bad_indices_raise(index):
+    with pytest.raises(IndexError):
+        tx.tensor(BASE)[index]
+
+
+def test_computed_indices_wrap_once_and_then_give_zeros(backend):
+    indices = tx.tensor([-1, 0, 3, -4]) * 1
+    assert tx.tensor([5, 6, 7])[indices].tolist() == [7, 5, 0, 0]
+
+
+def test_python_protocols():
+    x = tx.tensor([[1.5, 2], [3, 4]])
+    assert (len(x), [row.tolist() for row in x]) == (2, x.tolist())
+    assert (float(x[0, 0]), int(x[1, 1]), bool(x[0, 0] > 1), f"{x[0, 0]:.2f}") == (
+        1.5,
+        4,
+        True,
+        "1.50",
+    )
+    assert "abc"[tx.tensor(1)] == "b"
+    assert repr(x) == "Tensor([[1.5, 2. ],\n        [3. , 4. ]], float32[2,2])"
+    with pytest.raises(ValueError, match="not a single value"):
+        bool(x)
+
+
+def test_dlpack_and_pickle(backend):
+    class Foreign:
+        __dlpack__, __dlpack_device__ = BASE.__dlpack__, BASE.__dlpack_device__
+
+    x = tx.tensor(Foreign()) + 1
+    assert_array_equal(np.from_dlpack(x), BASE + 1)
+    assert_array_equal(pickle.loads(pickle.dumps(x)).numpy(), BASE + 1)
+
+
+def test_a_list_of_tensors_keeps_its_gradient():
+    gradient = tx.grad(lambda x: tx.sum(tx.tensor([[x, 1], [x * x, x]])))(3.0)
+    assert float(gradient) == 8

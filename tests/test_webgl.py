@@ -1,0 +1,145 @@
+"""What the GPU backends promise beyond right kernels. Work is counted, never timed."""
+
+import contextlib
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import texelflow as tx
+from texelflow_webgl import _pool
+
+RANDOM = np.random.default_rng(0)
+
+
+def floats(*shape):
+    return tx.tensor(RANDOM.normal(size=shape))
+
+
+@contextlib.contextmanager
+def counted(backend):
+    before, done = backend.counters(), {}
+    yield done
+    done.update({kind: count - before[kind] for kind, count in backend.counters().items()})
+
+
+def test_even_a_scalar_runs_a_shader(gpu):
+    with counted(gpu) as done:
+        tx.exp(tx.tensor(np.float32(1)))
+    assert (done["passes"], done["downloads"]) == (1, 0)
+
+
+def test_new_shapes_and_attributes_compile_nothing(gpu):
+    def work(n):
+        x = tx.conv2d(floats(2, n, n + 3, n), floats(3, 3, n, n + 1), pad="same")
+        return tx.sum(tx.leaky_relu(x, n / 10) @ floats(n + 1, 7), 1)
+
+    work(5)
+    with counted(gpu) as done:
+        for n in (6, 9, 14):
+            work(n)
+    assert done["compiles"] == 0
+
+
+def test_a_replay_uploads_only_its_input_and_allocates_nothing(gpu):
+    filter, bias = floats(3, 3, 8, 1), floats(8)
+    layer = tx.jit(lambda x: tx.relu(tx.depthwise_conv2d(x, filter, pad="same") + bias) * 0.5 + x)
+    layer(floats(1, 9, 9, 8)).numpy()
+    with counted(gpu) as done:
+        layer(floats(1, 9, 9, 8)).numpy()
+    assert done == {"passes": 1, "compiles": 0, "allocations": 0, "uploads": 1, "downloads": 1}
+
+
+def test_elementwise_work_joins_reductions(gpu):
+    normalize = tx.jit(lambda x: x * tx.rsqrt(tx.mean(x * x, 1, keepdims=True) + 1e-5))
+    with counted(gpu) as done:
+        normalize(floats(6, 20))
+    assert done["passes"] == 2
+
+
+def test_a_fused_chain_may_have_more_inputs_than_there_are_samplers(gpu):
+    terms = [RANDOM.integers(-9, 9, (3, 5)) for _ in range(70)]
+    assert_array_equal(tx.jit(tx.add_n)(terms).numpy(), sum(terms))
+
+
+@pytest.mark.parametrize(
+    ("rows", "shape", "passes"),
+    [
+        (16, (4, 8, 6), 0),
+        (16, (1, 32, 6), 0),
+        (9, (18, 6), 1),
+        (16, (32, 2, 3), 1),
+        (9, (1, 2, 9, 6), 0),
+    ],
+)
+def test_reshaping_a_tiled_result_is_free_where_no_element_moves(webgl, rows, shape, passes):
+    tiled = floats(2, rows, 3) @ floats(3, 6)
+    with counted(webgl) as done:
+        reshaped = tiled.reshape(shape)
+    assert done["passes"] == passes
+    assert_array_equal(reshaped.numpy(), tiled.numpy().reshape(shape))
+
+
+def test_trigonometry_and_remainders_hold_for_every_finite_float(gpu):
+    x = (np.exp(RANDOM.uniform(-80, 88, 4000)) * RANDOM.choice([-1, 1], 4000)).astype(np.float32)
+    for name in ("sin", "cos", "tan"):
+        assert_allclose(getattr(tx, name)(x).numpy(), getattr(np, name)(x.astype(float)), rtol=1e-6)
+    assert_array_equal(tx.mod(x, np.float32(0.7)).numpy(), x % np.float32(0.7))
+
+
+def test_the_pool_is_bounded_and_can_be_emptied(gpu, monkeypatch):
+    monkeypatch.setattr(_pool, "MAX_IDLE_TEXTURES", 5)
+    in_use = tx.memory()[gpu.name]["textures_in_use"]
+    kept = [tx.negative(floats(n, 64)) for n in range(1, 40)]
+    assert tx.memory()[gpu.name]["textures_in_use"] > in_use
+    del kept
+    held = tx.memory()[gpu.name]
+    assert held["textures_in_use"] <= in_use and 0 < held["textures_pooled"] <= 5
+    tx.clear_caches()
+    held = tx.memory()[gpu.name]
+    assert (held["bytes_pooled"], held["programs"]) == (0, 0)
+    assert tx.negative([1.0]).tolist() == [-1]
+
+
+def test_a_tensor_too_large_raises_and_the_backend_goes_on(gpu):
+    with pytest.raises(MemoryError, match=r"holds \d+"):
+        tx.zeros((2**16, 2**16))
+    assert tx.ones(2).tolist() == [1, 1]
+
+
+def test_a_refused_allocation_empties_the_pool_and_tries_again(gpu, monkeypatch):
+    tx.negative(floats(50, 50)).numpy()
+    allocate, refusals = gpu._device.allocate, []
+
+    def refusing_once(format):
+        if not refusals:
+            refusals.append(format)
+            raise MemoryError
+        return allocate(format)
+
+    monkeypatch.setattr(gpu._device, "allocate", refusing_once)
+    large = tx.ones((1237, 1001))
+    assert refusals and tx.memory()[gpu.name]["textures_pooled"] == 0
+    assert large.numpy().all()
+
+
+def test_a_texture_that_the_driver_refuses_raises(webgl):
+    from texelflow_webgl._layout import Format
+
+    with pytest.raises(MemoryError, match="refused"):
+        webgl._device.allocate(Format(webgl._device.max_side * 2, 3, 1, 4, False))
+    assert tx.ones(2).tolist() == [1, 1]
+
+
+def test_a_failed_pass_never_yields_numbers(gpu, monkeypatch):
+    x = tx.negative(tx.negative(floats(3)))
+    gpu.synchronize()
+    with monkeypatch.context() as patch:
+        patch.setattr(gpu._device, "_draw", lambda *arguments: 1 / 0)
+        lost = tx.negative(x)
+        gpu.synchronize()
+    for y in (lost, tx.negative(lost)):
+        with pytest.raises(RuntimeError, match="GL call failed"):
+            y.numpy()
+    del lost, y
+    assert_array_equal(tx.negative(x).numpy(), -x.numpy())
