@@ -1,40 +1,187 @@
-"""Finds and reads a model's JSON, and the shards that it names."""
+"""Finds and reads a model's JSON, and the shards that it names, in a folder or in a zip file."""
 
+import contextlib
 import json
+import os
+import posixpath
+import re
+import zipfile
+import zlib
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
+
+MAX_JSON_BYTES = 512 * 2**20
 
 
 class ModelError(ValueError):
     """A model file is damaged, or uses something unsupported."""
 
 
+@contextlib.contextmanager
+def reading(part: str) -> Iterator[None]:
+    """Turn whatever goes wrong on JSON of an unexpected form into a ModelError about `part`."""
+    try:
+        yield
+    except ModelError:
+        raise
+    except KeyError as error:
+        raise ModelError(f"{part} lacks the field {error}") from None
+    except (ValueError, TypeError, AttributeError, IndexError, OverflowError) as error:
+        raise ModelError(f"{part} is malformed: {error}") from None
+
+
+class _Store(Protocol):
+    """Files by their relative POSIX paths."""
+
+    def json_names(self) -> list[str]: ...
+
+    def size(self, name: str) -> int | None:
+        """None if there is no such file."""
+
+    def read(self, name: str, limit: int) -> bytes: ...
+
+
+@dataclass(frozen=True)
+class _Folder:
+    path: Path
+    #: Where links may lead: here, and beside the JSON's own target, as in a download cache.
+    roots: tuple[Path, ...]
+
+    def json_names(self) -> list[str]:
+        return sorted(file.name for file in self.path.iterdir() if file.suffix.lower() == ".json")
+
+    def size(self, name: str) -> int | None:
+        file = Path(os.path.realpath(self.path / name))
+        if not any(map(file.is_relative_to, self.roots)):
+            raise ModelError(f"{name!r} is a link that leads outside the model's folder")
+        return file.stat().st_size if os.path.isfile(file) else None
+
+    def read(self, name: str, limit: int) -> bytes:
+        with (self.path / name).open("rb") as file:
+            return file.read(limit)
+
+
+class _Archive:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        with self._opened() as archive:
+            self._members = {
+                _normalized(member.filename): member
+                for member in archive.infolist()
+                if not member.is_dir() and not member.filename.startswith("__MACOSX/")
+            }
+
+    def json_names(self) -> list[str]:
+        return sorted(name for name in self._members if name.lower().endswith(".json"))
+
+    def size(self, name: str) -> int | None:
+        return self._members[name].file_size if name in self._members else None
+
+    def read(self, name: str, limit: int) -> bytes:
+        with self._opened() as archive, archive.open(self._members[name]) as file:
+            return file.read(limit)
+
+    @contextlib.contextmanager
+    def _opened(self) -> Iterator[zipfile.ZipFile]:
+        try:
+            with zipfile.ZipFile(self._path) as archive:
+                yield archive
+        # RuntimeError covers passwords and unknown kinds of compression.
+        except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+            raise ModelError(f"cannot read the zip file {self._path}: {error}") from None
+
+
+def _normalized(name: str) -> str:
+    return posixpath.normpath(name.replace("\\", "/"))
+
+
 @dataclass(frozen=True)
 class ModelFiles:
+    """A model's parsed JSON, and access to the files beside it."""
+
     document: dict[str, Any]
-    folder: Path
+    #: The folder or zip file, for messages.
+    location: Path
+    _store: _Store
+    _prefix: str
+
+    def identify(self, shard: str) -> str:
+        """The one spelling of a shard's path."""
+        name = _normalized(shard)
+        if re.match(r"/|\.\.(/|$)|[A-Za-z]:|\w+:/", name) or "\0" in name:
+            raise ModelError(f"the shard {shard!r} lies outside the model's folder")
+        return posixpath.join(self._prefix, name)
 
     def size(self, shard: str) -> int:
-        return self._path(shard).stat().st_size
+        size = self._store.size(self.identify(shard))
+        if size is None:
+            raise ModelError(f"the shard {shard!r} is missing from {self.location}")
+        return size
 
-    def read(self, shard: str) -> bytes:
-        return self._path(shard).read_bytes()
+    def read(self, shard: str, limit: int | None = None) -> bytes:
+        """The shard's bytes, or the first `limit` of them."""
+        size = self.size(shard)
+        wanted = size if limit is None else min(size, limit)
+        data = self._store.read(self.identify(shard), wanted)
+        if len(data) < wanted:
+            raise ModelError(f"the shard {shard!r} is truncated")
+        return data
 
-    def _path(self, shard: str) -> Path:
-        if Path(shard).is_absolute() or ".." in Path(shard).parts:
-            raise ModelError(f"the shard {shard!r} lies outside the model's folder")
-        if not (path := self.folder / shard).is_file():
-            raise ModelError(f"the shard {shard!r} is missing from {self.folder}")
-        return path
+
+def _folder_of(file: Path) -> _Folder:
+    return _Folder(file.parent, (file.parent.resolve(), file.resolve().parent))
+
+
+def _read_document(store: _Store, name: str, shown: object) -> dict[str, Any]:
+    size = store.size(name)
+    if size is None or size > MAX_JSON_BYTES:
+        raise ModelError(f"{shown} is not a JSON file of at most {MAX_JSON_BYTES >> 20} MiB")
+    data = store.read(name, size)
+    try:
+        document = json.loads(data)
+    except (ValueError, RecursionError) as error:
+        raise ModelError(
+            f"{shown} is not JSON ({error}); pass a TensorFlow.js model's .json file, "
+            "its folder, or a zip of it"
+        ) from None
+    if not isinstance(document, dict) or not isinstance(document.get("modelTopology"), dict):
+        raise ModelError(f"{shown} is not a TensorFlow.js model: it has no modelTopology")
+    return document
+
+
+def _choose_json(store: _Store, location: Path) -> str:
+    """model.json, or else the only JSON file that holds a model."""
+    names = store.json_names()
+    if "model.json" in names:
+        return "model.json"
+    if len(names) > 1:
+        names = [name for name in names if _holds_model(store, name)]
+    if not names:
+        raise ModelError(f"{location} holds no TensorFlow.js model: no JSON with a modelTopology")
+    if len(names) > 1:
+        listed = ", ".join(map(repr, names[:8])) + (", ..." if len(names) > 8 else "")
+        raise ModelError(f"{location} holds several models ({listed}); pass one's .json file")
+    return names[0]
+
+
+def _holds_model(store: _Store, name: str) -> bool:
+    with contextlib.suppress(ModelError):
+        return bool(_read_document(store, name, name))
+    return False
 
 
 def open_model_files(path: Path) -> ModelFiles:
-    path = path / "model.json" if path.is_dir() else path
-    try:
-        document = json.loads(path.read_bytes())
-    except ValueError as error:
-        raise ModelError(f"{path} is not JSON: {error}") from None
-    if not isinstance(document, dict) or not isinstance(document.get("modelTopology"), dict):
-        raise ModelError(f"{path} is not a TensorFlow.js model: it has no modelTopology")
-    return ModelFiles(document, path.parent)
+    """From the JSON file under any name, its folder, or a zip file of either."""
+    if not path.exists():
+        raise FileNotFoundError(f"there is no model at {path}; pass a local file or folder")
+    if path.is_dir():
+        path /= _choose_json(_Folder(path, (Path(path.resolve().anchor),)), path)
+    elif path.is_file() and (path.suffix.lower() == ".zip" or zipfile.is_zipfile(path)):
+        archive = _Archive(path)
+        name = _choose_json(archive, path)
+        document = _read_document(archive, name, f"{name!r} in {path}")
+        return ModelFiles(document, path, archive, posixpath.dirname(name))
+    folder = _folder_of(path)
+    return ModelFiles(_read_document(folder, path.name, path), path.parent, folder, "")

@@ -1,0 +1,185 @@
+"""A model's inputs for a command: from .npy, .npz and image files, or else from a seed."""
+
+import argparse
+import sys
+import zipfile
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from texelflow._extras import import_extra
+from texelflow._models.signature import TensorInfo
+from texelflow._spec import Array
+
+#: The length of an axis after the first that neither the model nor a file decides.
+FREE_LENGTH = 256
+_IMAGE_MODES = {1: "L", 3: "RGB", 4: "RGBA"}
+
+
+def add_input_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--input",
+        action="append",
+        default=[],
+        metavar="[NAME=]FILE",
+        help="a .npy, .npz or image file; repeat it for several inputs (default: random values)",
+    )
+    parser.add_argument(
+        "--image-range",
+        nargs=2,
+        type=float,
+        metavar=("LOW", "HIGH"),
+        help="the values of black and white (default: 0 1, or 0 255 for an integer input)",
+    )
+    parser.add_argument(
+        "--image-size",
+        nargs=2,
+        type=int,
+        metavar=("HEIGHT", "WIDTH"),
+        help="the size of an image where the model leaves it open (default: the image's own)",
+    )
+    parser.add_argument("--seed", type=int, default=0, help="seeds random inputs (default: 0)")
+
+
+def load_inputs(options: argparse.Namespace, expected: Sequence[TensorInfo]) -> list[Array]:
+    """One array for each of `expected`. Files without a name fill the other inputs in order."""
+    if not options.input:
+        random = np.random.default_rng(options.seed)
+        return [_random_input(info, random, options) for info in expected]
+    by_name = {info.name.removesuffix(":0"): info for info in expected}
+    sources = [source for text in options.input for source in _sources(text, by_name)]
+    named = [name for name, _ in sources if name is not None]
+    if repeated := [name for name in named if named.count(name) > 1]:
+        raise ValueError(f"the input {repeated[0]!r} is given twice")
+    if len(sources) != len(expected):
+        raise ValueError(
+            f"the model takes {_listed(expected)}, but --input gives {len(sources)} "
+            "array(s); pass --input NAME=FILE for each"
+        )
+    free = (name for name in by_name if name not in named)
+    chosen = {name or next(free): source for name, source in sources}
+    arrays = []
+    for name, info in by_name.items():
+        source = chosen[name]
+        array = _read_image(source, info, options) if isinstance(source, Path) else source
+        arrays.append(info.accept(array).numpy())
+    return arrays
+
+
+def _listed(expected: Sequence[TensorInfo]) -> str:
+    return ", ".join(f"{info.name!r} ({info})" for info in expected) or "no inputs"
+
+
+def _sources(text: str, by_name: dict[str, TensorInfo]) -> list[tuple[str | None, Array | Path]]:
+    """What one --input gives: arrays or an image's path, with the names of their inputs."""
+    name, path = None, Path(text)
+    if "=" in text and not path.exists():
+        given, _, file = text.partition("=")
+        name, path = given.removesuffix(":0"), Path(file)
+        if name not in by_name:
+            raise ValueError(
+                f"no input is named {given!r}; there is {_listed([*by_name.values()])}"
+            )
+    with path.open("rb") as stream:
+        start = stream.read(6)
+    if not start.startswith((b"\x93NUMPY", b"PK")) and path.suffix not in (".npy", ".npz"):
+        return [(name, path)]
+    arrays = _read_arrays(path)
+    if name is not None and (name in arrays or len(arrays) == 1):
+        return [(name, arrays[name] if name in arrays else arrays.popitem()[1])]
+    if name is None and arrays.keys() <= by_name.keys():
+        return list(arrays.items())
+    if name is None and (len(arrays) == 1 or all(key.startswith("arr_") for key in arrays)):
+        return [(None, array) for array in arrays.values()]
+    raise ValueError(
+        f"{path} holds {list(arrays)}, but the model takes {_listed([*by_name.values()])}"
+    )
+
+
+def _read_arrays(path: Path) -> dict[str, Array]:
+    try:
+        with path.open("rb") as stream:
+            loaded = np.load(stream, allow_pickle=False)
+            if isinstance(loaded, np.ndarray):
+                return {"arr_0": loaded}
+            return {key.removesuffix(":0"): loaded[key] for key in loaded}
+    except (ValueError, EOFError, zipfile.BadZipFile) as error:
+        raise ValueError(f"cannot read arrays from {path}: {error}") from None
+
+
+def _value_range(info: TensorInfo, options: argparse.Namespace) -> tuple[float, float]:
+    low, high = options.image_range or (0, 255 if info.dtype == "int32" else 1)
+    return low, high
+
+
+def _channels_first(shape: Sequence[int | None]) -> bool:
+    return shape[-1] not in _IMAGE_MODES and shape[-3] in _IMAGE_MODES
+
+
+def _read_image(path: Path, info: TensorInfo, options: argparse.Namespace) -> Array:
+    shape = (None, None, None, 3) if info.shape is None else info.shape
+    misfit = ValueError(
+        f"{path} is not .npy or .npz, and the input {info.name!r} ({info}) does not take an image"
+    )
+    if len(shape) not in (3, 4) or info.dtype not in ("float32", "int32", None):
+        raise misfit
+    first = _channels_first(shape)
+    height, width, channels = (*shape[-2:], shape[-3]) if first else shape[-3:]
+    if (channels or 3) not in _IMAGE_MODES:
+        raise misfit
+    pixels = _read_pixels(path, channels or 3, (height, width), options.image_size)
+    low, high = _value_range(info, options)
+    print(
+        f"{path}: {pixels.shape[1]} wide, {pixels.shape[0]} high, values from {low:g} to {high:g} "
+        "(see --image-range)",
+        file=sys.stderr,
+    )
+    values = pixels * ((high - low) / 255) + low
+    values = values.transpose(2, 0, 1) if first else values
+    values = values[None] if len(shape) == 4 else values
+    return np.rint(values).astype(np.int32) if info.dtype == "int32" else values.astype(np.float32)
+
+
+def _read_pixels(
+    path: Path, channels: int, fixed: Sequence[int | None], size: Sequence[int] | None
+) -> Array:
+    """Upright, resized, and as uint8[height, width, channels]."""
+    images = import_extra("PIL.Image", "image", "reading an image")
+    try:
+        with images.open(path) as opened:
+            image = import_extra("PIL.ImageOps", "image", "reading an image").exif_transpose(opened)
+    except (OSError, images.DecompressionBombError) as error:
+        raise ValueError(f"{path} is not .npy, .npz or a readable image: {error}") from None
+    if image.mode.startswith("I;16"):  # Pillow would clip these to 255.
+        image = images.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    if "transparency" in image.info:
+        image = image.convert("RGBA")
+    own = size or (image.height, image.width)
+    height, width = (length or free for length, free in zip(fixed, own, strict=True))
+    image = image.convert(_IMAGE_MODES[channels])
+    resized = image.resize((width, height), images.Resampling.BILINEAR)
+    return np.asarray(resized).reshape(height, width, channels)
+
+
+def _random_input(
+    info: TensorInfo, random: np.random.Generator, options: argparse.Namespace
+) -> Array:
+    lengths = info.shape or ()
+    free = [1, *[FREE_LENGTH] * len(lengths)]
+    if len(lengths) == 4:
+        height, width = options.image_size or (FREE_LENGTH, FREE_LENGTH)
+        free = [1, 3, height, width] if _channels_first(lengths) else [1, height, width, 3]
+    shape = [free[axis] if length is None else length for axis, length in enumerate(lengths)]
+    low, high = _value_range(info, options)
+    if info.dtype == "int32" and len(shape) != 4 and not options.image_range:
+        high = 1  # These may be indices, into a table of unknown size.
+    if info.dtype == "int32":
+        return random.integers(int(low), int(high), shape, np.int32, endpoint=True)
+    values = np.asarray(random.uniform(low, high, shape))
+    if info.dtype == "string":
+        words = [f"word{int(value * 100)}".encode() for value in values.flat]
+        return np.array(words, object).reshape(shape)
+    if info.dtype == "bool":
+        return np.asarray(values > (low + high) / 2)
+    return values.astype(info.dtype or "float32")
