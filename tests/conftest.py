@@ -5,7 +5,7 @@ import pytest
 import texelflow as tx
 from texelflow.extend import load_backend
 
-GPU_BACKENDS = ["webgl", "webgl-unpacked"]
+GPU_BACKENDS = ["webgl", "webgl-unpacked", "gl-compute"]
 
 
 def skip_outside_ci(reason):

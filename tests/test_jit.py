@@ -109,3 +109,28 @@ def test_fusion_keeps_rounding_and_nan(backend):
         expected = (x + y) - y, x - x, x * 0, x / x, np.full(3, np.nan)
     for got, want in zip(function(x, y), expected, strict=True):
         assert_array_equal(got.numpy(), want)
+
+
+@pytest.mark.parametrize("attributes", [{}, {"pad": "same", "strides": 2}, {"bias": [1.0, 2.0]}])
+def test_padding_is_folded_into_a_convolution(webgl, attributes):
+    random = np.random.default_rng(0)
+    x, filter = random.normal(size=(1, 6, 9, 3)), tx.tensor(random.normal(size=(3, 3, 3, 2)))
+
+    def padded(x, fill=0):
+        widths = [(0, 0), (2, 1), (0, 3), (0, 0)]
+        return tx.conv2d(tx.pad(x, widths, constant_values=fill), filter, **attributes)
+
+    for fill, passes in ((0, 1), (1, 2)):
+        before = webgl.counters()["passes"]
+        y = tx.jit(padded)(x, fill)
+        assert webgl.counters()["passes"] - before == passes
+        assert_allclose(y.numpy(), padded(x, fill).numpy(), atol=1e-5)
+
+
+def test_dead_repeated_and_constant_work_is_not_replayed(webgl):
+    matrix = tx.tensor(np.eye(3))
+    function = tx.jit(lambda x: (tx.sum(x), x @ (matrix @ matrix) + x @ matrix + x @ matrix)[1])
+    function(np.ones((2, 3)))
+    before = webgl.counters()["passes"]
+    assert function(np.ones((2, 3))).tolist() == [[3, 3, 3]] * 2
+    assert webgl.counters()["passes"] - before == 2

@@ -1,8 +1,8 @@
-"""The `webgl` and `webgl-unpacked` backends: GLSL fragment shaders. Select them by name."""
+"""The `webgl`, `webgl-unpacked` and `gl-compute` backends: GLSL shaders. Select them by name."""
 
 from texelflow.extend import import_families
-from texelflow_webgl._backend import PackedBackend, UnpackedBackend
+from texelflow_webgl._backend import ComputeBackend, PackedBackend, UnpackedBackend
 
-__all__ = ["PackedBackend", "UnpackedBackend"]
+__all__ = ["ComputeBackend", "PackedBackend", "UnpackedBackend"]
 
 import_families("texelflow_webgl._kernels")

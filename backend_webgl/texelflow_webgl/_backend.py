@@ -1,4 +1,4 @@
-"""The two fragment-shader backends. One kernel and a traced graph are planned the same way."""
+"""The GPU backends. One kernel and a traced graph are planned the same way."""
 
 import functools
 import threading
@@ -7,13 +7,13 @@ from typing import ClassVar
 
 import numpy as np
 
-from texelflow.extend import Array, Backend, Call, Graph, Replay, Spec
+from texelflow.extend import Array, Backend, BackendError, Call, Graph, Replay, Spec
 from texelflow_webgl._device import Device, shared_device
 from texelflow_webgl._fusion import in_order
 from texelflow_webgl._layout import Layout, three_axes
 from texelflow_webgl._plan import Plan, Stored, cached_program
 from texelflow_webgl._pool import Pool
-from texelflow_webgl._values import LANES, Source, Value, number, webgl
+from texelflow_webgl._values import TARGET, Source, Target, Value, number, webgl
 
 MAX_PLANS = 2048
 
@@ -32,7 +32,7 @@ def _real(spec: Spec) -> Spec:
 
 class WebglBackend(Backend[Stored]):
     kernels = webgl
-    lanes: ClassVar[int]
+    target: ClassVar[Target]
 
     def __init__(self) -> None:
         with _starting:
@@ -43,7 +43,7 @@ class WebglBackend(Backend[Stored]):
 
     def upload(self, array: Array) -> Stored:
         spec = _real(Spec.of(array))
-        layout = Layout(*three_axes(spec.shape), self.lanes)
+        layout = Layout(*three_axes(spec.shape), self.target.lanes)
         format = layout.format(spec.dtype, self._device.max_side)
         lease = self._pool.take(format)
         values = np.stack([array.real, array.imag]) if array.dtype.kind == "c" else array
@@ -102,11 +102,11 @@ class WebglBackend(Backend[Stored]):
         return dict(zip(fixed, plan.run(self._pool, list(constants.values())), strict=True))
 
     def _describe(self, call: Call, inputs: Sequence[Value]) -> Sequence[Value]:
-        token = LANES.set(self.lanes)
+        token = TARGET.set(self.target)
         try:
             result = call.function(call.kernel, *inputs)
         finally:
-            LANES.reset(token)
+            TARGET.reset(token)
         results: Sequence[Value] = [result] if isinstance(result, Value) else result
         described = [value.spec for value in results]
         if described != [_real(spec) for spec in call.outputs]:
@@ -118,7 +118,7 @@ class WebglBackend(Backend[Stored]):
     def _plan(
         self, inputs: list[Value], layouts: Sequence[Layout], outputs: Sequence[Value]
     ) -> Plan:
-        return Plan(self._device, self.lanes, dict(zip(inputs, layouts, strict=True)), outputs)
+        return Plan(self._device, self.target, dict(zip(inputs, layouts, strict=True)), outputs)
 
     def describe(self) -> Mapping[str, str | int]:
         device = self._device
@@ -149,10 +149,24 @@ class WebglBackend(Backend[Stored]):
 class PackedBackend(WebglBackend):
     """Four columns to a texel, and several rows to a fragment in the heavy kernels."""
 
-    lanes = 4
+    target = Target(lanes=4, largest_tile=8)  # GL 3.3 guarantees eight render targets.
 
 
 class UnpackedBackend(WebglBackend):
     """One element to a texel and to a fragment: the plain variant, to check the packed one."""
 
-    lanes = 1
+    target = Target(lanes=1, largest_tile=1)
+
+
+class ComputeBackend(WebglBackend):
+    """The packed kernels as compute shaders, which need no graphics units and no render targets."""
+
+    target = Target(lanes=4, largest_tile=16, compute=True)
+
+    def __init__(self) -> None:
+        super().__init__()
+        if not self._device.has_compute:
+            raise BackendError(
+                f"compute shaders need OpenGL 4.3, and this driver has {self._device.driver}; "
+                "update it, or use webgl"
+            )

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import glcontext
@@ -23,7 +24,7 @@ def open_context() -> tuple[moderngl.Context, Any]:
     store: Any = getattr(moderngl, "_store")  # noqa: B009
     theirs = store.default_context
     try:
-        loader = _native_loader() if native else _egl_loader()
+        loader = _newest(_native_loader if native else _egl_loader)
         settings: dict[str, Any] = {"context": loader}
         return moderngl.create_context(330, standalone=True, **settings), loader
     except Exception as error:  # glcontext raises nothing more specific.
@@ -33,15 +34,23 @@ def open_context() -> tuple[moderngl.Context, Any]:
         store.default_context = theirs
 
 
-def _native_loader() -> Any:
-    return glcontext.default_backend()(mode="standalone", glversion=330)
+def _newest(open_loader: Callable[[int], Any]) -> Any:
+    """Some drivers give just the version that is asked for, and compute shaders need 4.3."""
+    try:
+        return open_loader(430)
+    except Exception:
+        return open_loader(330)
 
 
-def _egl_loader() -> Any:
+def _native_loader(version: int) -> Any:
+    return glcontext.default_backend()(mode="standalone", glversion=version)
+
+
+def _egl_loader(version: int) -> Any:
     # libEGL serves GL's functions too, so neither libGL nor a display is needed.
     return glcontext.get_backend_by_name("egl")(
         mode="standalone",
-        glversion=330,
+        glversion=version,
         libgl="libEGL.so.1",
         libegl="libEGL.so.1",
         device_index=int(os.environ.get("TEXELFLOW_GPU", "0")),

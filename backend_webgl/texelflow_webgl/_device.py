@@ -34,7 +34,9 @@ class Texture:
 
 @dataclass(eq=False)
 class Program:
-    triangle: moderngl.VertexArray
+    shader: Any
+    #: What a fragment shader is drawn on. A compute shader has none.
+    triangle: moderngl.VertexArray | None
     arguments: Any
     arguments_size: int
 
@@ -46,7 +48,8 @@ class Draw(NamedTuple):
     arguments: bytes
     inputs: tuple[int, ...]
     output: int
-    viewport: tuple[int, int, int, int]
+    #: Fragments, or work groups, across and down.
+    extent: tuple[int, int]
 
 
 class Device:
@@ -68,6 +71,7 @@ class Device:
         self.max_side = min(int(info["GL_MAX_TEXTURE_SIZE"]), *info["GL_MAX_VIEWPORT_DIMS"])
         self.render_targets = int(info["GL_MAX_DRAW_BUFFERS"])
         self.samplers = int(info["GL_MAX_TEXTURE_IMAGE_UNITS"])
+        self.has_compute = self._gl.version_code >= 430
         self.software = any(name in self.renderer.lower() for name in _SOFTWARE_RENDERERS)
         # moderngl attaches no layer of an array texture, and holds the GIL while it waits.
         unsigned = ctypes.c_uint
@@ -93,7 +97,7 @@ class Device:
         layers.repeat_x = layers.repeat_y = False
         texture = Texture(format, layers, self._gl.framebuffer(self._placeholders[: format.layers]))
         texture.target.use()
-        for layer in range(format.layers):
+        for layer in range(min(format.layers, self.render_targets)):
             self._attach_layer(_GL_FRAMEBUFFER, _GL_COLOR_ATTACHMENT0 + layer, layers.glo, 0, layer)
         complete = self._status(_GL_FRAMEBUFFER) == _GL_FRAMEBUFFER_COMPLETE
         if self._failure() or not complete:
@@ -112,26 +116,29 @@ class Device:
         texture.target.release()
         texture.layers.release()
 
-    def compile(self, fragment_source: str, samplers: Sequence[str]) -> Program:
-        """A program whose samplers read the texture units in this order."""
+    def compile(self, source: str, samplers: Sequence[str], compute: bool) -> Program:
+        """A fragment or compute shader whose samplers read the texture units in this order."""
         self.counters["compiles"] += 1
-        program = self.thread.call(lambda: self._compile(fragment_source, samplers))
-        for part in (program.triangle, program.triangle.program):
+        program = self.thread.call(lambda: self._compile(source, samplers, compute))
+        for part in filter(None, (program.triangle, program.shader)):
             weakref.finalize(program, self.thread.post, part.release).atexit = False
         return program
 
-    def _compile(self, fragment_source: str, samplers: Sequence[str]) -> Program:
+    def _compile(self, source: str, samplers: Sequence[str], compute: bool) -> Program:
+        shader: Any
         try:
-            program = self._gl.program(_VERSION + template("vertex"), _VERSION + fragment_source)
+            if compute:
+                shader = self._gl.compute_shader("#version 430 core\n" + source)
+            else:
+                shader = self._gl.program(_VERSION + template("vertex"), _VERSION + source)
         except moderngl.Error as error:
             log = "\n".join(line for line in str(error).splitlines() if "warning" not in line)
             raise RuntimeError(f"{self.renderer} rejected a shader: {log}") from None
         for unit, name in enumerate(samplers):
-            sampler: Any = program.get(name, None)
-            if sampler is not None:
+            if (sampler := shader.get(name, None)) is not None:
                 sampler.value = unit
-        arguments: Any = program["arguments"]
-        return Program(self._gl.vertex_array(program, []), arguments, arguments.array_length * 16)
+        triangle = None if compute else self._gl.vertex_array(shader, [])
+        return Program(shader, triangle, shader["arguments"], shader["arguments"].array_length * 16)
 
     def write(self, texture: Texture, rows: Array) -> None:
         """Fill the first rows of the first layer. `rows` must not change afterwards."""
@@ -154,14 +161,19 @@ class Device:
         inherited = next((t.failure for t in textures[:first_written] if t.failure), None)
         for texture in textures[first_written:]:
             texture.failure = inherited
-        for program, arguments, inputs, output, viewport in draws:
+        for program, arguments, inputs, output, extent in draws:
             for unit, position in enumerate(inputs):
                 textures[position].layers.use(unit)
-            target = textures[output].target
-            target.viewport = viewport
-            target.use()
             program.arguments.write(arguments[: program.arguments_size])
-            program.triangle.render(moderngl.TRIANGLES, 3)
+            if program.triangle is None:
+                textures[output].layers.bind_to_image(0, read=False)
+                program.shader.run(*extent)
+                self._gl.memory_barrier()
+            else:
+                target = textures[output].target
+                target.viewport = (0, 0, *extent)
+                target.use()
+                program.triangle.render(moderngl.TRIANGLES, 3)
 
     def read(self, texture: Texture) -> Array:
         """All texels, as (layers, height, width, lanes)."""

@@ -32,7 +32,7 @@ class Stage:
             self.producer = value
 
     def has_room_for(self, value: Value) -> bool:
-        repeats = value.tile if isinstance(value, Pass) else 1
+        repeats = min(value.tile, 8) if isinstance(value, Pass) else 1
         inputs = self.fetched - {value} | set(value.reads)
         return len(inputs) <= _MAX_INPUTS and len(self.computed) * repeats <= _MAX_LENGTH
 

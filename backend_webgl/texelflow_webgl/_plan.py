@@ -9,10 +9,12 @@ from texelflow_webgl._device import Device, Draw, Program
 from texelflow_webgl._fusion import Stage, fuse
 from texelflow_webgl._layout import Format, Layout, ceil_div, three_axes
 from texelflow_webgl._pool import Lease, Pool
-from texelflow_webgl._program import Placed, linked, sampler_name, write_shader
-from texelflow_webgl._values import Reshaped, Value, shader
+from texelflow_webgl._program import GROUP_SIZE, Placed, linked, sampler_name, write_shader
+from texelflow_webgl._values import Reshaped, Target, Value, shader
 
 MAX_PROGRAMS = 1024
+# As many work groups as GL guarantees along one dimension.
+_WIDEST_DISPATCH = 65535
 
 
 class Stored(NamedTuple):
@@ -23,9 +25,11 @@ class Stored(NamedTuple):
 
 
 @functools.lru_cache(maxsize=MAX_PROGRAMS)
-def cached_program(device: Device, declarations: str, definitions: str, inputs: int) -> Program:
+def cached_program(
+    device: Device, declarations: str, definitions: str, inputs: int, compute: bool
+) -> Program:
     samplers = [sampler_name(unit) for unit in range(inputs)]
-    return device.compile(linked(declarations, definitions), samplers)
+    return device.compile(linked(declarations, definitions), samplers, compute)
 
 
 def _relayout(value: Reshaped, lanes: int) -> Stage:
@@ -42,9 +46,13 @@ class Plan:
     """Computes `outputs` from `inputs` of the given layouts, leaving no decision to run time."""
 
     def __init__(
-        self, device: Device, lanes: int, inputs: Mapping[Value, Layout], outputs: Sequence[Value]
+        self,
+        device: Device,
+        target: Target,
+        inputs: Mapping[Value, Layout],
+        outputs: Sequence[Value],
     ) -> None:
-        self._device = device
+        self._device, lanes = device, target.lanes
         placed = {x: Placed(l, l.format(x.dtype, device.max_side)) for x, l in inputs.items()}  # noqa: E741
         # The value whose texture each one lives in: itself, unless it is a view.
         owners = {value: value for value in inputs}
@@ -65,8 +73,10 @@ class Plan:
             if not value.size:
                 passes.append((value, [], None, b""))
                 continue
-            declarations, definitions, read, arguments = write_shader(stage, placed, placed[value])
-            program = cached_program(device, declarations, definitions, len(read))
+            declarations, definitions, read, arguments = write_shader(
+                stage, placed, placed[value], target.compute
+            )
+            program = cached_program(device, declarations, definitions, len(read), target.compute)
             passes.append((value, [owners[x] for x in read], program, arguments))
 
         kept = {owners[value] for value in outputs}
@@ -77,7 +87,7 @@ class Plan:
                 arguments,
                 tuple(slots[x] for x in read),
                 slots[value],
-                _viewport(placed[value]),
+                _extent(placed[value], target),
             )
             for value, read, program, arguments in passes
             if program is not None
@@ -91,9 +101,12 @@ class Plan:
         return [Stored(leases[slot], layout) for slot, layout in self._outputs]
 
 
-def _viewport(placed: Placed) -> tuple[int, int, int, int]:
-    width, positions = placed.format.width, placed.layout.positions
-    return 0, 0, min(width, positions), ceil_div(positions, width)
+def _extent(placed: Placed, target: Target) -> tuple[int, int]:
+    width, count = placed.format.width, placed.layout.positions
+    if target.compute:
+        width, count = _WIDEST_DISPATCH, ceil_div(count, GROUP_SIZE)
+    height = ceil_div(count, width)
+    return ceil_div(count, height) if target.compute else min(width, count), height
 
 
 def _assign_storage(

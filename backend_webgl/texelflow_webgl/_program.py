@@ -1,4 +1,4 @@
-"""Writes the fragment shader of a stage. Sizes and attributes are uniforms, so shaders are few."""
+"""Writes the shader of a stage. Sizes and attributes are uniforms, so shaders are few."""
 
 import functools
 import re
@@ -17,6 +17,8 @@ from texelflow_webgl._values import Map, Pass, Uniform, Value, known_value
 _PRECISIONS = "".join(
     f"precision highp {kind};\n" for kind in ("float", "int", "sampler2DArray", "isampler2DArray")
 )
+#: The invocations in a work group of a compute shader.
+GROUP_SIZE = 64
 
 
 class Placed(NamedTuple):
@@ -89,8 +91,41 @@ class _Uniforms:
         return self.add(f"uniform{len(self.slots)}", value)
 
 
+def _fragment_parts(format: Format, rows: list[str]) -> tuple[str, str, str]:
+    """The outputs' declarations, the statements that set `place`, and those that store the rows."""
+    kinds = ("int", "ivec4") if format.integer else ("float", "vec4")
+    kind, lanes = (kinds[1], "") if format.lanes == 4 else (kinds[0], ".x")
+    return (
+        "".join(f"layout(location = {i}) out {kind} target{i};\n" for i in range(len(rows))),
+        "    ivec2 place = ivec2(gl_FragCoord.xy);\n",
+        "".join(f"    target{i} = {row}{lanes};\n" for i, row in enumerate(rows)),
+    )
+
+
+def _compute_parts(format: Format, rows: list[str]) -> tuple[str, str, str]:
+    """Like `_fragment_parts`. Invocations are numbered as the positions are, in one dimension."""
+    image = (
+        "layout(rgba32i, binding = 0) iimage"
+        if format.integer
+        else "layout(rgba32f, binding = 0) image"
+    )
+    return (
+        f"layout(local_size_x = {GROUP_SIZE}) in;\nwriteonly uniform {image}2DArray target;\n",
+        "    uint group = gl_WorkGroupID.y * gl_NumWorkGroups.x + gl_WorkGroupID.x;\n"
+        "    int position = int(group * gl_WorkGroupSize.x + gl_LocalInvocationID.x);\n"
+        "    if (position > out_fold.y) return;\n"
+        "    ivec2 place = ivec2(position & (out_fold.x - 1), position >> findMSB(out_fold.x));\n",
+        "".join(
+            f"    imageStore(target, ivec3(place, {i}), {row});\n" for i, row in enumerate(rows)
+        ),
+    )
+
+
 class _Writer:
-    def __init__(self, stage: Stage, placed: Mapping[Value, Placed], output: Placed) -> None:
+    def __init__(
+        self, stage: Stage, placed: Mapping[Value, Placed], output: Placed, compute: bool
+    ) -> None:
+        self._compute = compute
         self._stage, self._placed, self._output = stage, placed, output
         self._uniforms = _Uniforms()
         self._samplers = ""
@@ -107,16 +142,17 @@ class _Writer:
         uniforms.add("out_fold", (format.width, layout.positions - 1))
         body = self._producer(producer) if producer else ""
         self._expression("finished", root, producer)
-        targets = ""
-        for row in range(layout.tile):
-            kind = _vector(root) if lanes == 4 else "int" if format.integer else "float"
-            targets += f"layout(location = {row}) out {kind} target{row};\n"
-            texel = f"finished(at + ivec3(0, {row}, 0){f', tile[{row}]' if producer else ''})"
-            body += f"    target{row} = {texel}{'.x' * (lanes == 1)};\n"
+        rows = [
+            f"finished(at + ivec3(0, {row}, 0){f', tile[{row}]' if producer else ''})"
+            for row in range(layout.tile)
+        ]
+        targets, place, stores = (_compute_parts if self._compute else _fragment_parts)(
+            format, rows
+        )
         main = (
-            f"void main() {{\n{uniforms.loads}"
-            "    int fragment = int(gl_FragCoord.y) * out_fold.x + int(gl_FragCoord.x);\n"
-            f"    ivec3 at = locate(min(fragment, out_fold.y), out_grid);\n{body}}}\n"
+            f"void main() {{\n{uniforms.loads}{place}"
+            "    ivec3 at = locate(min(place.y * out_fold.x + place.x, out_fold.y), out_grid);\n"
+            f"{body}{stores}}}\n"
         )
         header = f"uniform ivec4 arguments[{len(uniforms.slots)}];\n{self._samplers}{targets}"
         return Shader(
@@ -229,5 +265,7 @@ def _plane_runs(own: tuple[int, ...], whole: tuple[int, ...]) -> list[tuple[int,
     return runs
 
 
-def write_shader(stage: Stage, placed: Mapping[Value, Placed], output: Placed) -> Shader:
-    return _Writer(stage, placed, output).shader()
+def write_shader(
+    stage: Stage, placed: Mapping[Value, Placed], output: Placed, compute: bool
+) -> Shader:
+    return _Writer(stage, placed, output, compute).shader()

@@ -8,7 +8,7 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -16,8 +16,21 @@ from texelflow.extend import DType, KernelTable, Shape, Spec
 
 #: The kernels of the GPU backends. Each takes its kernel and Values, and returns Values.
 webgl = KernelTable()
-#: Columns to a texel on the backend that is planning: 4 packed, 1 unpacked.
-LANES: ContextVar[int] = ContextVar("lanes")
+
+
+class Target(NamedTuple):
+    """All that tells the GPU backends apart."""
+
+    #: Columns to a texel: 4 packed, 1 unpacked.
+    lanes: int
+    #: The most rows that one invocation can write.
+    largest_tile: int
+    #: Whether passes are compute shaders rather than fragment shaders.
+    compute: bool = False
+
+
+#: That of the backend for which kernels are describing their passes.
+TARGET: ContextVar[Target] = ContextVar("target")
 
 #: int or float; a tuple of two to four of one kind is a vector; a list of those is an array.
 Uniform: TypeAlias = float | tuple[float, ...] | list[int] | list[float] | list[tuple[int, ...]]
@@ -93,12 +106,16 @@ class Pass(Value):
         return list(self.inputs.values())
 
 
+def lanes() -> int:
+    return TARGET.get().lanes
+
+
 def texel_count(columns: int) -> int:
-    return -(-columns // LANES.get())
+    return -(-columns // lanes())
 
 
 def starts_texel(column: int) -> bool:
-    return column % LANES.get() == 0
+    return column % lanes() == 0
 
 
 def known_value(x: Value) -> float | None:
@@ -148,7 +165,7 @@ def shader(
 
         T f(ivec3 at)                         the texel at (plane, row, texel)
         S f(ivec3 at)                         the element at (plane, row, column)
-        void f(ivec3 at, out T tile[TILE])    that texel of `tile` rows from at.y on: 1, 2, 4 or 8
+        void f(ivec3 at, out T tile[TILE])    that texel of `tile` rows from at.y on; a power of two
 
     It reads an input x as `x(at)`, or through templates/accessors.glsl, and finds (planes, rows,
     columns) in `x_shape` and `out_shape`. Padding lanes read as 0, and are cleared on writing.

@@ -124,7 +124,7 @@ def _start(name: str) -> Backend[Any]:
         raise ValueError(f"unknown backend {name!r}; installed backends: {installed}")
     try:
         started = (_factories.get(name) or _entry_points()[name].load())()
-    except (BackendError, ImportError) as error:
+    except Exception as error:  # One broken package must not hide the other backends.
         raise BackendError(f"backend {name!r} cannot start: {error}") from error
     started.name = name
     return started

@@ -6,6 +6,7 @@ from typing import Any
 from texelflow._backend import Backend, load_backend
 from texelflow._context import CONTEXT, Tensors, changed_context
 from texelflow._graph import Call, Graph, Node
+from texelflow._rewrites import with_pads_folded, without_dead_nodes
 from texelflow._spec import Spec
 from texelflow._tensor import Tensor, TracingError
 from texelflow._tree import map_leaves
@@ -76,11 +77,8 @@ class Trace:
     def graph(self, outputs: Sequence[Tensor]) -> Graph[Any]:
         """The nodes and constants that `outputs` depend on."""
         slots = tuple(map(self.slot_of, outputs))
-        needed, nodes = set(slots), []
-        for node in reversed(self.nodes):
-            if needed.intersection(node.outputs):
-                needed.update(node.inputs)
-                nodes.append(node)
+        nodes = without_dead_nodes(with_pads_folded(self.nodes, self.backend), slots)
+        needed = set(slots).union(*(node.inputs for node in nodes))
         constants = {slot: x for slot, x in self._constants.items() if slot in needed}
         return Graph(
             inputs=self.inputs,
@@ -88,7 +86,7 @@ class Trace:
             scalars={
                 s: x._host for s, x in constants.items() if x.size == 1 and x._host is not None
             },
-            nodes=tuple(reversed(nodes)),
+            nodes=tuple(nodes),
             outputs=slots,
         )
 

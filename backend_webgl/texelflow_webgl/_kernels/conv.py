@@ -21,7 +21,7 @@ def _taps_per_step(window: Window, tile: int, depthwise: bool) -> int:
 def convolved(x: Value, filter: Value, window: Window, depthwise: bool = False) -> Value:
     """A depthwise filter comes as (taps, channels)."""
     shape = (x.shape[0], *window.output, filter.shape[-1])
-    tile, stride = tile_for(window.output[-1]), window.strides[-1]
+    tile, stride = tile_for(window.output[-1], 16), window.strides[-1]
     taps, (depth, height, width) = _taps_per_step(window, tile, depthwise), in_3d(window.size)
     bases = (depth, height, width // taps, 1 if depthwise else texel_count(x.shape[-1]))
     compiled_stride = stride if taps > 1 else 1
@@ -30,6 +30,7 @@ def convolved(x: Value, filter: Value, window: Window, depthwise: bool = False) 
         shape,
         {"x": x, "b": filter},
         math.prod(bases),
+        tile,
         bases=bases,
         spacing=stride // compiled_stride,
         TAPS=taps,

@@ -15,7 +15,7 @@ from texelflow_webgl._kernels.reduce import SUM, reduced
 from texelflow_webgl._kernels.window import geometry, in_3d
 from texelflow_webgl._kernels.window_backprop import is_reversible, most_windows, reverse_geometry
 from texelflow_webgl._layout import ceil_div
-from texelflow_webgl._values import LANES, Value, reshape, shader, texel_count, webgl
+from texelflow_webgl._values import Value, lanes, reshape, shader, texel_count, webgl
 
 # The pixels of dy that one step of a filter's gradient takes.
 _RUN = 4
@@ -90,7 +90,7 @@ def _taps_as_channels(x: Value, window: Window) -> tuple[Value, Window]:
 def backprop_filter(k: ConvBackpropFilter, x: Value, dy: Value) -> Value:
     window = k.window(x.shape, k.filter_shape)
     # With one or two channels, most of every texel fetched from x would be padding.
-    if 2 * x.shape[-1] <= LANES.get() and window.size[-1] > 1:
+    if 2 * x.shape[-1] <= lanes() and window.size[-1] > 1:
         x, window = _taps_as_channels(x, window)
     bases = _runs(dy, _RUN)
     gradient = sum_of_products(

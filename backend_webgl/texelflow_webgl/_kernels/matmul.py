@@ -6,24 +6,30 @@ from texelflow.kernels.matmul import BatchMatMul
 from texelflow_webgl._kernels.reduce import looped
 from texelflow_webgl._kernels.shape import broadcast, transposed
 from texelflow_webgl._layout import three_axes
-from texelflow_webgl._values import LANES, Value, texel_count, webgl
+from texelflow_webgl._values import TARGET, Value, texel_count, webgl
 
 # Well inside llvmpipe's budget of 65,535 iterations, which neighbouring fragments share.
 MAX_STEPS = 4096
 _BUSY_FRAGMENTS = 1024
 
 
-def tile_for(rows: int) -> int:
-    """The rows that one fragment computes. GL 3.3 guarantees eight render targets."""
-    return 1 if LANES.get() == 1 or rows == 1 else 4 if rows <= 4 else 8
+def tile_for(rows: int, largest: int = 8) -> int:
+    """The rows that one fragment computes. Few sizes, since each one costs a program."""
+    tile = 1 if rows == 1 else 4 if rows <= 4 else 16 if -rows % 16 < 8 else 8
+    return min(tile, largest, TARGET.get().largest_tile)
 
 
 def sum_of_products(
-    function: str, shape: Shape, inputs: dict[str, Value], steps: int, **arguments: Any
+    function: str,
+    shape: Shape,
+    inputs: dict[str, Value],
+    steps: int,
+    tile: int = 0,
+    **arguments: Any,
 ) -> Value:
     """A tiled `looped` sum. A long loop for few fragments is cut up for parallelism too."""
     planes, rows, columns = three_axes(shape)
-    tile = tile_for(rows)
+    tile = tile or tile_for(rows)
     fragments = planes * -(-rows // tile) * texel_count(columns)
     per_part = min(MAX_STEPS, max(256, steps * fragments // _BUSY_FRAGMENTS))
     return looped(function, shape, inputs, steps, per_part, tile=tile, **arguments)
@@ -41,6 +47,7 @@ def product(a: Value, b: Value, shape: Shape, transpose_b: bool = False) -> Valu
         shape,
         {"a": a, "b": b},
         texel_count(a.shape[-1]),
+        tile_for(shape[-2], 16),
         batched=tuple(int(three_axes(x.shape)[0] > 1) for x in (a, b)),
         FETCH_BLOCK="fetch_transposed_block" if transpose_b else "fetch_block",
     )

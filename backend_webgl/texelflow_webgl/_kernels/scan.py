@@ -6,9 +6,9 @@ from texelflow.kernels.scan import Cumprod, Cumsum, Scan
 from texelflow_webgl._kernels.shape import remapped
 from texelflow_webgl._layout import ceil_div
 from texelflow_webgl._values import (
-    LANES,
     Value,
     elementwise,
+    lanes,
     number,
     reshape,
     shader,
@@ -46,7 +46,7 @@ def _along_columns(k: Scan, x: Value) -> Value:
 
 def _along_rows(k: Scan, x: Value) -> Value:
     *planes, rows, columns = x.shape
-    packed, carries = LANES.get() > 1, x
+    packed, carries = lanes() > 1, x
     block = 8 if packed and rows > 4 else 4
     if rows > block:
         shape = (*planes, ceil_div(rows, block), columns)
@@ -62,7 +62,7 @@ def _along_rows(k: Scan, x: Value) -> Value:
 def scan(k: Scan, x: Value) -> Value:
     axis = k.axis % x.ndim
     outer, inner = math.prod(x.shape[:axis]), math.prod(x.shape[axis + 1 :])
-    if inner == 1 and LANES.get() > 1:
+    if inner == 1 and lanes() > 1:
         return reshape(_along_columns(k, reshape(x, x.shape[: axis + 1])), x.shape)
     rows = x if axis == x.ndim - 2 else reshape(x, (outer, x.shape[axis], inner))
     return reshape(_along_rows(k, rows), x.shape)

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from texelflow.extend import Shape
 from texelflow.kernels.shape import BroadcastTo, MirrorPad, Padded, PadV2, Reshape, Tile, Transpose
 from texelflow_webgl._values import (
-    LANES,
     Value,
     elementwise,
+    lanes,
     number,
     reshape,
     shader,
@@ -39,7 +39,7 @@ def remapped(
     spare = max(0, 4 - x.ndim)  # Ranks up to 4 share a program.
     _, start, step, length = axes[-1]
     within = boundary == "outside" or ranges[-1] == range(length)
-    scattered = order[-1] != x.ndim - 1 or step != 1 or not within or LANES.get() == 1
+    scattered = order[-1] != x.ndim - 1 or step != 1 or not within or lanes() == 1
     return shader(
         "remap",
         map(len, ranges),

@@ -4,7 +4,7 @@ from texelflow.kernels.gather import GatherV2
 from texelflow.kernels.sort import Search, TopK
 from texelflow_webgl._kernels.gather import gather
 from texelflow_webgl._layout import ceil_div
-from texelflow_webgl._values import LANES, Value, shader, texel_count, webgl
+from texelflow_webgl._values import Value, lanes, shader, texel_count, webgl
 
 _FIRST_RUN = 16
 
@@ -15,7 +15,7 @@ def sorted_pairs(x: Value, count: int, key: str = "ascending_key") -> Value:
     No run keeps more than `count`, so for a small one each merge halves the work.
     """
     *outer, length = x.shape
-    tile, most = min(2, LANES.get()), texel_count(count) * LANES.get()
+    tile, most = min(2, lanes()), texel_count(count) * lanes()
 
     def shape(span: int) -> tuple[int, int, int]:
         """With each run standing for `span` elements."""
