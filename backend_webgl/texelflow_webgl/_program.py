@@ -204,6 +204,8 @@ class _Writer:
         def variable(value: Value) -> str:
             if value not in variables:
                 if isinstance(value, Map) and value in self._stage.computed:
+                    if value.source not in self._definitions:
+                        self._definitions += value.source
                     names = [variable(operand) for operand in value.operands]
                     operands = [
                         f"opaque({n})" if n in names[:i] else n for i, n in enumerate(names)

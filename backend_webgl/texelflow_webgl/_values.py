@@ -84,6 +84,8 @@ class Map(Value):
 
     function: str
     operands: tuple[Value, ...]
+    #: The GLSL that defines the function, where the library does not.
+    source: str = ""
 
     @property
     def reads(self) -> Sequence[Value]:

@@ -3,6 +3,7 @@
 from texelflow.extend import import_families
 from texelflow_conformance._accuracy import Absolute, Accuracy, Exact, Scaled, Ulps
 from texelflow_conformance._cases import Case, cases
+from texelflow_conformance._custom import check_elementwise
 from texelflow_conformance._entry import Example, Invalid, entry
 from texelflow_conformance._maker import Maker
 from texelflow_conformance._runner import Result, run_case
@@ -20,6 +21,7 @@ __all__ = [
     "Scaled",
     "Ulps",
     "cases",
+    "check_elementwise",
     "entry",
     "run_case",
     "shrink",

@@ -8,6 +8,7 @@ from texelflow._graph import Call, Graph, Node, Route
 from texelflow._kernel import KERNELS, HostKernel, Kernel, KernelTable, import_families
 from texelflow._spec import NUMPY_DTYPES, Array, DType, Shape, Spec, splice
 from texelflow._tape import GRADIENTS, Pullback, Pullbacks
+from texelflow.kernels.custom import Elementwise
 
 __all__ = [
     "DECOMPOSITIONS",
@@ -19,6 +20,7 @@ __all__ = [
     "BackendError",
     "Call",
     "DType",
+    "Elementwise",
     "Graph",
     "Hook",
     "HostKernel",

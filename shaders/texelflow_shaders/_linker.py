@@ -1,11 +1,12 @@
 import functools
+import hashlib
 import re
 from collections.abc import Iterator, Mapping
 from importlib import resources
 
 _NAME = re.compile(r"(?:#define|const \w+|\w+) (\w+)")
 _WORD = re.compile(r"\w+")
-_REFERENCE = re.compile(r"\b[A-Za-z_]\w*(?=\()|\b[A-Z][A-Z0-9_]*\b")
+_REFERENCE = re.compile(r"\b[A-Za-z_]\w*(?= *\()|\b[A-Z][A-Z0-9_]*\b")
 
 
 @functools.cache
@@ -55,6 +56,22 @@ def defines(name: str) -> bool:
 
 def return_type(function: str) -> str:
     return _library()[function].split()[0]
+
+
+def isolated(snippet: str) -> tuple[str, str]:
+    """A user's definitions under names that nothing else has: the last one's name, and the text."""
+    source = "".join(f"{line.strip()}\n" for line in snippet.splitlines())
+    names = list(_definitions(source))
+    if not names:
+        raise ValueError("the GLSL snippet defines no function")
+    if stray := [
+        name for name in names if not re.search(rf"\b{name} *\(", source) and not name.isupper()
+    ]:
+        raise ValueError(f"constants and macros in a GLSL snippet must be in upper case: {stray}")
+    suffix = "_" + hashlib.sha256(source.encode()).hexdigest()[:8].upper()
+    # A function's name counts only where it is called, since a variable may share it.
+    pattern = "|".join(rf"\b{name}\b" if name.isupper() else rf"\b{name}(?= *\()" for name in names)
+    return names[-1] + suffix, re.sub(pattern, lambda name: name[0] + suffix, source)
 
 
 def link(source: str) -> str:

@@ -1,0 +1,12 @@
+import numpy as np
+
+from texelflow.extend import Array
+from texelflow.kernels.custom import Elementwise
+from texelflow_cpu._backend import cpu
+
+
+@cpu.register(Elementwise)
+def elementwise(k: Elementwise, *inputs: Array) -> Array:
+    # Broadcast views are read-only, so the user's code cannot change a tensor.
+    shape = np.broadcast_shapes(*(x.shape for x in inputs))
+    return np.broadcast_to(k.numpy(*(np.broadcast_to(x, shape) for x in inputs)), shape)
