@@ -1,75 +1,186 @@
 """A loaded graph model."""
 
-import graphlib
-from collections import Counter
+import threading
+from collections import Counter, OrderedDict
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
-from texelflow._context import origin
-from texelflow._dispatch import as_tuple
-from texelflow._jit import jit
-from texelflow._kernel import import_families
-from texelflow._models.files import ModelError, ModelFiles
-from texelflow._models.graph.nodes import Port, parse_node
-from texelflow._models.graph.table import GRAPH_OPS
+from texelflow._context import changed_context
+from texelflow._jit import MAX_TRACES
+from texelflow._models.files import ModelFiles
+from texelflow._models.graph.interface import Interface, describe_port
+from texelflow._models.graph.interpreter import Interpreter, Values
+from texelflow._models.graph.nodes import CONTROL, Port
+from texelflow._models.graph.program import Program
+from texelflow._models.graph.replay import Replayer
+from texelflow._models.graph.schedule import nodes_of
+from texelflow._models.graph.table import DEAD
 from texelflow._models.signature import TensorInfo, match_inputs
 from texelflow._models.weights import read_weights
-from texelflow._tensor import Tensor, tensor
+from texelflow._spec import Spec
+from texelflow._tensor import Tensor
 from texelflow._tree import map_leaves
 
-import_families("texelflow._models.graph.ops")
+MAX_ITERATIONS = 100_000
+
+
+def printable(text: str) -> str:
+    """Names come from files, whose control characters must not reach a terminal."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
 class GraphModel:
     """A TensorFlow.js graph model. See `tx.load_model`."""
 
     def __init__(self, files: ModelFiles) -> None:
-        document = files.document
-        nodes = {node.name: node for node in map(parse_node, document["modelTopology"]["node"])}
-        if unknown := {n.op for n in nodes.values()} - {"Const", "Placeholder", *GRAPH_OPS}:
-            raise ModelError(f"the model uses unsupported ops: {', '.join(sorted(unknown))}")
-        arrays = read_weights(files, document.get("weightsManifest", ()))
-        self._weights = {name: (tensor(array),) for name, array in arrays.items()}
-        needs = {name: [*(port.node for port in n.inputs), *n.after] for name, n in nodes.items()}
-        order = [nodes[name] for name in graphlib.TopologicalSorter(needs).static_order()]
-        self._steps = [node for node in order if node.op in GRAPH_OPS]
+        #: How many loop iterations one call may run in all, before it raises RuntimeError.
+        self.max_iterations = MAX_ITERATIONS
+        self._build(files.document)
+        arrays = read_weights(files, files.document.get("weightsManifest") or ())
+        self._weights = {name: Tensor(Spec.of(array), array) for name, array in arrays.items()}
 
-        signature = document.get("signature") or document.get("userDefinedMetadata", {}).get(
-            "signature", {}
-        )
-        inputs, outputs = (
-            {key: Port.parse(entry["name"]) for key, entry in signature.get(side, {}).items()}
-            for side in ("inputs", "outputs")
-        )
-        read = {name for names in needs.values() for name in names}
-        self._inputs = inputs or {n: Port(n, 0) for n in nodes if nodes[n].op == "Placeholder"}
-        self._outputs = outputs or {name: Port(name, 0) for name in nodes if name not in read}
-        self.inputs = [
-            TensorInfo(key, nodes[port.node].attrs.get("shape"), nodes[port.node].attrs["dtype"])
-            for key, port in self._inputs.items()
-        ]
-        self.outputs = [TensorInfo(key, None, None) for key in self._outputs]
-        self._replay = jit(self._interpret)
+    def _build(self, document: dict[str, Any]) -> None:
+        self._document = document
+        self._program = program = Program(document)
+        self._interface = interface = Interface(document, program.main, program.initializer)
+        self._lock = threading.RLock()
+        self._replayers: OrderedDict[Hashable, Replayer] = OrderedDict()
+        self._tables: dict[str, Any] = {}
+        self._resources: Values | None = None
+        effects = [Port(name, CONTROL) for name in program.initializer.sinks()]
+        wanted = [*interface.resources.values(), *effects]
+        self._initializer = program.prepare(program.initializer, (), wanted)
+        self._replayer([*interface.inputs.values()], [*interface.outputs.values()])
 
-    def __call__(self, inputs: Any) -> Any:
+    @property
+    def inputs(self) -> list[TensorInfo]:
+        """The name, shape and dtype of each input, in the order that `predict` takes them."""
+        return list(self._interface.inputs)
+
+    @property
+    def outputs(self) -> list[TensorInfo]:
+        """The name of each output, and its shape and dtype as far as the file states them."""
+        return list(self._interface.outputs)
+
+    @property
+    def nodes(self) -> dict[str, str]:
+        """The op of each node, by the name under which `predict` can return or replace it."""
+        return {name: node.op for name, node in self._program.main.nodes.items()}
+
+    def predict(self, inputs: Any = (), outputs: str | Sequence[str] | None = None) -> Any:
+        """Run on one input, a list of them, or a dict by name. Gives an array, or a dict of several.
+
+        `outputs` names outputs or nodes to return instead: one name gives an array, and a list of
+        names a dict. A dict of inputs may name nodes too, and then replaces their values.
+        """
+        return map_leaves(Tensor.numpy, self(inputs, outputs))
+
+    def __call__(self, inputs: Any = (), outputs: str | Sequence[str] | None = None) -> Any:
         """Like `predict`, but gives tensors, and works inside `grad` and `jit`."""
-        results = self._replay(match_inputs(self.inputs, inputs))
-        return results[0] if len(results) == 1 else dict(zip(self._outputs, results, strict=True))
+        feeds, wanted = self._feeds(inputs), self._wanted(outputs)
+        replayer = self._replayer(list(feeds), list(wanted.values()))
+        results = dict(zip(wanted, replayer(feeds | self._initialized()), strict=True))
+        for name, value in results.items():
+            if not isinstance(value, Tensor):
+                reason = "lies on a branch that was not taken" if value is DEAD else "is no tensor"
+                raise ValueError(f"the output {name!r} {reason}")
+        single = isinstance(outputs, str) or (outputs is None and len(results) == 1)
+        return results.popitem()[1] if single else results
 
-    def predict(self, inputs: Any) -> Any:
-        """Run on one input, a list or a dict of them. Gives an array, or a dict of several."""
-        return map_leaves(Tensor.numpy, self(inputs))
+    def summary(self) -> None:
+        """Print the inputs, outputs, ops and size."""
+        lines = []
+        for title, infos in (("Inputs", self.inputs), ("Outputs", self.outputs)):
+            width = max((len(printable(info.name)) for info in infos), default=0)
+            lines += [title, *(f"  {printable(i.name):{width}}  {i}" for i in infos)]
+        counts = self._op_counts()
+        lines.append(f"Ops: {sum(counts.values()):,} nodes of {len(counts)} kinds")
+        lines += [f"  {count:6,}  {printable(op)}" for op, count in counts.items()]
+        size = self._weight_bytes() / 2**20
+        lines.append(f"Weights: {self.count_params():,} values, {size:,.2f} MiB in memory")
+        print("\n".join(lines))
 
-    def _interpret(self, inputs: list[Tensor]) -> list[Tensor]:
-        fed = {port.node: (x,) for port, x in zip(self._inputs.values(), inputs, strict=True)}
-        values = self._weights | fed
-        ports = [*self._outputs.values(), *(port for node in self._steps for port in node.inputs)]
-        uses = Counter(port.node for port in ports)
-        for node in self._steps:
-            with origin(node.name):
-                result = GRAPH_OPS[node.op](node, *(values[name][i] for name, i in node.inputs))
-            values[node.name] = as_tuple(result)
-            for name, _ in node.inputs:
-                uses[name] -= 1
-                if not uses[name]:
-                    del values[name]
-        return [values[name][i] for name, i in self._outputs.values()]
+    def count_params(self) -> int:
+        """The number of values in all the weights."""
+        return sum(weight.size for weight in self._weights.values())
+
+    def _op_counts(self) -> dict[str, int]:
+        return dict(Counter(node.op for node in self._program.all_nodes()).most_common())
+
+    def _weight_bytes(self) -> int:
+        arrays = [weight._read() for weight in self._weights.values()]
+        return sum(sum(map(len, a.flat)) if a.dtype == object else a.nbytes for a in arrays)
+
+    def _find(self, name: str, known: Mapping[TensorInfo, Port], side: str) -> Port:
+        """The signature's keys come before the names of nodes."""
+        for spelling in (name, f"{name}:0", str(name).removesuffix(":0")):
+            for info, port in known.items():
+                if info.name == spelling:
+                    return port
+        if (found := self._program.main.find(str(name))) is None:
+            names = [info.name for info in known]
+            raise ValueError(f"no {side} or node is named {name!r}; the {side}s are {names}")
+        return found
+
+    def _feeds(self, inputs: Any) -> Values:
+        declared = self._interface.inputs
+        if not isinstance(inputs, Mapping):
+            return dict(zip(declared.values(), match_inputs(self.inputs, inputs), strict=True))
+        infos, feeds = {port: info for info, port in declared.items()}, {}
+        for name, value in inputs.items():
+            port = self._find(name, declared, "input")
+            if port in feeds:
+                raise ValueError(f"the input {name!r} is given twice")
+            info = infos.get(port) or describe_port(self._program.main, name, port, {})
+            feeds[port] = info.accept(value)
+        return feeds
+
+    def _wanted(self, outputs: str | Sequence[str] | None) -> dict[str, Port]:
+        declared = self._interface.outputs
+        if outputs is None:
+            return {info.name: port for info, port in declared.items()}
+        names = [outputs] if isinstance(outputs, str) else outputs
+        return {name: self._find(name, declared, "output") for name in names}
+
+    def _replayer(self, fed: Sequence[Port], wanted: Sequence[Port]) -> Replayer:
+        key = (frozenset(fed), tuple(wanted), self.max_iterations)
+        with self._lock:
+            replayer = self._replayers.pop(key, None) or self._new_replayer(fed, wanted)
+            self._replayers[key] = replayer
+            if len(self._replayers) > MAX_TRACES:
+                self._replayers.popitem(last=False)
+            return replayer
+
+    def _new_replayer(self, fed: Sequence[Port], wanted: Sequence[Port]) -> Replayer:
+        program, interface = self._program, self._interface
+        block = program.prepare(program.main, [*fed, *interface.resources], wanted)
+        names = {port.node: info.name for info, port in interface.inputs.items()}
+        unfed = [node.name for node in nodes_of(block.steps) if node.op == "Placeholder"]
+        if missing := [names.get(name, name) for name in unfed]:
+            raise ValueError(
+                f"the model takes the inputs {list(names.values())}, and {missing} are missing"
+            )
+        return Replayer(block, self._interpreter)
+
+    def _interpreter(self) -> Interpreter:
+        return Interpreter(self._program, self._weights, self._tables, self.max_iterations)
+
+    def _initialized(self) -> Values:
+        """Run the initializer, once. Gives the inputs that it makes."""
+        with self._lock:
+            if self._resources is None:
+                with changed_context(hooks=(), recorder=None):
+                    made = self._interpreter().run(self._initializer, {})
+                self._resources = dict(zip(self._interface.resources, made, strict=False))
+            return self._resources
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        return self._document, self._weights, self.max_iterations
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        document, self._weights, self.max_iterations = state
+        self._build(document)
+
+    def __repr__(self) -> str:
+        inputs = ", ".join(f"{info.name!r}: {info}" for info in self.inputs)
+        return f"<GraphModel ({inputs}) -> {[info.name for info in self.outputs]}>"

@@ -1,11 +1,51 @@
+from texelflow._dispatch import run_kernel
 from texelflow._models.graph.nodes import Node
-from texelflow._models.graph.table import graph_op
+from texelflow._models.graph.table import graph_op, integer, integers, plain_ops
 from texelflow._ops import every as ops
 from texelflow._tensor import Tensor
 
-_REDUCTIONS = {"Sum": ops.sum, "Mean": ops.mean}
+_REDUCTIONS = {"Sum": ops.sum, "Mean": ops.mean, "Prod": ops.prod}
+_REDUCTIONS |= {"Max": ops.max, "Min": ops.min, "All": ops.all, "Any": ops.any}
+
+plain_ops(LowerBound=ops.lower_bound, UpperBound=ops.upper_bound)
+
+
+def _axes(x: Tensor, axes: Tensor) -> list[int]:
+    """TensorFlow lets an axis be named twice."""
+    return sorted({axis + x.ndim if -x.ndim <= axis < 0 else axis for axis in integers(axes)})
 
 
 @graph_op(*_REDUCTIONS)
 def reduce(node: Node, x: Tensor, axes: Tensor) -> Tensor:
-    return _REDUCTIONS[node.op](x, axes.tolist(), keepdims=node.attrs.get("keep_dims", False))
+    return _REDUCTIONS[node.op](x, _axes(x, axes), keepdims=node.attrs.get("keep_dims", False))
+
+
+@graph_op("EuclideanNorm")
+def euclidean_norm(node: Node, x: Tensor, axes: Tensor) -> Tensor:
+    squares = ops.square(ops.abs(x) if x.spec.dtype == "complex64" else x)
+    return ops.sqrt(ops.sum(squares, _axes(x, axes), keepdims=node.attrs.get("keep_dims", False)))
+
+
+@graph_op("ArgMax", "ArgMin")
+def arg_extreme(node: Node, x: Tensor, axis: Tensor) -> Tensor:
+    return (ops.argmax if node.op == "ArgMax" else ops.argmin)(x, integer(axis))
+
+
+@graph_op("Cumsum", "Cumprod")
+def scan(node: Node, x: Tensor, axis: Tensor) -> Tensor:
+    flags = {name: node.attrs.get(name, False) for name in ("exclusive", "reverse")}
+    return (ops.cumsum if node.op == "Cumsum" else ops.cumprod)(x, integer(axis), **flags)
+
+
+@graph_op("Bincount", "DenseBincount")
+def bincount(node: Node, x: Tensor, size: Tensor, weights: Tensor) -> Tensor:
+    if node.op == "Bincount":
+        x, weights = ops.reshape(x, [x.size]), ops.reshape(weights, [weights.size])
+    attrs = {"size": integer(size), "binary_output": node.attrs.get("binary_output", False)}
+    counts: Tensor = run_kernel("DenseBincount", {"x": x, "weights": weights}, attrs)
+    return counts
+
+
+@graph_op("TopKV2")
+def top_k(node: Node, x: Tensor, k: Tensor) -> tuple[Tensor, ...]:
+    return tuple(ops.topk(x, integer(k)))
