@@ -68,7 +68,7 @@ class GraphModel:
         return {name: node.op for name, node in self._program.main.nodes.items()}
 
     def predict(self, inputs: Any = (), outputs: str | Sequence[str] | None = None) -> Any:
-        """Run on one input, a list of them, or a dict by name. Gives an array, or a dict of several.
+        """Run on one input, a list, or a dict by name. Gives an array, or a dict of several.
 
         `outputs` names outputs or nodes to return instead: one name gives an array, and a list of
         names a dict. A dict of inputs may name nodes too, and then replaces their values.

@@ -60,7 +60,7 @@ def _divide(block: Block, dynamic: Collection[Step], values: Values) -> tuple[Bl
 
 
 class _Plan:
-    """How a block runs on one backend for inputs of certain specs. `pinned` inputs are constants."""
+    """How a block runs for one backend and signature. `pinned` inputs count as constants."""
 
     def __init__(self, block: Block, start: Callable[[], Interpreter], pinned: Values) -> None:
         self._start, self._pinned = start, pinned
@@ -141,4 +141,6 @@ class Replayer:
 
 
 def _is_host_scalar(x: Any) -> bool:
-    return isinstance(x, Tensor) and x._host is not None and x.size == 1 and x.spec.dtype != "string"
+    return (
+        isinstance(x, Tensor) and x._host is not None and x.size == 1 and x.spec.dtype != "string"
+    )

@@ -20,7 +20,7 @@ _Item = TypeVar("_Item", bound=Hashable)
 def in_order(
     roots: Iterable[_Item], needs: Callable[[_Item], Iterable[_Item]], what: str = "the graph"
 ) -> list[_Item]:
-    """The roots and all that they need, each just after its needs, so that values are short-lived."""
+    """The roots and all they need, each just after its needs, so that values are short-lived."""
     done: dict[_Item, None] = {}
     for root in roots:
         path = {} if root in done else {root: iter(needs(root))}

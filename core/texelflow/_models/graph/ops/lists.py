@@ -61,7 +61,9 @@ class TensorList:
         for index, x in zip(indices, xs, strict=True):
             grown._require_index(index)
             _merged(self.element_shape, x.spec.require(self.dtype).shape)
-        return dataclasses.replace(grown, items={**self.items, **dict(zip(indices, xs, strict=True))})
+        return dataclasses.replace(
+            grown, items={**self.items, **dict(zip(indices, xs, strict=True))}
+        )
 
     def item(self, index: int, shape: PartialShape = None) -> Tensor:
         self._require_index(index)

@@ -37,7 +37,9 @@ def stack(node: Node, first: Tensor, *others: Tensor) -> Tensor:
 
     # As in TensorFlow.js, shapes may differ by axes of length 1.
     parts = [
-        ops.reshape(x, first.shape) if x.shape != first.shape and lengths(x) == lengths(first) else x
+        ops.reshape(x, first.shape)
+        if x.shape != first.shape and lengths(x) == lengths(first)
+        else x
         for x in others
     ]
     return ops.stack([first, *parts], node.attrs.get("axis", 0))

@@ -1,0 +1,47 @@
+"""`texelflow inspect`."""
+
+import argparse
+import contextlib
+import io
+import json
+from collections import Counter
+from typing import Any
+
+from texelflow._models.graph.model import GraphModel, printable
+from texelflow._models.load import load_model
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    """Show a TensorFlow.js model's inputs, outputs, ops and size.
+
+    example:
+      texelflow inspect model.json --json
+    """
+    parser.add_argument("model", metavar="MODEL", help="its JSON file, its folder, or a zip file")
+    parser.add_argument("--json", action="store_true", help="print JSON instead of text")
+    parser.set_defaults(run=_run)
+
+
+def _facts(model: Any) -> dict[str, Any]:
+    if is_graph := isinstance(model, GraphModel):
+        ops = model._op_counts()
+    else:
+        ops = dict(Counter(type(layer).__name__ for layer in model.layers).most_common())
+    return {
+        "format": "graph-model" if is_graph else "layers-model",
+        "inputs": [info._asdict() for info in model.inputs],
+        "outputs": [info._asdict() for info in model.outputs],
+        "ops": ops,
+        "parameters": model.count_params(),
+    }
+
+
+def _run(options: argparse.Namespace) -> int:
+    model = load_model(options.model)
+    if options.json:
+        print(json.dumps(_facts(model), indent=2))
+        return 0
+    with contextlib.redirect_stdout(io.StringIO()) as summary:
+        model.summary()
+    print("\n".join(map(printable, summary.getvalue().rstrip("\n").split("\n"))))
+    return 0
