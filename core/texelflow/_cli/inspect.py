@@ -7,8 +7,9 @@ import json
 from collections import Counter
 from typing import Any
 
-from texelflow._models.graph.model import GraphModel, printable
+from texelflow._models.graph.model import GraphModel
 from texelflow._models.load import load_model
+from texelflow._text import printable
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

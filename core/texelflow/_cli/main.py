@@ -9,6 +9,8 @@ from importlib.metadata import entry_points
 from texelflow import __version__
 from texelflow._text import printable
 
+_USER_ERRORS = (ValueError, TypeError, IndexError, OSError, MemoryError, RuntimeError, ImportError)
+
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
@@ -44,7 +46,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 141
     except KeyboardInterrupt:
         return 130
-    except (ValueError, TypeError, IndexError, OSError, MemoryError, RuntimeError) as error:
+    except _USER_ERRORS as error:
         # Messages may quote model files, whose control characters must not reach the terminal.
         text = "\n".join(map(printable, str(error).split("\n")))
         print(f"texelflow: {text}", file=sys.stderr)

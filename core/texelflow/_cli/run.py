@@ -10,9 +10,10 @@ import numpy as np
 
 from texelflow._cli.inputs import add_input_arguments, load_inputs
 from texelflow._context import backend
-from texelflow._models.graph.model import MAX_ITERATIONS, GraphModel, printable
+from texelflow._models.graph.model import MAX_ITERATIONS, GraphModel
 from texelflow._models.load import load_model
 from texelflow._spec import Array, Spec
+from texelflow._text import printable
 
 _VALUES_SHOWN = 10
 
@@ -91,7 +92,7 @@ def _save(path: Path, outputs: Mapping[str, Array]) -> None:
     if path.suffix == ".npy":
         if len(arrays) != 1:
             raise ValueError(f"a .npy file holds one array, not {len(arrays)}; use .npz")
-        np.save(path, *arrays.values())
+        np.save(path, arrays.popitem()[1])
         return
     # np.savez takes names as keyword arguments, so it cannot store one named "file".
     with zipfile.ZipFile(path, "w") as archive:

@@ -19,14 +19,10 @@ from texelflow._models.signature import TensorInfo, match_inputs
 from texelflow._models.weights import read_weights
 from texelflow._spec import Spec
 from texelflow._tensor import Tensor
+from texelflow._text import printable
 from texelflow._tree import map_leaves
 
 MAX_ITERATIONS = 100_000
-
-
-def printable(text: str) -> str:
-    """Names come from files, whose control characters must not reach a terminal."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
 class GraphModel:

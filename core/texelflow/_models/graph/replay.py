@@ -25,7 +25,8 @@ class _Divided(Exception):
 
 
 def _is_random(step: Step, interpreter: Interpreter) -> bool:
-    nodes, seen = list(nodes_of([step])), set()
+    nodes = list(nodes_of([step]))
+    seen: set[str] = set()
     while nodes:
         node = nodes.pop()
         if GRAPH_OPS[node.op].kind == "random":
@@ -127,7 +128,8 @@ class Replayer:
     def _plan_for(self, feeds: Values) -> _Plan:
         key = (active_backend(), *(getattr(x, "spec", None) for x in feeds.values()))
         with self._lock:
-            plan = self._plans[key] = self._plans.pop(key, None) or self._new_plan({})
+            plan = self._plans.pop(key) if key in self._plans else self._new_plan({})
+            self._plans[key] = plan
             if len(self._plans) > MAX_TRACES:
                 self._plans.popitem(last=False)
             if plan.tail is None:

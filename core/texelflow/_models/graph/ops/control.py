@@ -3,9 +3,9 @@
 import sys
 from typing import Any
 
+from texelflow._autodiff import stop_gradient
 from texelflow._models.graph.nodes import Node
 from texelflow._models.graph.table import DEAD, Runtime, graph_op
-from texelflow._autodiff import stop_gradient
 from texelflow._tensor import Tensor, from_host
 
 

@@ -55,8 +55,9 @@ def list_difference(node: Node, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
 @graph_op("RaggedGather")
 def ragged_gather(node: Node, first: Tensor, second: Tensor, third: Tensor, *more: Tensor) -> Any:
     *splits, values, indices = first, second, third, *more
-    inputs = {"params_nested_splits": splits, "params_dense_values": values, "indices": indices}
-    return run_kernel("RaggedGather", inputs)
+    return run_kernel(
+        node.op, {"params_nested_splits": splits, "params_dense_values": values, "indices": indices}
+    )
 
 
 @graph_op("RaggedTensorToTensor")
