@@ -38,7 +38,7 @@ _import_families("texelflow._decompositions")
 _import_families("texelflow._gradients")
 
 # What stands on top of the ops is imported on first use, which keeps `import texelflow` quick.
-_LAZY_MODULES = ("extend", "layers")
+_LAZY_MODULES = ("activations", "constraints", "extend", "initializers", "layers", "regularizers")
 _LAZY_NAMES = {
     "Comparison": "_compare.report",
     "compare": "_compare.run",
@@ -49,8 +49,12 @@ _LAZY_NAMES = {
 }
 
 if TYPE_CHECKING:
+    from texelflow import activations as activations
+    from texelflow import constraints as constraints
     from texelflow import extend as extend
+    from texelflow import initializers as initializers
     from texelflow import layers as layers
+    from texelflow import regularizers as regularizers
     from texelflow._compare.report import Comparison as Comparison
     from texelflow._compare.run import compare as compare
     from texelflow._models.files import ModelError as ModelError

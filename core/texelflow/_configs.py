@@ -4,6 +4,10 @@ import inspect
 from collections.abc import Mapping
 from typing import Any, Self
 
+import numpy as np
+
+_SAVED_NAMES: dict[int, str] = {}
+
 
 class Configurable:
     """Its config has each constructor parameter: the attribute so named, else what was passed."""
@@ -26,7 +30,13 @@ class Configurable:
             kind = signature.parameters[name].kind
             if kind is not inspect.Parameter.VAR_POSITIONAL:
                 config.update(value if kind is inspect.Parameter.VAR_KEYWORD else {name: value})
-        return {name: serialized(getattr(self, name, value)) for name, value in config.items()}
+        return {name: serialized(self._setting(name, value)) for name, value in config.items()}
+
+    def _setting(self, name: str, passed: Any) -> Any:
+        return getattr(self, name, passed)
+
+    def _serialized(self) -> dict[str, Any]:
+        return {"class_name": type(self).__name__, "config": self.get_config()}
 
     @classmethod
     def from_config(cls, config: Mapping[str, Any]) -> Self:
@@ -34,9 +44,16 @@ class Configurable:
 
 
 def serialized(value: Any) -> Any:
+    """`value` in JSON's types. A registered function gives its name; what has no form stays."""
     if isinstance(value, Configurable):
-        return {"class_name": type(value).__name__, "config": value.get_config()}
-    return [serialized(item) for item in value] if isinstance(value, tuple | list) else value
+        return value._serialized()
+    if isinstance(value, np.generic | np.ndarray):
+        return value.tolist()
+    if isinstance(value, tuple | list):
+        return [serialized(item) for item in value]
+    if isinstance(value, dict):
+        return {key: serialized(item) for key, item in value.items()}
+    return _SAVED_NAMES.get(id(value), value)
 
 
 def _key(name: str) -> str:
@@ -50,11 +67,15 @@ class Registry:
     def __init__(self, kind: str) -> None:
         self._kind = kind
         self._entries: dict[str, tuple[str, Any]] = {}
+        self._added: list[Any] = []  # Kept alive, so that their ids stay theirs.
 
-    def add(self, item: Any, *names: str) -> Any:
+    def add(self, item: Any, *names: str, saved_as: str = "") -> Any:
         """Register under the item's own name and any others. Also works as a decorator."""
         for name in (item.__name__, *names):
             self._entries[_key(name)] = name, item
+        if not isinstance(item, type):
+            self._added.append(item)
+            _SAVED_NAMES[id(item)] = saved_as or item.__name__
         return item
 
     def __contains__(self, name: str) -> bool:
@@ -62,6 +83,8 @@ class Registry:
 
     def get(self, description: Any) -> Any:
         """From a name or a serialized object. Anything callable, and None, stands for itself."""
+        if isinstance(description, type) and issubclass(description, Configurable):
+            return description()
         if description is None or callable(description) or isinstance(description, Configurable):
             return description
         saved = description if isinstance(description, Mapping) else {"class_name": description}

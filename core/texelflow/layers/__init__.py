@@ -1,6 +1,111 @@
 """Keras-style layers, with Keras's argument names."""
 
-from texelflow.layers._layer import Layer, Symbol, register
-from texelflow.layers._linear import Dense
+from texelflow.layers._activation import (
+    ELU,
+    Activation,
+    LeakyReLU,
+    PReLU,
+    ReLU,
+    Softmax,
+    ThresholdedReLU,
+)
+from texelflow.layers._conv import (
+    Conv1D,
+    Conv2D,
+    Conv2DTranspose,
+    Conv3D,
+    Conv3DTranspose,
+    DepthwiseConv2D,
+    SeparableConv2D,
+)
+from texelflow.layers._input import Input, InputLayer
+from texelflow.layers._layer import Layer, register
+from texelflow.layers._linear import Dense, Embedding
+from texelflow.layers._merge import Add, Average, Concatenate, Dot, Maximum, Minimum, Multiply
+from texelflow.layers._noise import (
+    AlphaDropout,
+    Dropout,
+    GaussianDropout,
+    GaussianNoise,
+    SpatialDropout1D,
+)
+from texelflow.layers._normalize import BatchNormalization, LayerNormalization
+from texelflow.layers._pool import (
+    AveragePooling1D,
+    AveragePooling2D,
+    AveragePooling3D,
+    GlobalAveragePooling1D,
+    GlobalAveragePooling2D,
+    GlobalMaxPooling1D,
+    GlobalMaxPooling2D,
+    MaxPooling1D,
+    MaxPooling2D,
+    MaxPooling3D,
+)
+from texelflow.layers._reshape import (
+    Cropping2D,
+    Flatten,
+    Masking,
+    Permute,
+    RepeatVector,
+    Reshape,
+    UpSampling2D,
+    ZeroPadding2D,
+)
+from texelflow.layers._symbols import Symbol
 
-__all__ = ["Dense", "Layer", "Symbol", "register"]
+__all__ = [
+    "ELU",
+    "Activation",
+    "Add",
+    "AlphaDropout",
+    "Average",
+    "AveragePooling1D",
+    "AveragePooling2D",
+    "AveragePooling3D",
+    "BatchNormalization",
+    "Concatenate",
+    "Conv1D",
+    "Conv2D",
+    "Conv2DTranspose",
+    "Conv3D",
+    "Conv3DTranspose",
+    "Cropping2D",
+    "Dense",
+    "DepthwiseConv2D",
+    "Dot",
+    "Dropout",
+    "Embedding",
+    "Flatten",
+    "GaussianDropout",
+    "GaussianNoise",
+    "GlobalAveragePooling1D",
+    "GlobalAveragePooling2D",
+    "GlobalMaxPooling1D",
+    "GlobalMaxPooling2D",
+    "Input",
+    "InputLayer",
+    "Layer",
+    "LayerNormalization",
+    "LeakyReLU",
+    "Masking",
+    "MaxPooling1D",
+    "MaxPooling2D",
+    "MaxPooling3D",
+    "Maximum",
+    "Minimum",
+    "Multiply",
+    "PReLU",
+    "Permute",
+    "ReLU",
+    "RepeatVector",
+    "Reshape",
+    "SeparableConv2D",
+    "Softmax",
+    "SpatialDropout1D",
+    "Symbol",
+    "ThresholdedReLU",
+    "UpSampling2D",
+    "ZeroPadding2D",
+    "register",
+]

@@ -1,30 +1,35 @@
-"""The base of all layers, and the symbols that wire them into a functional model."""
+"""The base of all layers."""
 
-import itertools
+import contextlib
+import functools
+import inspect
 import re
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import KW_ONLY, dataclass
-from typing import Any, NamedTuple, TypeVar
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, fields
+from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
 
-import numpy as np
-
-from texelflow._configs import Configurable, Registry
+from texelflow._configs import Configurable, Registry, serialized
 from texelflow._context import origin
-from texelflow._spec import DType, Shape, Spec
-from texelflow._tensor import as_tensor
-from texelflow._trace import result_specs
+from texelflow._ops import every as ops
+from texelflow._spec import as_dtype
+from texelflow._tensor import Tensor, TensorLike, as_tensor
 from texelflow._tree import flatten, map_leaves, unflatten
-from texelflow._variable import Variable
-
-#: None stands for a length that is not fixed, such as the batch size.
-OpenShape = tuple[int | None, ...]
+from texelflow.layers._fields import RegularizerLike, converted, whole
+from texelflow.layers._run import RUN, Run, mask_of, running, set_mask
+from texelflow.layers._symbols import Application, Symbol, shapes_of, traced_symbols
+from texelflow.layers._weighted import Weighted
 
 LAYERS = Registry("layer")
 
-# An open length is tried at both of these. An output length that differs between them is open too.
-_PROBES = (48, 96)
-_counts: defaultdict[str, Iterator[int]] = defaultdict(lambda: itertools.count(1))
+#: The names that layers get in a file, by their id, where these differ from their own.
+Renames = Mapping[int, str]
+
+_COMMON = ("name", "trainable", "dtype", "batch_input_shape", "activity_regularizer")
+_SHORTHANDS = ("input_shape", "batch_size")
+# TensorFlow.js writes null for a setting left at its default. For these, null is a choice.
+_NULLABLE = ("activation", "recurrent_activation", "merge_mode")
+_name_counts: Counter[str] = Counter()
 
 _Class = TypeVar("_Class", bound=type["Layer"])
 
@@ -35,92 +40,320 @@ def register(cls: _Class) -> _Class:
     return cls
 
 
-class Application(NamedTuple):
-    """One use of a layer in a functional model."""
-
-    layer: "Layer"
-    inputs: Any
-    options: dict[str, Any]
+@dataclass_transform(eq_default=False)
+def with_fields(cls: type[Any]) -> Any:
+    """Makes a dataclass that, like every layer, is equal only to itself."""
+    return dataclass(eq=False, repr=False)(cls)
 
 
-@dataclass(frozen=True, eq=False)
-class Symbol:
-    """Stands for a tensor while a functional model is put together."""
-
-    shape: OpenShape
-    dtype: DType
-    source: Application
-    position: int = 0
+@functools.cache
+def _takes(function: Callable[..., Any], keyword: str) -> bool:
+    parameters = inspect.signature(function).parameters
+    return keyword in parameters or any(p.kind is p.VAR_KEYWORD for p in parameters.values())
 
 
-@dataclass(eq=False, repr=False)
-class Layer(Configurable):
+def _claim_name(name: str, class_name: str) -> str:
+    """The given name, or a new one that no earlier layer has, loaded ones included."""
+    if not name:
+        stem = re.sub("(?<=[a-z])(?=[A-Z])|(?<=[0-9]D)(?=[A-Z])", "_", class_name.strip("_"))
+        stem = stem.lower().replace("re_lu", "relu")
+        name = f"{stem}_{_name_counts[stem] + 1}"
+    if not isinstance(name, str):
+        raise TypeError(f"a layer's name is a string, got {name!r}")
+    if numbered := re.fullmatch(r"(.+)_([0-9]{1,9})", name):
+        _name_counts[numbered[1]] = max(_name_counts[numbered[1]], int(numbered[2]))
+    return name
+
+
+def _with_layers_built(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(_with_layers_built, value))
+    is_layer = isinstance(value, dict) and str(value.get("class_name")) in LAYERS
+    return LAYERS.get(value) if is_layer else value
+
+
+@with_fields
+class Layer(Weighted, Configurable):
     """A function with weights. A subclass writes `call`, and `build` if it has weights.
 
-    Output shapes are worked out from `call`, and the config from the constructor's parameters.
+    Output shapes are worked out from `call`, and the config from the constructor's arguments.
+    `input_shape` (without the batch axis), `batch_size` and `dtype` describe the input of a
+    Sequential model that starts with this layer.
     """
 
     _: KW_ONLY
     name: str = ""
     trainable: bool = True
+    dtype: Any = None
+    input_shape: Sequence[int | None] | None = None
+    batch_size: int | None = None
+    batch_input_shape: Sequence[int | None] | None = None
+    activity_regularizer: RegularizerLike = None
+
+    #: Whether the mask of the input also holds for the output.
+    supports_masking: ClassVar[bool] = False
+    #: The least and the greatest rank of a layer's one input. None if it takes anything.
+    _ranks: ClassVar[tuple[int, int] | None] = None
+    _takes_list: ClassVar[bool] = False
+    _is_model: ClassVar[bool] = False
+    #: The length at which open axes are traced.
+    _probe: ClassVar[int] = 48
+    #: Whether training changes the output's shape from call to call, which `jit` cannot replay.
+    _varies_shape: ClassVar[bool] = False
+    #: Keys in files that have no effect, and keys that are supported at one value only.
+    _idle_keys: ClassVar[tuple[str, ...]] = ()
+    _fixed_keys: ClassVar[dict[str, Any]] = {}
+    #: What TensorFlow.js assumes for a missing key, where the constructor differs.
+    _file_defaults: ClassVar[dict[str, Any]] = {}
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if (build := vars(cls).get("build")) is not None:
+
+            @functools.wraps(build)
+            def marking(self: Layer, *args: Any, **kwargs: Any) -> None:
+                build(self, *args, **kwargs)
+                self.built = True
+
+            cls.build = marking  # type: ignore[method-assign]
 
     def __post_init__(self) -> None:
-        stem = re.sub("(?<=[a-z])(?=[A-Z])", "_", type(self).__name__).lower()
-        self.name = self.name or f"{stem}_{next(_counts[stem])}"
+        for field in fields(self):  # type: ignore[arg-type,unused-ignore]
+            try:
+                setattr(self, field.name, converted(field.type, getattr(self, field.name)))
+            except ValueError as error:
+                raise ValueError(f"{type(self).__name__}, {field.name}: {error}") from None
+        self.name = _claim_name(self.name, type(self).__name__)
+        self.dtype = self.dtype and as_dtype(self.dtype)
+        if self.input_shape is not None:
+            if not isinstance(self.input_shape, list | tuple):
+                raise TypeError(f"a shape is a tuple such as (8,), got {self.input_shape!r}")
+            self.batch_input_shape = (self.batch_size, *self.input_shape)
+        if self.batch_input_shape is not None:
+            lengths = self.batch_input_shape
+            self.batch_input_shape = tuple(None if n is None else whole(n) for n in lengths)
+        self._added = {}
+        self._uses: list[Application] = []
         self.built = False
-        self._own_weights: list[Variable] = []
+        if not self.trainable:
+            self.trainable = False  # Reaches the layers within.
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, value)
+        if name == "trainable" and "built" in vars(self):
+            for layer in self._walk():
+                vars(layer)["trainable"] = value
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_uses": []}  # Else pickle would recurse along a whole model.
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.name!r}>"
 
     def build(self, input_shape: Any) -> None:
-        """Create the weights for an input of this shape, or for a list of inputs."""
+        """Create the weights for an input of this shape, or for a list of shapes."""
 
-    def call(self, inputs: Any, training: bool = False) -> Any:
-        """Compute the outputs from tensors, in ops."""
-        raise NotImplementedError
+    def call(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
+        """Compute the outputs in ops. It gets `training` and `mask` if it has such parameters."""
+        raise NotImplementedError(f"{type(self).__name__} must define call(inputs)")
 
-    def add_weight(
-        self, name: str, shape: Sequence[int], initializer: Callable[[Shape], Any]
-    ) -> Variable:
-        weight = Variable(initializer(tuple(shape)), "float32", name=f"{self.name}/{name}")
-        self._own_weights.append(weight)
-        return weight
+    def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
+        """The mask of the output, or a list with one for each; None where nothing is masked."""
+        return flatten(mask)[0][0] if self.supports_masking else None
+
+    def compute_output_shape(self, input_shape: Any) -> Any:
+        """The output's shape, or a list of them. Override it where `call` cannot be traced."""
+        several = isinstance(input_shape[0], list | tuple)
+        shapes = input_shape if several else [input_shape]
+        inputs = [Symbol(tuple(shape)) for shape in shapes]
+        self._ensure_built(inputs if several else inputs[0])
+        infer = self._traced if self._declares_shapes else self._infer
+        return shapes_of(infer(inputs if several else inputs[0], {}))
+
+    def add_loss(self, loss: TensorLike) -> None:
+        """Within `call`, add a term to the loss that training minimises."""
+        if (run := RUN.get()) is None:
+            raise RuntimeError("add_loss works within call; for a weight, use a regularizer")
+        run.penalties.append(ops.sum(loss))
 
     @property
-    def weights(self) -> list[Variable]:
-        return list(self._own_weights)
+    def stateful(self) -> bool:
+        """Whether anything is carried over from one batch to the next."""
+        return any(layer.stateful for layer in self._parts().values())
+
+    def reset_states(self) -> None:
+        """Zero the states that stateful recurrent layers carry from batch to batch."""
+        for layer in self._parts().values():
+            layer.reset_states()
 
     @property
-    def trainable_weights(self) -> list[Variable]:
-        return [weight for weight in self.weights if weight.trainable and self.trainable]
+    def input(self) -> Any:
+        """The symbols that the layer was first applied to."""
+        return self._first_use().inputs
+
+    @property
+    def output(self) -> Any:
+        """The symbols that the layer first gave, at which a new model can end."""
+        return self._first_use().outputs
+
+    def _first_use(self) -> Application:
+        if not self._uses:
+            raise AttributeError(f"the layer {self.name!r} is not part of a model yet")
+        return self._uses[0]
 
     def __call__(self, inputs: Any, **options: Any) -> Any:
         """Apply the layer to tensors or arrays, or to symbols, building it on first use."""
-        symbolic = any(isinstance(leaf, Symbol) for leaf in flatten(inputs)[0])
-        inputs = inputs if symbolic else map_leaves(as_tensor, inputs)
-        if not self.built:
-            self.build(map_leaves(lambda x: x.shape, inputs))
-            self.built = True
-        if symbolic:
-            return self._symbols(Application(self, inputs, options))
+        if "built" not in vars(self):
+            raise TypeError(f"{type(self).__name__}.__init__ must call super().__init__(**kwargs)")
+        leaves = flatten(inputs)[0]
+        if any(isinstance(x, Symbol) for x in flatten((inputs, options))[0]):
+            return self._connect(inputs, options)
+        is_literal = all(isinstance(x, int | float) for x in leaves)
+        inputs = as_tensor(inputs) if is_literal else map_leaves(as_tensor, inputs)
+        self._ensure_built(inputs)
         with origin(self.name):
-            return self.call(inputs, **options)
+            return self._apply(inputs, options)
 
-    def _symbols(self, use: Application) -> Any:
-        def probe(length: int) -> Any:
-            def closed(x: Symbol) -> Spec:
-                return Spec(tuple(length if n is None else n for n in x.shape), x.dtype)
+    def _apply(self, inputs: Any, options: Mapping[str, Any]) -> Any:
+        outer, options = RUN.get() or Run(), dict(options)
+        training, mask = options.pop("training", None), options.pop("mask", None)
+        training = outer.training if training is None else bool(training)
+        if mask is None:
+            mask = map_leaves(mask_of, inputs)
+            mask = mask if any(m is not None for m in flatten(mask)[0]) else None
+        else:
+            mask = as_tensor(mask).astype("bool") if isinstance(inputs, Tensor) else mask
+        for keyword, value in (("training", training), ("mask", mask)):
+            if _takes(type(self).call, keyword):
+                options[keyword] = value
+        with running(Run(training, outer.penalties, outer.logits)):
+            outputs = self.call(inputs, **options)
+            if self.activity_regularizer is not None:
+                for y in flatten(outputs)[0]:
+                    self.add_loss(self.activity_regularizer(y) / max(len(y), 1))
+        return self._masked(outputs, self.compute_mask(inputs, mask))
 
-            return result_specs(
-                lambda x: self.call(x, **use.options), map_leaves(closed, use.inputs)
-            )
+    def _masked(self, outputs: Any, masks: Any) -> Any:
+        if masks is None:  # A layer that is made of others hands on the masks that they set.
+            return outputs
+        ys, structure = flatten(outputs)
+        for i, mask in enumerate(flatten(masks)[0]):
+            if mask is not None and mask is not mask_of(ys[i]):
+                ys[i] = ops.identity(ys[i])  # It may be the caller's own tensor.
+                set_mask(ys[i], mask)
+        return unflatten(structure, ys)
 
-        (firsts, structure), (seconds, _) = (flatten(probe(length)) for length in _PROBES)
-        symbols = [
-            Symbol(
-                tuple(np.where(np.equal(a.shape, b.shape), a.shape, np.array(None))),
-                a.dtype,
-                use,
-                i,
-            )
-            for i, (a, b) in enumerate(zip(firsts, seconds, strict=True))
-        ]
+    @contextlib.contextmanager
+    def _naming_errors(self, inputs: Any) -> Iterator[None]:
+        try:
+            yield
+        except (ValueError, TypeError) as error:
+            if type(error) in (ValueError, TypeError):
+                error.args = (f"the layer {self.name!r} on {shapes_of(inputs)}: {error}",)
+            raise
+
+    def _ensure_built(self, inputs: Any) -> None:
+        with self._naming_errors(inputs):
+            self._check(inputs)
+            if not self.built:
+                before = dict(self._added)
+                try:
+                    self.build(shapes_of(inputs))
+                except BaseException:
+                    self._added, self.built = before, False
+                    raise
+                self.built = True
+
+    def _check(self, inputs: Any) -> None:
+        if self._ranks is not None:
+            if not isinstance(inputs, Tensor | Symbol):
+                raise ValueError("it takes one input")
+            least, most = self._ranks
+            if not least <= inputs.ndim <= most:
+                more = "" if least == most else " or more"
+                raise ValueError(f"it takes rank {least}{more}, counting the batch axis")
+
+    def _connect(self, inputs: Any, options: dict[str, Any]) -> Any:
+        if not all(isinstance(x, Symbol) for x in flatten(inputs)[0]) or any(
+            isinstance(x, Symbol) for x in flatten(options)[0]
+        ):
+            raise TypeError(f"{self.name!r} takes symbols only as its inputs, and then all of them")
+        inputs = map_leaves(lambda x: x, inputs)  # A copy, should the caller change its list.
+        use = Application(self, inputs, options)
+        found, structure = flatten(self._describe(inputs, options))
+        symbols = [Symbol(y.shape, y.dtype, use, i) for i, y in enumerate(found)]
+        use.outputs = unflatten(structure, symbols)
+        self._uses.append(use)
         return unflatten(structure, symbols)
+
+    def _describe(self, inputs: Any, options: Mapping[str, Any]) -> Any:
+        """Build the layer, and give unconnected symbols for its outputs."""
+        self._ensure_built(inputs)
+        with self._naming_errors(inputs):
+            return self._infer(inputs, options)
+
+    @property
+    def _declares_shapes(self) -> bool:
+        return type(self).compute_output_shape is not Layer.compute_output_shape
+
+    def _infer(self, inputs: Any, options: Mapping[str, Any]) -> Any:
+        # Layers within this one are built by tracing, even where the shapes are known without.
+        if not self._declares_shapes or not all(layer.built for layer in self._walk()):
+            return self._traced(inputs, options)
+        shapes = self.compute_output_shape(shapes_of(inputs))
+        several = isinstance(shapes[0], list | tuple)
+        return [Symbol(tuple(shape)) for shape in shapes] if several else Symbol(tuple(shapes))
+
+    def _traced(self, inputs: Any, options: Mapping[str, Any]) -> Any:
+        with running(Run()):
+            return traced_symbols(lambda x: self._apply(x, options), inputs, self._probe)
+
+    def _setting(self, name: str, passed: Any) -> Any:
+        # A plain constructor may keep something else under its parameter's name.
+        return getattr(self, name) if name in self.__dataclass_fields__ else passed  # type: ignore[attr-defined,unused-ignore]
+
+    def get_config(self) -> dict[str, Any]:
+        """Values that JSON can hold, from which `from_config` builds a like layer."""
+        config = {k: v for k, v in super().get_config().items() if k not in _COMMON + _SHORTHANDS}
+        common = {key: serialized(getattr(self, key)) for key in _COMMON}
+        return {key: value for key, value in common.items() if value is not None} | config
+
+    def _entry(self, renames: Renames) -> dict[str, Any]:
+        """The layer as a model's config lists it."""
+        config = {**serialized(self.get_config()), "name": renames.get(id(self), self.name)}
+        return {"class_name": type(self).__name__, "config": config}
+
+    @classmethod
+    def from_config(cls, config: Mapping[str, Any]) -> Self:
+        """A new layer from a config. A key that it cannot honour raises ValueError."""
+        built_in = cls.__init__.__module__.startswith("texelflow.layers")
+        settings = dict(cls._file_defaults)
+        for key, value in config.items():
+            if key in cls._fixed_keys:
+                if value not in (None, cls._fixed_keys[key]):
+                    raise ValueError(f"{cls.__name__} does not support {key}={value!r}")
+            elif key in cls._idle_keys or (key == "dtype" and isinstance(value, dict)):
+                continue  # A dict is a Keras precision policy; everything here is float32.
+            elif value is not None or key in _NULLABLE or not (built_in or key in _COMMON):
+                is_rule = key.endswith(("initializer", "regularizer", "constraint"))
+                settings[key] = value if is_rule else _with_layers_built(value)
+        later = {
+            k: settings.pop(k) for k in _COMMON if k in settings and not _takes(cls.__init__, k)
+        }
+        if unknown := [key for key in settings if not _takes(cls.__init__, key)]:
+            raise ValueError(f"{cls.__name__} does not support the settings {unknown}")
+        layer = cls(**settings)
+        for key, value in later.items():
+            setattr(layer, key, converted(Layer.__annotations__[key], value))
+        return layer
+
+
+def ranks(least: int, most: int = 64) -> tuple[int, int]:
+    return least, most
+
+
+class Elementwise(Layer):
+    """A layer whose output has the shape and the mask of its one input."""
+
+    supports_masking = True
+    _ranks = ranks(0)

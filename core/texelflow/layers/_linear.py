@@ -1,35 +1,118 @@
-"""Layers that multiply by a matrix."""
+"""Layers that multiply by a matrix, or look up its rows."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import KW_ONLY
 from typing import Any
 
-import numpy as np
-
 from texelflow._ops import every as ops
-from texelflow._spec import Shape
 from texelflow._tensor import Tensor
-from texelflow.layers._layer import Layer, register
+from texelflow.layers._fields import (
+    ActivationLike,
+    ConstraintLike,
+    Count,
+    InitializerLike,
+    RegularizerLike,
+)
+from texelflow.layers._layer import Layer, ranks, register, with_fields
+from texelflow.layers._run import activate, split_activation
+from texelflow.layers._symbols import OpenShape, fixed_length
 
 
-def _glorot_uniform(shape: Shape) -> Any:
-    limit = (6 / sum(shape)) ** 0.5
-    return np.random.default_rng().uniform(-limit, limit, shape)
+@with_fields
+class WithKernel(Layer):
+    _: KW_ONLY
+    kernel_initializer: InitializerLike = "glorot_uniform"
+    kernel_regularizer: RegularizerLike = None
+    kernel_constraint: ConstraintLike = None
+
+
+@with_fields
+class WithBias(Layer):
+    _: KW_ONLY
+    use_bias: bool = True
+    bias_initializer: InitializerLike = "zeros"
+    bias_regularizer: RegularizerLike = None
+    bias_constraint: ConstraintLike = None
+
+    def _add_bias(self, *shape: int, **given: Any) -> None:
+        self.bias = self._weight("bias", shape, **given) if self.use_bias else None
 
 
 @register
-@dataclass(eq=False, repr=False)
-class Dense(Layer):
-    """activation(x @ kernel + bias), along the last axis."""
+@with_fields
+class Dense(WithKernel, WithBias):
+    """activation(x @ kernel + bias), along the last axis. `input_dim=n` is `input_shape=(n,)`."""
 
-    units: int
-    activation: Callable[[Tensor], Tensor] | None = None
-    use_bias: bool = True
+    units: Count
+    activation: ActivationLike = None
+    _: KW_ONLY
+    input_dim: int | None = None
 
-    def build(self, input_shape: Any) -> None:
-        self.kernel = self.add_weight("kernel", (input_shape[-1], self.units), _glorot_uniform)
-        self.bias = self.add_weight("bias", (self.units,), np.zeros) if self.use_bias else None
+    supports_masking = True
+    _ranks = ranks(1)
 
-    def call(self, inputs: Tensor, training: bool = False) -> Tensor:
-        y = ops.matmul(inputs, self.kernel, bias=self.bias)
-        return self.activation(y) if self.activation else y
+    def __post_init__(self) -> None:
+        if self.input_dim is not None and self.batch_input_shape is None:
+            self.input_shape = self.input_shape or (self.input_dim,)
+        super().__post_init__()
+
+    def build(self, input_shape: OpenShape) -> None:
+        self.kernel = self._weight("kernel", (fixed_length(input_shape, -1), self.units))
+        self._add_bias(self.units)
+
+    def call(self, inputs: Tensor) -> Tensor:
+        fused, rest = split_activation(self.activation)
+        return activate(rest, ops.matmul(inputs, self.kernel, bias=self.bias, activation=fused))
+
+
+def check_indices(x: Tensor, limit: int, owner: str) -> None:
+    """Raise for values from the host that, cut to integers, lie outside [0, limit)."""
+    if x._host is not None and (outside := ~((x._host > -1) & (x._host < limit))).any():
+        raise IndexError(f"{owner} takes indices from 0 to {limit - 1}, got {x._host[outside][0]}")
+
+
+class TakesIndices(Layer):
+    @property
+    def _index_limit(self) -> int:
+        raise NotImplementedError
+
+    def _indices(self, x: Tensor) -> Tensor:
+        check_indices(x, self._index_limit, f"the layer {self.name!r}")
+        return x.astype("int32")
+
+
+@register
+@with_fields
+class Embedding(TakesIndices):
+    """Looks up a vector for each index below `input_dim`. With `mask_zero`, 0 marks padding."""
+
+    input_dim: Count
+    output_dim: Count
+    _: KW_ONLY
+    embeddings_initializer: InitializerLike = "random_uniform"
+    embeddings_regularizer: RegularizerLike = None
+    embeddings_constraint: ConstraintLike = None
+    mask_zero: bool = False
+    input_length: int | Sequence[int] | None = None
+
+    _ranks = ranks(0)
+    _fixed_keys = {"sparse": False}
+
+    def __post_init__(self) -> None:
+        if self.input_shape is None and self.batch_input_shape is None:
+            length = self.input_length
+            self.input_shape = length if isinstance(length, Sequence) else (length,)
+        super().__post_init__()
+
+    @property
+    def _index_limit(self) -> int:
+        return self.input_dim
+
+    def build(self, input_shape: OpenShape) -> None:
+        self.embeddings = self._weight("embeddings", (self.input_dim, self.output_dim))
+
+    def call(self, inputs: Tensor) -> Tensor:
+        return ops.gather(self.embeddings, self._indices(inputs))
+
+    def compute_mask(self, inputs: Any, mask: Any = None) -> Tensor | None:
+        return ops.not_equal(inputs, 0) if self.mask_zero else None

@@ -1,0 +1,143 @@
+"""The part of a layer that holds weights and other layers."""
+
+from collections.abc import Iterator, Sequence
+from contextvars import ContextVar
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from texelflow import constraints, initializers, regularizers
+from texelflow._spec import Array
+from texelflow._tensor import TensorLike, as_tensor
+from texelflow._tree import flatten
+from texelflow._variable import Variable
+
+#: Set while a file is loaded, whose values would replace whatever initializers drew.
+BLANK_WEIGHTS: ContextVar[bool] = ContextVar("texelflow.blank_weights", default=False)
+
+_BOOKKEEPING = ("_added", "_arguments", "_states", "_uses")
+
+
+class Weight(NamedTuple):
+    variable: Variable
+    regularizer: Any = None
+    constraint: Any = None
+
+
+class Weighted:
+    """Owns what `add_weight` made, and any variable or layer that its attributes hold."""
+
+    name: str
+    trainable: bool
+    _added: dict[str, Weight]
+
+    def add_weight(
+        self,
+        name: str = "",
+        shape: Sequence[int] = (),
+        initializer: Any = "glorot_uniform",
+        *,
+        regularizer: Any = None,
+        constraint: Any = None,
+        trainable: bool = True,
+    ) -> Variable:
+        """Create a float32 weight. The initializer, regularizer and constraint may be names."""
+        name, shape = name or f"weight_{len(self._added)}", tuple(shape)
+        if name in self._added:
+            raise ValueError(f"the layer {self.name!r} already has a weight named {name!r}")
+        if not all(isinstance(n, int | np.integer) for n in shape):
+            raise ValueError(f"the weight {name!r} needs fixed lengths, got the shape {shape}")
+        initializer = initializers.Zeros() if BLANK_WEIGHTS.get() else initializers.get(initializer)
+        values = initializer(shape)
+        variable = Variable(values, "float32", name=f"{self.name}/{name}", trainable=trainable)
+        if variable.shape != shape:
+            raise ValueError(f"the initializer of {name!r} gave {variable.spec}, not {list(shape)}")
+        rules = regularizers.get(regularizer), constraints.get(constraint)
+        self._added[name] = Weight(variable, *rules)
+        return variable
+
+    def _weight(self, name: str, shape: Sequence[int], stem: str = "", **given: Any) -> Variable:
+        """A weight with the settings in the attributes `{stem}_initializer` and so on."""
+        kinds = ("initializer", "regularizer", "constraint")
+        settings = {kind: getattr(self, f"{stem or name}_{kind}", None) for kind in kinds}
+        return self.add_weight(name, shape, **{**settings, **given})
+
+    def _held(self, kind: type) -> dict[str, Any]:
+        """The instances of `kind` among the attributes, also within lists and dicts."""
+        found = {}
+        for attribute, value in vars(self).items():
+            if attribute not in _BOOKKEEPING:
+                for i, leaf in enumerate(x for x in flatten(value)[0] if isinstance(x, kind)):
+                    found[attribute.lstrip("_") + ("" if leaf is value else f"/{i}")] = leaf
+        return found
+
+    def _parts(self) -> dict[str, Any]:
+        """The layers directly within this one, by the scope of their weights in a file."""
+        return self._held(Weighted)
+
+    def _own(self) -> dict[str, Weight]:
+        own = dict(self._added)
+        known = {id(weight.variable) for weight in own.values()}
+        for name, variable in self._held(Variable).items():
+            if id(variable) not in known:
+                own[name + "_held" * (name in own)] = Weight(variable)
+        return own
+
+    def _walk(self, trainable_only: bool = False) -> Iterator[Any]:
+        """This layer and all within it, each once, outer ones first."""
+        seen, pending = set(), [self]
+        while pending:
+            layer = pending.pop()
+            if id(layer) not in seen and (layer.trainable or not trainable_only):
+                seen.add(id(layer))
+                yield layer
+                pending.extend(reversed(layer._parts().values()))
+
+    def _records(self, trainable_only: bool = False) -> list[Weight]:
+        found: dict[int, Weight] = {}
+        for layer in self._walk(trainable_only):
+            for weight in layer._own().values():
+                if id(weight.variable) not in found or weight.regularizer or weight.constraint:
+                    found[id(weight.variable)] = weight
+        return [w for w in found.values() if w.variable.trainable or not trainable_only]
+
+    @property
+    def weights(self) -> list[Variable]:
+        """Every weight once, layer by layer, in an order that freezing does not change."""
+        return [weight.variable for weight in self._records()]
+
+    @property
+    def trainable_weights(self) -> list[Variable]:
+        """The weights that training changes."""
+        return [weight.variable for weight in self._records(trainable_only=True)]
+
+    @property
+    def non_trainable_weights(self) -> list[Variable]:
+        """The weights of frozen layers, and statistics such as moving means."""
+        trained = set(map(id, self.trainable_weights))
+        return [weight for weight in self.weights if id(weight) not in trained]
+
+    def get_weights(self) -> list[Array]:
+        """The values of `weights`, as arrays."""
+        return [weight.numpy() for weight in self.weights]
+
+    def set_weights(self, values: Sequence[TensorLike]) -> None:
+        """Replace the values of `weights`. If any does not fit, none is replaced."""
+        weights, tensors = self.weights, [as_tensor(value, "float32") for value in values]
+        if len(tensors) != len(weights):
+            raise ValueError(f"{self.name!r} has {len(weights)} weights, got {len(tensors)} arrays")
+        for weight, value in zip(weights, tensors, strict=True):
+            if value.shape != weight.shape:
+                raise ValueError(f"the weight {weight.name!r} is {weight.spec}, got {value.spec}")
+        for weight, value in zip(weights, tensors, strict=True):
+            weight.assign(value.astype(weight.spec.dtype))
+
+    def count_params(self) -> int:
+        """How many numbers the weights hold."""
+        return sum(weight.size for weight in self.weights)
+
+    def apply_constraints(self) -> None:
+        """Project each trainable weight that has a constraint, as training does after an update."""
+        for variable, _, constraint in self._records(trainable_only=True):
+            if constraint is not None:
+                variable.assign(constraint(variable.value))

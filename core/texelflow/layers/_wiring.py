@@ -1,0 +1,143 @@
+"""A graph of layers, to and from the lists of names and numbers that describe it in a config."""
+
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
+from contextvars import ContextVar
+from typing import Any
+
+from texelflow._configs import serialized
+from texelflow._tree import flatten
+from texelflow.layers._input import InputLayer
+from texelflow.layers._layer import LAYERS, Layer, Renames
+from texelflow.layers._symbols import Application, Symbol, source_of
+
+#: While a file is loaded, the layers that it lists in several places, by their shared_object_id.
+SHARED: ContextVar[dict[Any, Layer] | None] = ContextVar("texelflow.shared", default=None)
+
+
+def in_order(outputs: Sequence[Symbol]) -> list[Application]:
+    """The uses of layers that the outputs depend on, each after those that feed it."""
+    ordered: dict[Application, None] = {}
+    pending = [source_of(y) for y in reversed(outputs)]
+    while pending:
+        sources = [source_of(x) for x in flatten(pending[-1].inputs)[0]]
+        if waiting := [source for source in sources if source not in ordered]:
+            pending.extend(reversed(waiting))
+        else:
+            ordered[pending.pop()] = None
+    return list(ordered)
+
+
+def _first_node(layer: Layer) -> int:
+    """A nested model's node 0 is its own graph, so that its uses count from 1."""
+    return int(layer._is_model)
+
+
+def wiring_config(
+    uses: Sequence[Application],
+    inputs: Sequence[Symbol],
+    outputs: Sequence[Symbol],
+    renames: Renames,
+) -> dict[str, Any]:
+    entries: dict[int, dict[str, Any]] = {}
+    nodes: dict[Application, int] = {}
+
+    def reference(x: Symbol) -> list[Any]:
+        return [entries[id(source_of(x).layer)]["name"], nodes[source_of(x)], x._position]
+
+    for use in uses:
+        if id(use.layer) not in entries:
+            entry = use.layer._entry(renames)
+            entries[id(use.layer)] = {"name": entry["config"]["name"], **entry, "inbound_nodes": []}
+        inbound = entries[id(use.layer)]["inbound_nodes"]
+        nodes[use] = _first_node(use.layer) + len(inbound)
+        leaves = flatten(use.inputs)[0]
+        if leaves and not isinstance(use.inputs, Symbol) and list(use.inputs) != leaves:
+            raise ValueError(
+                f"a file cannot hold the nested inputs of {use.layer.name!r}; use a list"
+            )
+        if leaves:
+            inbound.append([[*reference(x), serialized(use.options)] for x in leaves])
+    return {
+        "layers": list(entries.values()),
+        "input_layers": list(map(reference, inputs)),
+        "output_layers": list(map(reference, outputs)),
+    }
+
+
+def layer_from(entry: Mapping[str, Any]) -> Layer:
+    shared, key = SHARED.get(), entry.get("shared_object_id")
+    if shared is not None and key in shared:
+        return shared[key]
+    try:
+        layer: Layer = LAYERS.get(dict(entry))
+    except (ValueError, TypeError) as error:
+        config = entry.get("config")
+        name = config.get("name") if isinstance(config, Mapping) else entry.get("name")
+        raise ValueError(f"the layer {name!r}: {error}") from error
+    if shared is not None and key is not None:
+        shared[key] = layer
+    return layer
+
+
+def _references(tree: Any) -> Iterator[Sequence[Any]]:
+    """Each [layer, node, output, options?] within lists and dicts."""
+    if isinstance(tree, list) and tree and isinstance(tree[0], str):
+        yield tree
+    elif isinstance(tree, list | dict):
+        for branch in tree.values() if isinstance(tree, dict) else tree:
+            yield from _references(branch)
+    else:
+        raise ValueError(f"expected a reference such as ['dense', 0, 0], got {tree!r}")
+
+
+def wire(config: Mapping[str, Any]) -> tuple[list[Symbol], list[Symbol]]:
+    """Build the layers of a functional config, and return its inputs and outputs."""
+    entries = {entry.get("name") or entry["config"]["name"]: entry for entry in config["layers"]}
+    if len(entries) < len(config["layers"]):
+        raise ValueError("two layers of one model have the same name")
+    layers = {name: layer_from(entry) for name, entry in entries.items()}
+    nodes = {
+        name: deque(list(_references(node)) for node in entry.get("inbound_nodes") or ())
+        for name, entry in entries.items()
+    }
+    ends = [list(_references(config[key])) for key in ("input_layers", "output_layers")]
+    wanted = {(r[0], r[1]) for group in (*nodes.values(), ends) for node in group for r in node}
+    # Keras counts from 0 for a nested Sequential that had no input shape of its own.
+    counts = {name: _first_node(x) * ((name, 0) not in wanted) for name, x in layers.items()}
+    made: dict[tuple[Any, ...], Symbol] = {
+        (name, 0, 0): layer.output
+        for name, layer in layers.items()
+        if isinstance(layer, InputLayer)
+    }
+    while any(nodes.values()):
+        before = len(made)
+        for name, waiting in nodes.items():
+            while waiting and all(tuple(r[:3]) in made for r in waiting[0]):
+                node = waiting.popleft()
+                inputs = [made[tuple(r[:3])] for r in node]
+                outputs = layers[name](_unwrapped(layers[name], inputs), **_options(name, node))
+                made |= {(name, counts[name], i): y for i, y in enumerate(flatten(outputs)[0])}
+                counts[name] += 1
+        if len(made) == before:
+            stuck = [name for name, waiting in nodes.items() if waiting]
+            raise ValueError(f"the inputs of the layers {stuck} are missing or form a cycle")
+    if missing := [r[:3] for end in ends for r in end if tuple(r[:3]) not in made]:
+        raise ValueError(f"the model's inputs and outputs {missing} do not exist")
+    inputs, outputs = ([made[tuple(r[:3])] for r in end] for end in ends)
+    return inputs, outputs
+
+
+def _unwrapped(layer: Layer, inputs: list[Symbol]) -> Any:
+    """A config cannot tell one input from a list of one."""
+    return inputs if len(inputs) > 1 or layer._takes_list else inputs[0]
+
+
+def _options(name: str, node: Sequence[Sequence[Any]]) -> dict[str, Any]:
+    given = node[0][3] if len(node[0]) > 3 and node[0][3] else {}
+    options = {key: value for key, value in given.items() if value is not None}
+    if len(node) > 1:
+        options.pop("initial_state", None)  # These are among the inputs too.
+    if tensors := options.keys() & {"mask", "initial_state", "constants"}:
+        raise ValueError(f"the layer {name!r} gets {sorted(tensors)} by keyword; not supported")
+    return options
