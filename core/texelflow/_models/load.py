@@ -6,11 +6,16 @@ from typing import Any
 
 from texelflow._models.files import ModelError, open_model_files
 from texelflow._models.graph.model import GraphModel
+from texelflow._models.layers_format import network_from
+from texelflow._models.weights import read_weights
 
 
 def load_model(path: str | os.PathLike[str]) -> Any:
     """Load a TensorFlow.js model from its JSON file or its folder."""
     files = open_model_files(Path(path))
-    if "node" not in files.document["modelTopology"]:
-        raise ModelError(f"{path} is not a graph model")
-    return GraphModel(files)
+    topology = files.document["modelTopology"]
+    if "node" in topology:
+        return GraphModel(files)
+    if not topology.keys() & {"class_name", "model_config"}:
+        raise ModelError(f"{path} is neither a graph model nor a layers model")
+    return network_from(topology, read_weights(files, files.document.get("weightsManifest") or []))
