@@ -93,6 +93,17 @@ class GraphBuilder:
         self.functions.append({"signature": signature, "nodeDef": body.nodes, "ret": results})
         return {"func": {"name": name}}
 
+    def while_loop(self, frame, state, condition, body, constants=()):
+        """Add a loop of Switch and Merge nodes. Both functions get the state, then `constants`."""
+        fixed = [self.op("Enter", x, frame_name=frame, is_constant=True) for x in constants]
+        entered = [self.op("Enter", x, frame_name=frame, is_constant=False) for x in state]
+        merged = [self.op("Merge", x, f"{frame}/next{i}") for i, x in enumerate(entered)]
+        going = self.op("LoopCond", condition(*merged, *fixed))
+        switches = [self.op("Switch", x, going) for x in merged]
+        for i, x in enumerate(body(*(self.op("Identity", f"{x}:1") for x in switches), *fixed)):
+            self.op("NextIteration", x, name=f"{frame}/next{i}")
+        return [self.op("Exit", x) for x in switches]
+
     def files(self, outputs=None):
         """The JSON document and its one shard. `outputs` is a list of names, or a dict of them."""
         encoded = [encode_weight(name, value) for name, value in self.weights.items()]

@@ -1,0 +1,121 @@
+"""`texelflow run` and `texelflow inspect`."""
+
+import json
+
+import numpy as np
+import pytest
+from graph_builder import GraphBuilder, small_convnet
+
+import texelflow as tx
+from texelflow._cli.main import main
+
+
+@pytest.fixture(autouse=True)
+def _in_a_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def run(*arguments):
+    assert main(["run", ".", "--output", "out.npz", *arguments]) == 0
+    with np.load("out.npz") as saved:
+        return dict(saved)
+
+
+def echo_model(folder, shape, dtype="float32"):
+    graph = GraphBuilder()
+    graph.save(folder, {"file": graph.input("x", shape, dtype)})
+
+
+def test_run_on_an_array(backend, tmp_path, capsys):
+    graph, output = small_convnet()
+    model, images = graph.load(tmp_path, [output]), np.linspace(0, 1, 192).reshape(1, 8, 8, 3)
+    np.save("x.npy", images)
+    saved = run("--input", "x.npy", "--backend", backend)
+    np.testing.assert_array_equal(saved["probabilities"], model.predict(images))
+    assert "probabilities: float32[1,5]" in capsys.readouterr().out
+    assert run("--input", "x.npy", "--node", "pool")["pool"].shape == (1, 4)
+
+
+def test_several_inputs(tmp_path, capsys):
+    graph = GraphBuilder()
+    graph.save(tmp_path, [graph.op("Sub", graph.input("a", []), graph.input("b", []), name="y")])
+    np.save("five.npy", 5.0)
+    np.save("two.npy", 2)
+    np.save("objects.npy", np.array([{}]), allow_pickle=True)
+    np.savez("named.npz", b=2, a=5)
+    np.savez("ordered.npz", 5, 2)
+    np.savez("other.npz", p=2, q=5)
+
+    def flags(text):
+        return [part for source in text.split() for part in ("--input", source)]
+
+    for text in ("five.npy two.npy", "two.npy a=five.npy", "named.npz", "ordered.npz"):
+        assert run(*flags(text))["y"] == 3
+    for text, message in [
+        ("five.npy", "gives 1 array"),
+        ("c=five.npy", "no input is named 'c'"),
+        ("a=five.npy a=two.npy", "given twice"),
+        ("other.npz", "holds ['p', 'q']"),
+        ("objects.npy two.npy", "cannot read arrays from objects.npy"),
+        ("model.json two.npy", "does not take an image"),
+        ("gone.npy", "gone.npy"),
+    ]:
+        assert main(["run", ".", *flags(text)]) == 2
+        assert message in capsys.readouterr().err
+
+
+def test_random_inputs_follow_the_seed(tmp_path):
+    echo_model(tmp_path, [None, 4, None, 3], "int32")
+    first = run("--image-size", "9", "5")["file"]
+    assert first.shape == (1, 4, 5, 3) and 128 < first.max() <= 255
+    np.testing.assert_array_equal(run("--image-size", "9", "5")["file"], first)
+    assert not np.array_equal(run("--image-size", "9", "5", "--seed", "1")["file"], first)
+
+
+@pytest.mark.parametrize(
+    ("shape", "dtype", "flags", "expected"),
+    [
+        ([None, 2, 5, 3], "float32", [], np.full((1, 2, 5, 3), [1, 0.2, 0])),
+        ([1, None, None, 3], "int32", [], np.full((1, 6, 8, 3), [255, 51, 0])),
+        ([3, 2, 2], "float32", ["--image-range", "-1", "1"], np.full((2, 2, 3), [1, -0.6, -1]).T),
+        ([1, 2, 2, 1], "int32", [], np.full((1, 2, 2, 1), 106)),
+    ],
+)
+def test_images_fit_the_signature(tmp_path, capsys, shape, dtype, flags, expected):
+    pytest.importorskip("PIL.Image").new("RGB", (8, 6), (255, 51, 0)).save("orange.png")
+    echo_model(tmp_path, shape, dtype)
+    got = run("--input", "orange.png", *flags)["file"]
+    assert got.shape == expected.shape
+    np.testing.assert_allclose(got, expected, atol=1e-6)
+    assert "values from" in capsys.readouterr().err
+
+
+def test_photos_are_turned_upright_and_deep_ones_scaled(tmp_path):
+    images = pytest.importorskip("PIL.Image")
+    exif = images.Exif()
+    exif[0x0112] = 6
+    images.fromarray(np.uint16([[0x8000, 0xFFFF]])).save("deep.png", exif=exif)
+    echo_model(tmp_path, [None, None, 1], "int32")
+    assert run("--input", "deep.png")["file"].tolist() == [[[128]], [[255]]]
+
+
+def test_strings_are_saved_without_pickle(tmp_path):
+    echo_model(tmp_path, [None], "string")
+    np.save("words.npy", ["é", "b"])
+    assert run("--input", "words.npy")["file"].tolist() == ["é".encode(), b"b"]
+
+
+def test_inspect(tmp_path, capsys):
+    graph, output = small_convnet()
+    path = graph.save(tmp_path, [output])
+    tx.load_model(path).summary()
+    summary = capsys.readouterr().out
+    assert main(["inspect", str(path)]) == 0
+    assert capsys.readouterr().out == summary
+    assert main(["inspect", str(path), "--json"]) == 0
+    facts = json.loads(capsys.readouterr().out)
+    assert facts["inputs"] == [{"name": "image", "shape": [None, 8, 8, 3], "dtype": "float32"}]
+    assert (facts["ops"]["Const"], facts["parameters"]) == (4, 134)
+    (tmp_path / "weights.bin").unlink()
+    assert main(["inspect", str(path)]) == 2
+    assert "'weights.bin' is missing" in capsys.readouterr().err
