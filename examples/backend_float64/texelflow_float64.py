@@ -54,7 +54,9 @@ def to_int32(x):
 
 
 def floor_divide(a, b):
-    return a // b if a.dtype.kind == "i" else to_int32(np.floor(np.float32(a / b)).astype(float))
+    if a.dtype.kind == "i":
+        return a // b
+    return to_int32(np.floor(np.where(abs(a / b) < 1, a / b, np.float32(a / b))))
 
 
 def power(a, b):

@@ -12,6 +12,7 @@ from texelflow._cli.inputs import add_input_arguments, load_inputs
 from texelflow._compare.run import compare
 from texelflow._models.load import load_model
 from texelflow._models.signature import TensorInfo
+from texelflow._tree import flatten
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -61,13 +62,8 @@ def _run(options: argparse.Namespace) -> int:
         function = _function(Path(script), name)
         arguments: list[Any] = _arguments(function, options)
     else:
-        function = model = load_model(options.model)
-        arguments = [
-            {
-                i.name: x
-                for i, x in zip(model.inputs, load_inputs(options, model.inputs), strict=True)
-            }
-        ]
+        model = load_model(options.model)
+        function, arguments = _with_named_outputs(model), load_inputs(options, model.inputs)
     named = options.backend
     report = compare(
         function,
@@ -81,6 +77,14 @@ def _run(options: argparse.Namespace) -> int:
     if options.html:
         options.html.write_text(report.to_html(), "utf-8")
     return 0 if report.ok else 1
+
+
+def _with_named_outputs(model: Any) -> Callable[..., Any]:
+    def run(*inputs: Any) -> dict[str, Any]:
+        outputs = flatten(model(inputs[0] if len(inputs) == 1 else list(inputs)))[0]
+        return {info.name: y for info, y in zip(model.outputs, outputs, strict=True)}
+
+    return run
 
 
 def _function(script: Path, name: str) -> Callable[..., Any]:

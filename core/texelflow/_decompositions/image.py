@@ -83,7 +83,8 @@ def _folded(at: Tensor, length: int, mode: kernels.FillMode) -> Tensor:
         # As in TensorFlow, laps are counted in length - 1, but are each `length` long.
         laps = ops.floor(abs(at) / last) * length
         at = ops.where(at < 0, at + (laps + length), ops.where(at > last, at - laps, at))
-    return ops.clip(at, 0, last)
+    # On the last pixel, a slope would lead on to the fill value, which these modes never show.
+    return ops.where(at >= last, float(last), ops.maximum(at, 0))
 
 
 @DECOMPOSITIONS.register(kernels.Transform)

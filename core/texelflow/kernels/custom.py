@@ -22,7 +22,7 @@ class Elementwise(Kernel, abstract=True):
         raise NotImplementedError
 
     def gradient(self, *args: Any, **kwargs: Any) -> Any:
-        """From the tensors dy, y and each input to dy times the slope: a tuple for several inputs."""
+        """From the tensors dy, y and each input to dy times the slope; a tuple for several."""
         raise NotImplementedError
 
     @property
