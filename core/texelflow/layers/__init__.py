@@ -9,6 +9,14 @@ from texelflow.layers._activation import (
     Softmax,
     ThresholdedReLU,
 )
+from texelflow.layers._cells import (
+    Cell,
+    ConvLSTM2DCell,
+    GRUCell,
+    LSTMCell,
+    SimpleRNNCell,
+    StackedRNNCells,
+)
 from texelflow.layers._conv import (
     Conv1D,
     Conv2D,
@@ -42,6 +50,14 @@ from texelflow.layers._pool import (
     MaxPooling2D,
     MaxPooling3D,
 )
+from texelflow.layers._preprocess import (
+    CategoryEncoding,
+    CenterCrop,
+    RandomWidth,
+    Rescaling,
+    Resizing,
+)
+from texelflow.layers._recurrent import GRU, LSTM, RNN, ConvLSTM2D, SimpleRNN
 from texelflow.layers._reshape import (
     Cropping2D,
     Flatten,
@@ -53,9 +69,13 @@ from texelflow.layers._reshape import (
     ZeroPadding2D,
 )
 from texelflow.layers._symbols import Symbol
+from texelflow.layers._wrappers import Bidirectional, TimeDistributed
 
 __all__ = [
     "ELU",
+    "GRU",
+    "LSTM",
+    "RNN",
     "Activation",
     "Add",
     "AlphaDropout",
@@ -64,12 +84,18 @@ __all__ = [
     "AveragePooling2D",
     "AveragePooling3D",
     "BatchNormalization",
+    "Bidirectional",
+    "CategoryEncoding",
+    "Cell",
+    "CenterCrop",
     "Concatenate",
     "Conv1D",
     "Conv2D",
     "Conv2DTranspose",
     "Conv3D",
     "Conv3DTranspose",
+    "ConvLSTM2D",
+    "ConvLSTM2DCell",
     "Cropping2D",
     "Dense",
     "DepthwiseConv2D",
@@ -77,6 +103,7 @@ __all__ = [
     "Dropout",
     "Embedding",
     "Flatten",
+    "GRUCell",
     "GaussianDropout",
     "GaussianNoise",
     "GlobalAveragePooling1D",
@@ -85,6 +112,7 @@ __all__ = [
     "GlobalMaxPooling2D",
     "Input",
     "InputLayer",
+    "LSTMCell",
     "Layer",
     "LayerNormalization",
     "LeakyReLU",
@@ -97,14 +125,21 @@ __all__ = [
     "Multiply",
     "PReLU",
     "Permute",
+    "RandomWidth",
     "ReLU",
     "RepeatVector",
+    "Rescaling",
     "Reshape",
+    "Resizing",
     "SeparableConv2D",
+    "SimpleRNN",
+    "SimpleRNNCell",
     "Softmax",
     "SpatialDropout1D",
+    "StackedRNNCells",
     "Symbol",
     "ThresholdedReLU",
+    "TimeDistributed",
     "UpSampling2D",
     "ZeroPadding2D",
     "register",

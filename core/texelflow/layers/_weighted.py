@@ -66,7 +66,7 @@ class Weighted:
         """The instances of `kind` among the attributes, also within lists and dicts."""
         found = {}
         for attribute, value in vars(self).items():
-            if attribute not in _BOOKKEEPING:
+            if isinstance(value, (kind, list, tuple, dict)) and attribute not in _BOOKKEEPING:
                 for i, leaf in enumerate(x for x in flatten(value)[0] if isinstance(x, kind)):
                     found[attribute.lstrip("_") + ("" if leaf is value else f"/{i}")] = leaf
         return found

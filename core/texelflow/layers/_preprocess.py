@@ -1,0 +1,131 @@
+"""Layers without weights that prepare images and categories."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+from texelflow._ops import every as ops
+from texelflow._tensor import Tensor, TensorLike
+from texelflow.layers._fields import Count, Interpolation
+from texelflow.layers._layer import Elementwise, Layer, ranks, register, with_fields
+from texelflow.layers._linear import TakesIndices
+from texelflow.layers._noise import Seeded
+from texelflow.layers._reshape import resized
+from texelflow.layers._symbols import Symbol
+
+
+@register
+@with_fields
+class Rescaling(Elementwise):
+    """x * scale + offset. Each may be a number, or a list with one for each channel."""
+
+    scale: float | Sequence[float]
+    offset: float | Sequence[float] = 0.0
+
+    def call(self, inputs: Tensor) -> Tensor:
+        return inputs.astype("float32") * self.scale + self.offset
+
+
+@register
+@with_fields
+class Resizing(Layer):
+    """Resizes channels-last images as Keras does, between the centres of the pixels.
+
+    With `crop_to_aspect_ratio`, it first cuts out the largest middle part of the new proportions.
+    """
+
+    height: Count
+    width: Count
+    interpolation: Interpolation = "bilinear"
+    crop_to_aspect_ratio: bool = False
+
+    _ranks = ranks(3, 4)
+
+    def call(self, inputs: Tensor) -> Tensor:
+        if self.crop_to_aspect_ratio:
+            height, width = inputs.shape[-3:-1]
+            rows = min(height, max(1, width * self.height // self.width))
+            columns = min(width, max(1, height * self.width // self.height))
+            top, left = (height - rows) // 2, (width - columns) // 2
+            inputs = inputs[..., top : top + rows, left : left + columns, :]
+        size = self.height, self.width
+        return resized(inputs.astype("float32"), size, self.interpolation, half_pixel_centers=True)
+
+
+@register
+@with_fields
+class CenterCrop(Layer):
+    """Cuts the middle out of channels-last images. Those that are too small are resized."""
+
+    height: Count
+    width: Count
+
+    _ranks = ranks(3, 4)
+
+    def call(self, inputs: Tensor) -> Tensor:
+        rows, columns = inputs.shape[-3] - self.height, inputs.shape[-2] - self.width
+        if min(rows, columns) < 0:
+            return ops.resize_bilinear(inputs, (self.height, self.width)).astype(inputs.dtype)
+        # TensorFlow.js takes a single spare column off the left.
+        top, left = rows // 2, 1 if columns == 1 else columns // 2
+        return inputs[..., top : top + self.height, left : left + self.width, :]
+
+
+@register
+@with_fields
+class RandomWidth(Seeded):
+    """While it is trained, stretches each batch of images to (1 + u) times its width.
+
+    u is drawn evenly from (-factor, factor), or from a given pair. Since the width changes from
+    batch to batch, a model with this layer trains without `jit`.
+    """
+
+    factor: float | Sequence[float]
+    interpolation: Interpolation = "bilinear"
+
+    _ranks = ranks(3, 4)
+    _varies_shape = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        factor = self.factor
+        self._low, self._high = factor if isinstance(factor, Sequence) else (-factor, factor)
+        if not -1 <= self._low <= self._high:
+            raise ValueError(f"RandomWidth: factor must give -1 <= low <= high, got {factor}")
+
+    def _infer(self, inputs: Symbol, options: Mapping[str, Any]) -> Symbol:
+        return Symbol((*inputs.shape[:-2], None, inputs.shape[-1]))
+
+    def call(self, inputs: Tensor, training: bool = False) -> Tensor:
+        inputs = inputs.astype("float32")
+        if not training:
+            return inputs
+        stretch = 1 + self._low + float(self._uniform(())) * (self._high - self._low)
+        size = inputs.shape[-3], max(1, round(inputs.shape[-2] * stretch))
+        return resized(inputs, size, self.interpolation, half_pixel_centers=True)
+
+
+@register
+@with_fields
+class CategoryEncoding(TakesIndices):
+    """Encodes indices below `num_tokens`: each alone, or which or how many a last axis holds."""
+
+    num_tokens: Count
+    output_mode: Literal["multi_hot", "one_hot", "count"] = "multi_hot"
+
+    _ranks = ranks(0)
+    _fixed_keys = {"sparse": False}
+
+    @property
+    def _index_limit(self) -> int:
+        return self.num_tokens
+
+    def call(self, inputs: Tensor, count_weights: TensorLike | None = None) -> Tensor:
+        indices = self._indices(inputs)
+        if not indices.ndim or (self.output_mode == "one_hot" and indices.shape[-1] != 1):
+            indices = ops.expand_dims(indices, -1)
+        hot = ops.one_hot(indices, self.num_tokens)
+        if count_weights is not None:
+            if self.output_mode != "count":
+                raise ValueError("count_weights goes with output_mode='count'")
+            hot = hot * ops.expand_dims(count_weights, -1)
+        return hot.sum(-2) if self.output_mode == "count" else hot.max(-2)
