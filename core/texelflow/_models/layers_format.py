@@ -130,7 +130,7 @@ def network_from(topology: Mapping[str, Any], weights: Mapping[str, Array]) -> N
         )
     blank, shared = BLANK_WEIGHTS.set(True), SHARED.set({})
     try:
-        network = _built(copy.deepcopy(topology.get("model_config", topology)))
+        network = _built(copy.deepcopy(topology.get("model_config", topology)), weights)
     except ModelError:
         raise
     except (ValueError, TypeError) as error:
@@ -144,7 +144,7 @@ def network_from(topology: Mapping[str, Any], weights: Mapping[str, Array]) -> N
     return network
 
 
-def _built(root: Mapping[str, Any]) -> Network:
+def _built(root: Mapping[str, Any], weights: Mapping[str, Array]) -> Network:
     entries = list(_entries(root))
     if unknown := sorted({x["class_name"] for x in entries if x["class_name"] not in LAYERS}):
         raise ModelError(
@@ -154,6 +154,9 @@ def _built(root: Mapping[str, Any]) -> Network:
     for entry in entries:
         if _HIDDEN_ACTIVITY in (config := entry.get("config") or {}):
             config[_ACTIVITY] = config.pop(_HIDDEN_ACTIVITY)
+        if entry["class_name"] == "SeparableConv2D":  # TensorFlow.js forgets to write this.
+            kernel = weights.get(f"{config.get('name')}/depthwise_kernel")
+            config.setdefault("depth_multiplier", None if kernel is None else kernel.shape[-1])
     network = LAYERS.get(root)
     if not isinstance(network, Network):
         raise ModelError(f"the file holds a single {root['class_name']} layer, not a model")

@@ -25,6 +25,15 @@ class Rescaling(Elementwise):
         return inputs.astype("float32") * self.scale + self.offset
 
 
+def _in_proportion(images: Tensor, height: int, width: int) -> Tensor:
+    """The largest middle part that has these proportions."""
+    all_rows, all_columns = images.shape[-3:-1]
+    rows = min(all_rows, max(1, all_columns * height // width))
+    columns = min(all_columns, max(1, all_rows * width // height))
+    top, left = (all_rows - rows) // 2, (all_columns - columns) // 2
+    return images[..., top : top + rows, left : left + columns, :]
+
+
 @register
 @with_fields
 class Resizing(Layer):
@@ -42,11 +51,7 @@ class Resizing(Layer):
 
     def call(self, inputs: Tensor) -> Tensor:
         if self.crop_to_aspect_ratio:
-            height, width = inputs.shape[-3:-1]
-            rows = min(height, max(1, width * self.height // self.width))
-            columns = min(width, max(1, height * self.width // self.height))
-            top, left = (height - rows) // 2, (width - columns) // 2
-            inputs = inputs[..., top : top + rows, left : left + columns, :]
+            inputs = _in_proportion(inputs, self.height, self.width)
         size = self.height, self.width
         return resized(inputs.astype("float32"), size, self.interpolation, half_pixel_centers=True)
 
@@ -54,7 +59,7 @@ class Resizing(Layer):
 @register
 @with_fields
 class CenterCrop(Layer):
-    """Cuts the middle out of channels-last images. Those that are too small are resized."""
+    """Cuts the middle out of channels-last images. Those that are too small are enlarged."""
 
     height: Count
     width: Count
@@ -64,7 +69,9 @@ class CenterCrop(Layer):
     def call(self, inputs: Tensor) -> Tensor:
         rows, columns = inputs.shape[-3] - self.height, inputs.shape[-2] - self.width
         if min(rows, columns) < 0:
-            return ops.resize_bilinear(inputs, (self.height, self.width)).astype(inputs.dtype)
+            size = self.height, self.width
+            middle = _in_proportion(inputs, *size)
+            return ops.resize_bilinear(middle, size, half_pixel_centers=True).astype(inputs.dtype)
         # TensorFlow.js takes a single spare column off the left.
         top, left = rows // 2, 1 if columns == 1 else columns // 2
         return inputs[..., top : top + self.height, left : left + self.width, :]
