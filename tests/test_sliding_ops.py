@@ -109,6 +109,57 @@ FUNCTIONS = {
 }
 
 
+@pytest.mark.parametrize(
+    ("forward", "backward", "shapes"),
+    [
+        ("conv2d", "conv2d_backprop_filter", [IMAGE, FILTER]),
+        ("conv3d", "conv3d_backprop_filter", [VOLUME, (2, 2, 2, 2, 3)]),
+        ("depthwise_conv2d", "depthwise_conv2d_backprop_filter", [IMAGE, FILTER]),
+    ],
+)
+def test_filter_gradients_as_ops(forward, backward, shapes):
+    x, w = (normal(*shape) for shape in shapes)
+    y, pullback = tx.vjp(lambda w: getattr(tx, forward)(x, w, 2, "same"), w)
+    assert_array_equal(getattr(tx, backward)(x, y, w.shape, 2, "same"), pullback(y)[0])
+
+
+W, STRUCTURE = normal(*FILTER), normal(2, 3, 3)
+GRADIENT_OPS = [
+    (lambda x: tx.depthwise_conv2d(x, W), lambda x, y: tx.depthwise_conv2d_transpose(y, W, IMAGE)),
+    (lambda x: tx.max_pool(x, 2), lambda x, y: tx.max_pool_grad(y, x, y, 2)),
+    (lambda x: tx.avg_pool(x, 2), lambda x, y: tx.avg_pool_grad(y, x, 2)),
+    (lambda x: tx.max_pool3d(x[None], 2), lambda x, y: tx.max_pool3d_grad(y, x[None], y, 2)[0]),
+    (lambda x: tx.avg_pool3d(x[None], 2), lambda x, y: tx.avg_pool3d_grad(y, x[None], 2)[0]),
+    (lambda x: tx.resize_bilinear(x, (3, 8)), lambda x, y: tx.resize_bilinear_grad(y, x)),
+    (
+        lambda x: tx.resize_nearest_neighbor(x, (3, 8)),
+        lambda x, y: tx.resize_nearest_neighbor_grad(y, x),
+    ),
+    (tx.local_response_normalization, lambda x, y: tx.local_response_normalization_grad(x, y, y)),
+    (
+        lambda x: tx.dilation2d(x, STRUCTURE),
+        lambda x, y: tx.dilation2d_backprop_input(x, STRUCTURE, y),
+    ),
+]
+
+
+@pytest.mark.parametrize(("forward", "backward"), GRADIENT_OPS)
+def test_input_gradients_as_ops(forward, backward):
+    y, pullback = tx.vjp(forward, normal(*IMAGE))
+    assert_array_equal(backward(normal(*IMAGE), y), pullback(y)[0])
+
+
+def test_the_filter_gradient_of_dilation_counts_wins():
+    x = np.array([1, 3, 2, 1], np.float32).reshape(1, 1, 4, 1)
+    dw = tx.dilation2d_backprop_filter(x, tx.zeros((1, 2, 1)), tx.ones((1, 1, 3, 1)))
+    assert dw.numpy().ravel().tolist() == [2, 1]
+
+
+def test_a_cell_in_thousands_of_windows_gets_a_share_of_each(backend):
+    dx = tx.avg_pool_grad(tx.ones((1, 70, 70, 1)), tx.ones((1, 1, 1, 1)), 70, 1, pad=69)
+    assert dx.numpy().item() == 70 * 70
+
+
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_first_and_second_derivatives_match_differences(name):
     function, *shapes = FUNCTIONS[name]
