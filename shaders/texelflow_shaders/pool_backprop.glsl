@@ -1,13 +1,16 @@
-bvec4 reaches(vec4 score, vec4 best) { return either(equal(score, best), is_nan(score)); }
-bvec4 reaches(ivec4 score, ivec4 best) { return equal(score, best); }
+bvec4 outscores(vec4 a, vec4 b) {
+    return both(either(greaterThan(a, b), is_nan(a)), not(is_nan(b)));
+}
+bvec4 outscores(ivec4 a, ivec4 b) { return greaterThan(a, b); }
 
-// The number of each window's first cell that reaches its maximum, `best`, or else `identity`.
-// With FILTERED, a cell's score is its sum with the filter b.
+// The number of each window's first cell with the highest score, or `identity` if it has no cell.
+// With FILTERED, a cell's score is its sum with the filter b. A window that is SPLIT into parts
+// comes with its `best` score, and the parts that fall short of that give `identity`.
 T find_winners(ivec3 at) {
     ivec2 steps = take_part(at, parts);
     ivec3 own = at, corner = take_corner(at);
     ivec4 bases = ivec4(1, window_size), tap = counter_at(steps.x, bases);
-    SCORE goal = best(own);
+    SCORE highest = SCORE(0);
     T first = T(identity);
     for (int i = steps.x; i < steps.y; i++) {
         ivec3 cell = corner + tap.yzw * dilations;
@@ -15,10 +18,15 @@ T find_winners(ivec3 at) {
 #if FILTERED
         score += b(ivec3(tap.zw, at.z));
 #endif
-        bvec4 wins = both(reaches(score, goal), bvec4(within(cell, input_size)));
-        first = select(wins, min(first, cell_number(cell, input_size)), first);
+        bvec4 leads = either(equal(first, T(identity)), outscores(score, highest));
+        leads = both(leads, bvec4(within(cell, input_size)));
+        highest = select(leads, score, highest);
+        first = select(leads, T(cell_number(cell, input_size)), first);
         tap = counted_on(tap, bases);
     }
+#if SPLIT
+    first = select(outscores(best(own), highest), T(identity), first);
+#endif
     return first;
 }
 

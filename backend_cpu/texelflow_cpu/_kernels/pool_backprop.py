@@ -4,7 +4,7 @@ from texelflow.extend import Array
 from texelflow.kernels.pool_backprop import AvgPoolingGrad, MaxPoolingGrad
 from texelflow_cpu._backend import cpu
 from texelflow_cpu._kernels.pool import real_cells
-from texelflow_cpu._kernels.window_backprop import folded, only_where, tap_major, winning
+from texelflow_cpu._kernels.window_backprop import folded, only_where, winning
 
 
 @cpu.register(AvgPoolingGrad)
@@ -23,6 +23,6 @@ def max_pool_grad(k: MaxPoolingGrad, dy: Array, x: Array, y: Array) -> Array:
     window = k.window(x.shape)
 
     def shares_for(images: slice) -> Array:
-        return only_where(winning(tap_major(x[images], window), y[images], window), dy[images])
+        return only_where(winning(x[images], window), dy[images])
 
     return folded(x.shape, window, shares_for)

@@ -42,12 +42,15 @@ def folded(shape: Shape, window: Window, shares_for: Callable[[slice], Array]) -
     return padded[(slice(None), *(slice(before, before + n) for before, n, _ in axes))]
 
 
-def winning(scores: Array, best: Array, window: Window) -> Array:
-    """Whether each tap is the first real one of its window to reach the best score."""
+def winning(x: Array, window: Window) -> Array:
+    """Whether each tap is the first real one of its window to reach its maximum."""
     count, taps = math.prod(window.size), tuple(range(len(window.size)))
+    lowest = np.iinfo(np.int32).min if x.dtype == np.int32 else -np.inf
+    scores = np.ascontiguousarray(tap_major(x, window, lowest))
+    best = scores.max(taps)
     priorities = np.arange(count, 0, -1, dtype=np.min_scalar_type(count))
     priorities = priorities.reshape(window.size + (1,) * best.ndim)
-    reaches = np.equal(scores, best, order="C")
+    reaches = scores == best
     if np.isnan(best).any():
         reaches |= np.isnan(scores)
     if any(window.before + window.after):

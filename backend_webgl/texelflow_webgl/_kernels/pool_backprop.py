@@ -11,15 +11,19 @@ from texelflow_webgl._values import Value, shader, webgl
 
 
 def find_winners(x: Value, best: Value, window: Window, filter: Value | None = None) -> Value:
+    """`best` holds the windows' highest scores. It is computed only for very long windows."""
+    taps = math.prod(window.size)
+    split = taps > MAX_STEPS
     return looped(
         "find_winners",
         best.shape,
-        {"x": x, "best": best} | ({} if filter is None else {"b": filter}),
-        math.prod(window.size),
+        {"x": x} | ({"best": best} if split else {}) | ({} if filter is None else {"b": filter}),
+        taps,
         MAX_STEPS,
         MIN,
         "int32",
         SCORE="vec4" if x.dtype == "float32" else "ivec4",
+        SPLIT=split,
         FILTERED=filter is not None,
         **geometry(window),
     )
@@ -46,7 +50,7 @@ def avg_pool_grad(k: AvgPoolingGrad, dy: Value, x: Value) -> Value:
 @webgl.register(MaxPoolingGrad)
 def max_pool_grad(k: MaxPoolingGrad, dy: Value, x: Value, y: Value) -> Value:
     window = k.window(x.shape)
-    return shared_out(dy, window, find_winners(x, y, window))
+    return shared_out(dy, window, find_winners(x, pool(k.pooling, x), window))
 
 
 @webgl.register(MaxPoolWithArgmax)

@@ -77,6 +77,8 @@ def pool_grad(make: Maker, kind: type[BasedOnPool]) -> Iterator[Example]:
     first = k.replace(data_format="NCHW" if kind.spatial_rank == 2 else "NCDHW")
     yield Example(first, *inputs(first, x))
     dy, *others = inputs(k, x)
+    if isinstance(k, MaxPoolingGrad):
+        yield Example(k, dy, x, np.zeros_like(dy))
     yield Invalid(k, dy[1:], *others)
     yield Invalid(k, dy, *others[:-1], others[-1][..., 1:])
     yield Invalid(k.replace(filter_size=0), dy, *others)

@@ -47,7 +47,7 @@ def avg_pool_grad(k: AvgPoolingGrad, dy: Tensor, x: Tensor) -> Tensor:
 @DECOMPOSITIONS.register(MaxPoolingGrad)
 def max_pool_grad(k: MaxPoolingGrad, dy: Tensor, x: Tensor, y: Tensor) -> Tensor:
     window = k.window(x.shape)
-    wins = winning(patches(x, window), per_window(y), window)
+    wins = winning(patches(x, window), per_window(apply(k.pooling, x)), window)
     return folded(ops.where(wins, per_window(dy), 0), window, x.shape)
 
 

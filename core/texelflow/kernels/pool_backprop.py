@@ -36,7 +36,7 @@ class AvgPoolingGrad(BasedOnPool, abstract=True):
 
 
 class MaxPoolingGrad(BasedOnPool, abstract=True):
-    """`output` must be what the pool gives for `input`."""
+    """Only the shape and dtype of `output` matter."""
 
     inputs = ("dy", "input", "output")
     widen = {"dy": "float32"}
