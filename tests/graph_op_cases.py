@@ -7,6 +7,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+
 from graph_builder import shape_attr, type_attr
 
 

@@ -7,9 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from graph_builder import GraphBuilder, shape_attr, small_convnet, type_attr
 
 import texelflow as tx
+from graph_builder import GraphBuilder, shape_attr, small_convnet, type_attr
 from texelflow._models.graph.interpreter import Interpreter
 from texelflow.extend import intercept
 

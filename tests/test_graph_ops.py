@@ -4,10 +4,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from graph_builder import GraphBuilder, shape_attr, type_attr
-from graph_op_cases import CASES, X, Y, ints, texts
 
 import texelflow as tx
+from graph_builder import GraphBuilder, shape_attr, type_attr
+from graph_op_cases import CASES, X, Y, ints, texts
 from texelflow._models.graph.program import DECISION_FOREST_OPS
 from texelflow._models.graph.table import GRAPH_OPS
 

@@ -4,9 +4,9 @@ import json
 
 import numpy as np
 import pytest
-from graph_builder import GraphBuilder, small_convnet
 
 import texelflow as tx
+from graph_builder import GraphBuilder, small_convnet
 from texelflow._cli.main import main
 
 

@@ -6,9 +6,9 @@ import zipfile
 
 import numpy as np
 import pytest
-from graph_builder import GraphBuilder, encode_weight, small_convnet, write_model
 
 import texelflow as tx
+from graph_builder import GraphBuilder, encode_weight, small_convnet, write_model
 
 IMAGE = np.linspace(0, 1, 192, dtype=np.float32).reshape(1, 8, 8, 3)
 
