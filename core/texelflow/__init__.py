@@ -38,22 +38,40 @@ _import_families("texelflow._decompositions")
 _import_families("texelflow._gradients")
 
 # What stands on top of the ops is imported on first use, which keeps `import texelflow` quick.
-_LAZY_MODULES = ("activations", "constraints", "extend", "initializers", "layers", "regularizers")
+_LAZY_MODULES = (
+    "activations",
+    "callbacks",
+    "constraints",
+    "extend",
+    "initializers",
+    "layers",
+    "losses",
+    "metrics",
+    "optimizers",
+    "regularizers",
+)
 _LAZY_NAMES = {
     "Comparison": "_compare.report",
     "compare": "_compare.run",
     "GraphModel": "_models.graph.model",
     "ModelError": "_models.files",
     "TensorInfo": "_models.signature",
+    "Input": "layers._input",
+    "Model": "_training.model",
+    "Sequential": "_training.model",
     "load_model": "_models.load",
 }
 
 if TYPE_CHECKING:
     from texelflow import activations as activations
+    from texelflow import callbacks as callbacks
     from texelflow import constraints as constraints
     from texelflow import extend as extend
     from texelflow import initializers as initializers
     from texelflow import layers as layers
+    from texelflow import losses as losses
+    from texelflow import metrics as metrics
+    from texelflow import optimizers as optimizers
     from texelflow import regularizers as regularizers
     from texelflow._compare.report import Comparison as Comparison
     from texelflow._compare.run import compare as compare
@@ -61,6 +79,9 @@ if TYPE_CHECKING:
     from texelflow._models.graph.model import GraphModel as GraphModel
     from texelflow._models.load import load_model as load_model
     from texelflow._models.signature import TensorInfo as TensorInfo
+    from texelflow._training.model import Model as Model
+    from texelflow._training.model import Sequential as Sequential
+    from texelflow.layers._input import Input as Input
 
 if not TYPE_CHECKING:  # Else type checkers would accept any misspelt name.
 

@@ -2,18 +2,20 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
-from texelflow._context import CONTEXT, Tensors, intercept
-from texelflow._tape import Tape, is_differentiable, zero_cotangent
+from texelflow._context import CONTEXT, Tensors, changed_context, intercept
+from texelflow._tape import MissingGradientError, Tape, is_differentiable, zero_cotangent
 from texelflow._tensor import Tensor, TensorLike, as_tensor
-from texelflow._tree import flatten, flatten_like, map_leaves, unflatten
+from texelflow._tree import flatten, flatten_like, unflatten
 from texelflow._variable import Variable
 
 
-def _as_primal(leaf: Any) -> Tensor | Variable:
+def _as_primal(leaf: Any) -> Tensor:
+    if leaf is None:
+        raise TypeError("cannot differentiate with respect to None; leave it out of the arguments")
     # A new identity, so that the same tensor is not followed through another argument or a closure.
-    primal = leaf if isinstance(leaf, Variable) else _linked_alias(as_tensor(leaf))
+    primal = _linked_alias(as_tensor(leaf))
     if not is_differentiable(primal.spec):
         raise TypeError(f"cannot differentiate with respect to {primal.spec}; use float32")
     return primal
@@ -49,13 +51,15 @@ def vjp(
     the primals is passed as it is, and is followed wherever the function reads it.
     """
     leaves, structure = flatten(primals)
-    leaves = [_as_primal(leaf) for leaf in leaves]
-    watched = [as_tensor(leaf) for leaf in leaves]
+    variables = {x: (x._held(), _as_primal(x)) for x in leaves if isinstance(x, Variable)}
+    watched = [variables[x][1] if isinstance(x, Variable) else _as_primal(x) for x in leaves]
+    leaves = [x if isinstance(x, Variable) else y for x, y in zip(leaves, watched, strict=True)]
     tape = Tape(watched)
-    with intercept(tape):
+    with intercept(tape), changed_context(watched={**CONTEXT.get().watched, **variables}):
         result = function(*unflatten(structure, leaves))
         outputs, result_structure = flatten(result)
         ends = [(y._serial, y.spec) for y in map(as_tensor, outputs)]
+    tape.keep_only_paths_to([serial for serial, _ in ends])
     starts = [(x._serial, x.spec) for x in watched]
 
     def pullback(cotangent: Any) -> tuple[Any, ...]:
@@ -91,6 +95,8 @@ def value_and_grad(
             for i, primal in zip(chosen, primals, strict=True):
                 merged[i] = primal
             results.append(result := function(*merged, **kwargs))
+            if result is None:
+                raise TypeError("the function returned None; grad needs it to return a scalar")
             if has_aux != isinstance(result, tuple | list) or (has_aux and len(result) != 2):
                 raise TypeError(
                     "return one scalar, or pass has_aux=True and return (scalar, extra)"
@@ -132,16 +138,22 @@ def custom_gradient(function: Callable[..., tuple[Any, Callable[..., Any]]]) -> 
 
     Its positional arguments are tensors; keywords are passed through. `pullback(cotangent)` gives
     a gradient, or None, for each positional argument, and stands in for the function's own.
-    Nothing flows to tensors that the function only closes over.
+    Asking for the gradient of a tensor that it only closes over raises MissingGradientError.
     """
 
     @functools.wraps(function)
     def customized(*args: TensorLike, **kwargs: Any) -> Any:
         inputs = [as_tensor(arg) for arg in args]
         specs = [x.spec for x in inputs]
-        result, pullback = function(*inputs, **kwargs)
-        result = map_leaves(stop_gradient, result)
-        outputs, structure = flatten(result)
+        aliases = [_linked_alias(x) for x in inputs]
+        marks = [(tape, len(tape)) for tape in _active_tapes()]
+        returned = function(*aliases, **kwargs)
+        if not isinstance(returned, tuple) or len(returned) != 2 or not callable(returned[1]):
+            raise TypeError("a function under custom_gradient returns (result, pullback)")
+        pullback = returned[1]
+        leaves, structure = flatten(returned[0])
+        computed = [as_tensor(leaf) for leaf in leaves]
+        outputs = [stop_gradient(y) for y in computed]
 
         def backward(dys: Tensors) -> list[Tensor | None]:
             dxs = pullback(unflatten(structure, dys))
@@ -153,8 +165,18 @@ def custom_gradient(function: Callable[..., tuple[Any, Callable[..., Any]]]) -> 
             pairs = zip(dxs, specs, strict=True)
             return [None if dx is None else _as_cotangent(dx, s, "an argument") for dx, s in pairs]
 
-        for tape in _active_tapes():
-            tape.record(inputs, outputs, backward)
-        return result
+        for tape, mark in marks:
+            if tape.origins(computed, since=mark) - {x._serial for x in aliases}:
+                tape.record(computed, outputs, _refuse_closure)
+            else:
+                tape.record(inputs, outputs, backward)
+        return unflatten(structure, outputs)
 
     return customized
+
+
+def _refuse_closure(dys: Tensors) -> NoReturn:
+    raise MissingGradientError(
+        "a function under custom_gradient closes over a tensor whose gradient is needed; "
+        "pass that as a positional argument, or wrap it in tx.stop_gradient"
+    )

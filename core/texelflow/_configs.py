@@ -9,6 +9,14 @@ import numpy as np
 _SAVED_NAMES: dict[int, str] = {}
 
 
+_changes = 0
+
+
+def changes() -> int:
+    """Grows whenever an attribute of any Configurable is set: a cue to look for stale traces."""
+    return _changes
+
+
 class Configurable:
     """Its config has each constructor parameter: the attribute so named, else what was passed."""
 
@@ -18,6 +26,11 @@ class Configurable:
         instance = super().__new__(cls)
         instance._arguments = args, kwargs
         return instance
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        global _changes
+        super().__setattr__(name, value)
+        _changes += 1
 
     def get_config(self) -> dict[str, Any]:
         """Values that JSON can hold, from which `from_config` builds an equal object."""
@@ -80,6 +93,21 @@ class Registry:
 
     def __contains__(self, name: str) -> bool:
         return _key(name) in self._entries
+
+    def holds(self, item: Any) -> bool:
+        return self._entries.get(_key(getattr(item, "__name__", "")), ("", None))[1] is item
+
+    def describe(self, item: Any) -> dict[str, Any]:
+        """What `get` rebuilds the object or function from.
+
+        One that is not registered is marked, so that it never loads as another of the same name.
+        """
+        configurable = isinstance(item, Configurable)
+        kind = item if hasattr(item, "__name__") and not configurable else type(item)
+        return {
+            "class_name": kind.__name__ + ("" if self.holds(kind) else " (unregistered)"),
+            "config": item.get_config() if configurable else {},
+        }
 
     def get(self, description: Any) -> Any:
         """From a name or a serialized object. Anything callable, and None, stands for itself."""

@@ -2,8 +2,9 @@
 
 import contextlib
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
+from types import MappingProxyType
 from typing import Any, NamedTuple, Protocol
 
 from texelflow._backend import Backend, BackendError, load_backend
@@ -40,6 +41,8 @@ class Context(NamedTuple):
     backend: Backend[Any] | None = None
     hooks: tuple[Hook, ...] = ()
     recorder: Recorder | None = None
+    #: For each variable that a gradient is taken by: its value, and the alias that tapes follow.
+    watched: Mapping[object, tuple[Tensor, Tensor]] = MappingProxyType({})
 
 
 # The default is an immutable tuple.

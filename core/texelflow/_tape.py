@@ -1,6 +1,6 @@
 """The record of a forward pass, and the walk back over it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from texelflow._context import Tensors
@@ -97,6 +97,26 @@ class Tape:
             self._followed.update(y._serial for y in outputs if is_differentiable(y.spec))
             described = [(y._serial, y.spec) for y in outputs]
             self._steps.append(_Step([x._serial for x in inputs], described, backward))
+
+    def __len__(self) -> int:
+        return len(self._steps)
+
+    def _paths_to(self, serials: Iterable[int], since: int) -> tuple[list[_Step], set[int]]:
+        """The steps that lead to these tensors, and the followed tensors that they start from."""
+        needed, steps = set(serials), []
+        for step in reversed(self._steps[since:]):
+            if made := needed.intersection(serial for serial, _ in step.outputs):
+                needed -= made
+                needed.update(step.inputs)
+                steps.append(step)
+        return steps[::-1], needed & self._followed
+
+    def origins(self, tensors: Sequence[Tensor], since: int) -> set[int]:
+        """The serial numbers of what these depend on, among the tensors from before a step."""
+        return self._paths_to((x._serial for x in tensors), since)[1]
+
+    def keep_only_paths_to(self, serials: Iterable[int]) -> None:
+        self._steps = self._paths_to(serials, 0)[0]
 
     def backpropagate(self, seeds: Sequence[tuple[int, Tensor]]) -> dict[int, Tensor]:
         """From cotangents of outputs to those of the watched tensors, both by serial number."""

@@ -40,6 +40,10 @@ class Variable(Operand):
     @property
     def value(self) -> Tensor:
         """The present value, which later assignments leave as it is."""
+        held, watched = self._held(), CONTEXT.get().watched.get(self)
+        return watched[1] if watched is not None and watched[0] is held else held
+
+    def _held(self) -> Tensor:
         recorder = CONTEXT.get().recorder
         if recorder is None:
             return self._value

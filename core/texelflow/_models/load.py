@@ -6,8 +6,6 @@ from typing import Any
 
 from texelflow._models.files import ModelError, open_model_files
 from texelflow._models.graph.model import GraphModel
-from texelflow._models.layers_format import network_from
-from texelflow._models.weights import read_weights
 
 
 def load_model(path: str | os.PathLike[str]) -> Any:
@@ -18,4 +16,7 @@ def load_model(path: str | os.PathLike[str]) -> Any:
         return GraphModel(files)
     if not topology.keys() & {"class_name", "model_config"}:
         raise ModelError(f"{path} is neither a graph model nor a layers model")
-    return network_from(topology, read_weights(files, files.document.get("weightsManifest") or []))
+    # Imported here, so that a graph model loads without the layers and the training code.
+    from texelflow._training.model import load_layers_model
+
+    return load_layers_model(files)

@@ -1,0 +1,1 @@
+"""Optimizers, losses, metrics, callbacks, and the models that are trained with them."""

@@ -1,0 +1,192 @@
+"""A caller's data: checked on the host, left where it is, and cut into batches of tensors."""
+
+import itertools
+import numbers
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from texelflow._models.signature import TensorInfo, match_inputs
+from texelflow._operators import Operand
+from texelflow._spec import Array
+from texelflow._tensor import Tensor, from_host
+from texelflow._training.objective import Objective, per_output
+from texelflow._training.settings import number_in, whole_number
+
+_BATCH_SIZE = 32
+
+
+class Batch(NamedTuple):
+    inputs: list[Tensor]
+    labels: list[Tensor | None]
+    weights: list[Tensor | None]
+
+
+class _Unconverted(TensorInfo):
+    """Takes a value as it is, so that a large array is copied only a batch at a time."""
+
+    def accept(self, value: Any) -> Any:
+        array = value if isinstance(value, Operand) else np.asarray(value)
+        wanted = (None,) * max(array.ndim, 1) if self.shape is None else self.shape
+        if array.ndim != len(wanted) or any(
+            n not in (None, m) for n, m in zip(wanted[1:], array.shape[1:], strict=True)
+        ):
+            hint = "; add a first axis for the samples" if array.ndim == len(wanted) - 1 else ""
+            raise ValueError(f"the input {self.name!r} must be {self}, got {array.shape}{hint}")
+        return array
+
+
+def input_arrays(infos: Sequence[TensorInfo], x: Any) -> list[Any]:
+    arrays = match_inputs([_Unconverted(*info) for info in infos], x)
+    if len({len(array) for array in arrays}) > 1:
+        raise ValueError(f"the inputs differ in their numbers of samples: {list(map(len, arrays))}")
+    return arrays
+
+
+def _output_arrays(given: Any, names: list[str], count: int, what: str) -> list[Array | None]:
+    if len(names) == 1 and isinstance(given, list | tuple):
+        wrapped = len(given) == 1 and getattr(given[0], "shape", ())[:1] == (count,)
+        given = given if wrapped else [given]
+    arrays = [None if item is None else np.asarray(item) for item in per_output(given, names, what)]
+    for array in arrays:
+        if array is not None and array.dtype.kind not in "biuf":
+            raise TypeError(f"{what} must hold real numbers, not {array.dtype} values")
+        if array is not None and array.shape[:1] != (count,):
+            raise ValueError(f"x has {count} samples, but {what} has the shape {array.shape}")
+    return arrays
+
+
+@dataclass(frozen=True)
+class Samples:
+    """Arrays with one row per sample. Labels and weights have one entry per output."""
+
+    infos: Sequence[TensorInfo]
+    inputs: list[Any]
+    labels: Sequence[Array | None] = ()
+    weights: Sequence[Array | None] = ()
+
+    def __len__(self) -> int:
+        return len(self.inputs[0])
+
+    def labelled(self, objective: Objective, y: Any, sample_weight: Any = None) -> "Samples":
+        names = objective.names
+        if not len(self):
+            raise ValueError("x has no samples")
+        if sum(bool(objective.measures(i)) for i in range(len(names))) > 1 and hasattr(y, "shape"):
+            raise ValueError(f"the model has the outputs {names}; pass y as a list or a dict")
+        labels = _output_arrays(y, names, len(self), "y")
+        for i, (name, array) in enumerate(zip(names, labels, strict=True)):
+            for measure in objective.measures(i):
+                if array is None:
+                    raise ValueError(f"y has no labels for the output {name!r}")
+                try:
+                    measure._check(array, (len(self), *objective.shapes[i][1:]))
+                except ValueError as error:
+                    raise ValueError(f"for the output {name!r}, {error}") from None
+        weights = _output_arrays(sample_weight, names, len(self), "sample_weight")
+        if not all(array is None or np.isfinite(array).all() for array in weights):
+            raise ValueError("sample_weight must be finite")
+        return replace(self, labels=labels, weights=weights)
+
+    def class_weighted(
+        self, objective: Objective, by_class: Mapping[int, float] | None
+    ) -> "Samples":
+        """Multiply each sample's weight by that of its class. Classes left out weigh 1."""
+        if by_class is None:
+            return self
+        if len(self.labels) != 1 or not isinstance(by_class, Mapping):
+            raise ValueError("class_weight is a dict by class number, for a model with one output")
+        labels, output = np.asarray(self.labels[0]), objective.shapes[0]
+        if labels.ndim == len(output) > 1:
+            labels = labels.argmax(-1) if labels.shape[-1] > 1 else labels[..., 0]
+        table = np.ones(max(output[-1] or 0, 2) if len(output) > 1 else 2, np.float32)
+        for number, weight in by_class.items():
+            if not isinstance(number, numbers.Real) or number not in range(len(table)):
+                raise ValueError(
+                    f"class_weight names {number!r}; classes are 0 to {len(table) - 1}"
+                )
+            table[int(number)] = number_in("[0, inf)", weight, "a class weight")
+        if not np.isin(labels, range(-1, len(table))).all():
+            raise ValueError("class_weight needs labels that are class numbers, or one-hot")
+        weights = table[np.maximum(labels, 0).astype(int)]  # Hinge losses write -1 for class 0.
+        given = self.weights[0]
+        # Transposed, so that the first axes line up.
+        return replace(self, weights=[weights if given is None else (weights.T * given.T).T])
+
+    def rows(self, rows: slice | Array) -> "Samples":
+        parts = (self.inputs, self.labels, self.weights)
+        return Samples(self.infos, *([x if x is None else x[rows] for x in part] for part in parts))
+
+    def on_host(self) -> "Samples":
+        return replace(self, inputs=[np.asarray(x) for x in self.inputs])
+
+    def batch(self) -> Batch:
+        return Batch(
+            [info.accept(x) for info, x in zip(self.infos, self.inputs, strict=True)],
+            [None if y is None else from_host(y, "float32") for y in self.labels],
+            [None if w is None else from_host(w, "float32") for w in self.weights],
+        )
+
+    def batch_size(self, asked: int | None) -> int:
+        """Checked against a model that takes only one size, as a stateful one does."""
+        fixed = next((info.shape[0] for info in self.infos if info.shape and info.shape[0]), None)
+        size = (fixed or _BATCH_SIZE) if asked is None else whole_number(asked, "batch_size")
+        if fixed and (size != fixed or len(self) % fixed):
+            raise ValueError(
+                f"the model takes only batches of {fixed}, "
+                f"not {len(self)} samples in batches of {size}"
+            )
+        return size
+
+    def batches(self, size: int, order: Array | None = None) -> Iterator[Batch]:
+        if len(self) <= size:
+            yield self.batch()
+            return
+        samples = self.on_host()
+        for start in range(0, len(self), size):
+            rows = slice(start, start + size)
+            yield samples.rows(rows if order is None else order[rows]).batch()
+
+
+def is_stream(x: Any) -> bool:
+    """Whether this gives batches one by one, as a generator or a data loader does."""
+    if isinstance(x, list):
+        return bool(x) and isinstance(x[0], tuple) and len(x[0]) > 1 and not np.isscalar(x[0][0])
+    is_array = hasattr(x, "__array__") or isinstance(x, Mapping | tuple)
+    return not is_array and (isinstance(x, Iterable) or hasattr(x, "__getitem__"))
+
+
+def unpacked(item: Any, what: str) -> tuple[Any, Any, Any]:
+    if not isinstance(item, tuple | list) or len(item) not in (2, 3):
+        raise ValueError(f"{what} must be (x, y) or (x, y, sample_weight)")
+    return item[0], item[1], item[2] if len(item) == 3 else None
+
+
+class Stream:
+    """Batches from an iterable. With `steps`, each pass takes that many and the next goes on."""
+
+    def __init__(self, source: Iterable[Any], steps: int | None) -> None:
+        self._source = source
+        self._steps = None if steps is None else whole_number(steps, "the number of steps")
+        self._endless = self._repeated()
+        self.length = self._steps or (len(source) if hasattr(source, "__len__") else None)  # type: ignore[arg-type]
+
+    def _once(self) -> Iterator[Any]:
+        items = iter(self._source)
+        first = list(itertools.islice(items, 1))
+        if not first:
+            raise ValueError(
+                "the batches ran out; pass a list or another iterable that can start again, "
+                "or an endless generator and the number of steps"
+            )
+        return itertools.chain(first, items)
+
+    def _repeated(self) -> Iterator[Any]:
+        while True:
+            yield from self._once()
+
+    def __iter__(self) -> Iterator[tuple[Any, Any, Any]]:
+        items = itertools.islice(self._endless, self._steps) if self._steps else self._once()
+        return (unpacked(item, "each batch") for item in items)

@@ -1,0 +1,81 @@
+"""`Model` and `Sequential`, and their TensorFlow.js files."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any, NoReturn
+
+from texelflow._models.files import ModelError, ModelFiles
+from texelflow._models.layers_format import named_weights, network_from, topology_of
+from texelflow._models.weights import read_weights
+from texelflow._training import saved
+from texelflow._training.folder import replace_model
+from texelflow._training.trainable import Trainable
+from texelflow.layers._layer import LAYERS
+from texelflow.layers._network import Functional, Stack
+
+_METADATA = "userDefinedMetadata"
+
+
+class _Saveable(Trainable):
+    _metadata: Any = None
+
+    def save(self, folder: str | os.PathLike[str], *, include_optimizer: bool = True) -> None:
+        """Write model.json and its weights, which `load_model` and TensorFlow.js both read.
+
+        A compiled model is saved with all that training needs to go on exactly as it would have.
+        A save that fails or is killed leaves the earlier model whole. A path that ends in `.json`
+        names the file, in place of its folder.
+        """
+        topology = topology_of(self)
+        shards: dict[str, bytes] = {}
+        weights = named_weights(self)
+        frozen = [name for name, weight in weights.items() if not weight.trainable]
+        ours = {"version": saved.VERSION, "frozen": frozen}
+        if include_optimizer and self._training and not self._not_restored:
+            ours["training"] = saved.describe_training(self, shards)
+        document = {
+            "format": "layers-model",
+            "generatedBy": "texelflow",
+            "convertedBy": None,
+            "modelTopology": topology,
+            "weightsManifest": saved.manifest_of(weights, shards),
+            **({} if self._metadata is None else {_METADATA: self._metadata}),
+            saved.KEY: ours,
+        }
+        text = json.dumps(document, default=_refuse)
+        path = Path(folder)
+        named = path.suffix == ".json" and not path.is_dir()
+        replace_model(path if named else path / "model.json", text.encode(), shards)
+
+
+def _refuse(value: Any) -> NoReturn:
+    raise TypeError(
+        f"cannot save {value!r}; give its owner a get_config that JSON can hold, "
+        "or pass include_optimizer=False"
+    )
+
+
+class Model(_Saveable, Functional):
+    """The layers that lead from `inputs`, made by `tx.Input`, to `outputs`."""
+
+
+class Sequential(_Saveable, Stack):
+    """Layers that each feed the next."""
+
+
+LAYERS.add(Model, "Functional")
+LAYERS.add(Sequential)
+
+
+def load_layers_model(files: ModelFiles) -> Model | Sequential:
+    manifest = files.document.get("weightsManifest") or []
+    weights = read_weights(files, manifest)
+    entries = [entry for group in manifest for entry in group["weights"]]
+    state = {e["name"]: weights.pop(e["name"]) for e in entries if e.get("group") == "optimizer"}
+    model = network_from(files.document["modelTopology"], weights)
+    if not isinstance(model, Model | Sequential):
+        raise ModelError(f"the file holds a {type(model).__name__}, not a model")
+    model._metadata = files.document.get(_METADATA)
+    saved.restore_training(model, files, state)
+    return model

@@ -1,0 +1,189 @@
+"""A model's traced steps, and the running of them over many batches."""
+
+import functools
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from texelflow._autodiff import grad
+from texelflow._jit import jit
+from texelflow._ops import every as ops
+from texelflow._ops._seeds import private_seeds, seed_tensor
+from texelflow._tensor import Tensor, from_host
+from texelflow._training.data import Batch
+from texelflow._training.objective import Objective
+from texelflow._training.optimizers import Optimizer
+from texelflow._variable import Variable
+from texelflow.layers._network import Network
+
+# Sums move from the device's float32 to the host's float64 this often, and the loss is checked.
+STEPS_BETWEEN_READS = 100
+
+
+@dataclass
+class SeedStream:
+    """Seeds for a run's shuffling and dropout. Two numbers are all the state to save."""
+
+    seed: int
+    drawn: int = 0
+
+    def draw(self) -> int:
+        self.drawn += 1
+        return int(np.random.SeedSequence([self.seed, self.drawn]).generate_state(1, np.uint64)[0])
+
+
+@dataclass
+class Training:
+    """The arguments of `compile`, and the source of the run's random numbers once it has begun."""
+
+    optimizer: Optimizer
+    loss: Any
+    loss_weights: Any
+    metrics: Any
+    seeds: SeedStream | None = None
+
+    def random(self) -> SeedStream:
+        self.seeds = self.seeds or SeedStream(int(seed_tensor(None).numpy()[0]) % 2**32)
+        return self.seeds
+
+
+class Steps:
+    """Training and testing, traced for one state of the layers' settings."""
+
+    def __init__(self, network: Network, training: Training) -> None:
+        self.network, self.training = network, training
+        self.objective = Objective(
+            network.outputs, training.loss, training.loss_weights, training.metrics
+        )
+        self.zeros = from_host(np.zeros(2 * self.objective.length, np.float32))
+        self.test = jit(functools.partial(_test, network, self.objective))
+        train = functools.partial(_train, network, self.objective, training.optimizer)
+        self.train = jit(train) if network._trains_under_jit else train
+
+    @functools.cached_property
+    def variables(self) -> list[Variable]:
+        """All that a training step may change."""
+        optimizer, trained = self.training.optimizer, self.network.trainable_weights
+        slots = [slot for weight in trained for slot in optimizer._slots_of(weight).values()]
+        return [*self.network.weights, *slots, optimizer.iterations]
+
+
+def _test(network: Network, objective: Objective, batch: Batch, sums: Tensor) -> Tensor:
+    return sums + objective(network.forward(batch.inputs, False), batch.labels, batch.weights)[1]
+
+
+def _train(
+    network: Network, objective: Objective, optimizer: Optimizer, batch: Batch, sums: Tensor
+) -> Tensor:
+    def loss(_: list[Variable]) -> tuple[Tensor, Tensor]:
+        return objective(network.forward(batch.inputs, True), batch.labels, batch.weights)
+
+    weights = network.trainable_weights
+    if not weights:
+        raise ValueError("the model has no trainable weights")
+    gradients, tallies = grad(loss, has_aux=True)(weights)
+    optimizer.apply_gradients(zip(gradients, weights, strict=True))
+    network.apply_constraints()
+    return ops.add(sums, tallies)
+
+
+class Evaluation:
+    """The figures over the batches so far. Their sums stay on the device until they are read."""
+
+    def __init__(self, steps: Steps) -> None:
+        self.steps = steps
+        self.count = 0
+        self._on_device = steps.zeros
+        self._on_host = np.zeros(steps.zeros.shape)
+
+    def add(self, batch: Batch) -> None:
+        self._on_device = self._step(batch)
+        self.count += 1
+        if self.count % STEPS_BETWEEN_READS == 0:
+            self._on_host = self._on_host + self._on_device.numpy()
+            self._on_device = self.steps.zeros
+            self.figures()
+
+    def _step(self, batch: Batch) -> Tensor:
+        return self.steps.test(batch, self._on_device)
+
+    def figures(self) -> dict[str, float]:
+        return self.steps.objective.figures(self._on_host + self._on_device.numpy())
+
+    def logs(self) -> Mapping[str, float]:
+        """The figures as they are now, which are read only if someone looks."""
+        return _LateFigures(self.steps.objective, self._on_host, self._on_device)
+
+
+class _LateFigures(Mapping[str, float]):
+    def __init__(self, objective: Objective, on_host: Any, on_device: Tensor) -> None:
+        self._names = objective.rises
+        self._read = functools.cache(lambda: objective.figures(on_host + on_device.numpy()))
+
+    def __getitem__(self, name: str) -> float:
+        return self._read()[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+    def __repr__(self) -> str:
+        return repr(self._read())
+
+
+class Descent(Evaluation):
+    """Trains on each batch. A loss that is not finite raises, and undoes the unchecked steps."""
+
+    def __init__(self, steps: Steps) -> None:
+        super().__init__(steps)
+        self._checked = 0
+        # Tensors are immutable, so this copies nothing.
+        self._before: dict[Variable, Tensor] = {}
+        self._unchecked: Batch | None = None
+
+    def switch_to(self, steps: Steps) -> None:
+        """Go on with other steps, after a callback has changed the model."""
+        if steps is not self.steps:
+            self.figures()
+            if list(steps.objective.rises) != list(self.steps.objective.rises):
+                raise RuntimeError("the losses and metrics cannot change within an epoch")
+            self.steps = steps
+
+    def _step(self, batch: Batch) -> Tensor:
+        if self._checked == self.count:
+            self._before = {variable: variable.value for variable in self.steps.variables}
+        self._unchecked = batch
+        with private_seeds(self.steps.training.random().draw()):
+            return self.steps.train(batch, self._on_device)
+
+    def figures(self) -> dict[str, float]:
+        figures = super().figures()
+        if not math.isfinite(figures["loss"]):
+            for variable, value in self._before.items():
+                variable.assign(value)
+            self.steps.network.reset_states()
+            raise FloatingPointError(self._diagnosis(figures["loss"]))
+        self._checked, self._before = self.count, {}
+        return figures
+
+    def _diagnosis(self, loss: float) -> str:
+        first = int(self.steps.training.optimizer.iterations) + 1
+        last = first + self.count - self._checked - 1
+        where = f"step {first}" if first == last else f"one of the steps {first} to {last}"
+        broken = [w.name for w in self.steps.network.weights if not np.isfinite(w.numpy()).all()]
+        inputs = self._unchecked.inputs if self._unchecked else []
+        if not all(np.isfinite(x.numpy()).all() for x in inputs):
+            cause = "x holds NaN or infinity"
+        elif broken:
+            cause = f"The weight {broken[0]!r} was already not finite before that"
+        else:
+            cause = "Check x for NaN, scale the data, lower the learning rate, or set clipnorm"
+        return (
+            f"the loss became {'NaN' if math.isnan(loss) else 'infinite'} in {where}, so the "
+            f"weights and the optimizer were put back to before step {first}. {cause}."
+        )

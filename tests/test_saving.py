@@ -1,0 +1,280 @@
+"""model.save: resuming exactly, surviving failures, and exchange with real TensorFlow.js."""
+
+import errno
+import itertools
+import json
+import os
+import shutil
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import texelflow as tx
+from test_training import CLASSES, HOT, SPARSE, TARGET, X, classifier, flat, two_headed
+from texelflow import layers, optimizers
+from texelflow._training import folder as folder_module
+from tfjs import tfjs as tfjs
+
+
+def trained(steps=1):
+    model = classifier()
+    for _ in range(steps):
+        model.train_on_batch(X, CLASSES)
+    return model
+
+
+def state(model):
+    return flat(model).tolist(), int(model.optimizer.iterations)
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+def edit(folder, change):
+    document = json.loads((folder / "model.json").read_text())
+    change(document)
+    (folder / "model.json").write_text(json.dumps(document))
+
+
+def assert_resumes(model, folder, x=X, y=CLASSES):
+    model.fit(x, y, 25, verbose=0)
+    model.save(folder)
+    loaded = tx.load_model(folder)
+    assert loaded.fit(x, y, 25, 2, verbose=0).history == model.fit(x, y, 25, 2, verbose=0).history
+    assert state(loaded) == state(model)
+
+
+def test_training_resumes_exactly_with_shuffling_and_dropout(backend, tmp_path):
+    noisy = layers.Dropout(0.3), layers.BatchNormalization(), layers.Dropout(0.2, seed=1)
+    model = classifier(*noisy)
+    model.optimizer.learning_rate = 0.03
+    assert_resumes(model, tmp_path)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: optimizers.SGD(optimizers.schedules.CosineDecay(0.1, 9), 0.9, True, clipnorm=0.1),
+        lambda: optimizers.AdamW(optimizers.schedules.PiecewiseConstantDecay([3], [0.1, 0.01])),
+        lambda: optimizers.Adam(amsgrad=True, beta_2=np.float32(0.5), global_clipnorm=0.1),
+        lambda: optimizers.RMSprop(momentum=0.5, centered=True),
+        *(optimizers.Adamax, optimizers.Adagrad, optimizers.Adadelta),
+    ],
+)
+def test_every_optimizer_resumes_exactly(make, tmp_path):
+    assert_resumes(classifier(optimizer=make()), tmp_path)
+
+
+def test_losses_metrics_and_frozen_weights_are_restored(tmp_path):
+    model = two_headed()
+    model.get_layer("kind").bias.trainable = False
+    model.compile(
+        "adam",
+        [tx.losses.CategoricalCrossentropy(label_smoothing=0.1), tx.losses.Huber(0.5)],
+        loss_weights=[1, 0.3],
+        metrics=[["acc", tx.metrics.TopKCategoricalAccuracy(2), "cosine_similarity", "cosine"], []],
+    )
+    assert_resumes(model, tmp_path, [X, X[:, :2]], [HOT, TARGET])
+
+
+def test_own_code_resumes_once_it_is_registered(tmp_path):
+    @optimizers.schedules.register
+    def halving(step):
+        return 0.1 * 0.5**step
+
+    @optimizers.register
+    class SignDescent(optimizers.Optimizer):
+        def update(self, gradient, slots, rate, step):
+            return tx.sign(gradient) * rate
+
+    @tx.losses.register
+    def quartic(y_true, y_pred):
+        return (y_true - y_pred) ** 4
+
+    @tx.metrics.register
+    def confidence(y_true, y_pred):
+        return y_pred.max(-1)
+
+    model = classifier(optimizer=SignDescent(halving), loss=quartic, metrics=[confidence])
+    assert_resumes(model, tmp_path, X, HOT)
+
+
+def test_an_unregistered_loss_is_not_taken_for_its_namesake(tmp_path):
+    def huber(y_true, y_pred):
+        return abs(y_true - y_pred)
+
+    model = classifier(loss=huber)
+    model.train_on_batch(X, HOT)
+    model.save(tmp_path)
+    loaded = tx.load_model(tmp_path)
+    assert_array_equal(loaded.predict(X), model.predict(X))
+    with pytest.raises(RuntimeError, match=r"not compiled.*huber \(unregistered\)"):
+        loaded.train_on_batch(X, HOT)
+    loaded.compile(loaded.optimizer, huber)
+    loaded.train_on_batch(X, HOT), model.train_on_batch(X, HOT)
+    assert state(loaded) == state(model)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda ours: ours.update(version=2), "needs a newer texelflow"),
+        (lambda ours: ours["training"]["state"][0].update(paths=["gone.bin"]), "gone.bin"),
+        (lambda ours: ours["training"].pop("random"), "lacks 'random'"),
+    ],
+)
+def test_unusable_training_state_leaves_a_model_that_predicts(change, message, tmp_path):
+    (model := trained()).save(tmp_path)
+    edit(tmp_path, lambda document: change(document["texelflow"]))
+    loaded = tx.load_model(tmp_path)
+    assert_array_equal(loaded.predict(X), model.predict(X))
+    with pytest.raises(RuntimeError, match=message):
+        loaded.fit(X, CLASSES)
+
+
+def test_a_file_of_format_1_resumes():
+    # Saved after one step. The losses are those that the saving process went on to get.
+    folder = Path(__file__).parent / "saved" / "format-1"
+    model, x = tx.load_model(folder), np.arange(16).reshape(4, 4) / 8 - 1
+    history = model.fit(x, [0, 1, 2, 1], 2, 3, verbose=0).history
+    assert_allclose(history["loss"], [1.385462, 1.042945, 0.893057], rtol=1e-5)
+    assert list(history) == ["loss", "accuracy"]
+
+
+def test_the_optimizer_can_be_left_out_and_metadata_is_kept(tmp_path):
+    trained().save(tmp_path / "new" / "digits.json", include_optimizer=False)
+    (tmp_path / "new" / "digits.json").rename(tmp_path / "new" / "model.json")
+    edit(tmp_path / "new", lambda document: document.update(userDefinedMetadata={"names": ["é"]}))
+    loaded = tx.load_model(tmp_path / "new")
+    loaded.save(tmp_path / "new")
+    assert not hasattr(loaded, "optimizer") and len(contents(tmp_path / "new")) == 2
+    document = json.loads((tmp_path / "new" / "model.json").read_text())
+    assert document["userDefinedMetadata"] == {"names": ["é"]}
+
+
+def test_a_save_killed_at_any_line_leaves_a_whole_model(tmp_path):
+    old, new, folder, moments = trained(1), trained(2), tmp_path / "model", []
+    old.save(folder)
+
+    def note_what_a_kill_would_leave(frame, event, argument):
+        if frame.f_code.co_filename != folder_module.__file__:
+            return None
+        if (files := contents(folder)) not in moments:
+            moments.append(files)
+            shutil.copytree(folder, tmp_path / str(len(moments)))
+        return note_what_a_kill_would_leave
+
+    earlier = sys.gettrace()
+    sys.settrace(note_what_a_kill_would_leave)
+    try:
+        new.save(folder)
+    finally:
+        sys.settrace(earlier)
+    left = [tmp_path / str(i + 1) for i in range(len(moments))]
+    found = [state(tx.load_model(copy)) for copy in left]
+    assert len(left) > 9 and [key for key, _ in itertools.groupby(found)] == [
+        *map(state, (old, new))
+    ]
+    for copy in left:
+        new.save(copy)
+        assert contents(copy) == contents(folder)
+
+
+@pytest.mark.parametrize("files_that_fit", range(3))
+def test_a_full_disk_leaves_the_folder_as_it_was(files_that_fit, tmp_path, monkeypatch):
+    trained(1).save(tmp_path)
+    before, written = contents(tmp_path), itertools.count()
+
+    def fsync(descriptor):
+        if not os.path.isdir(descriptor) and next(written) == files_that_fit:
+            os.ftruncate(descriptor, 10)
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", fsync)
+    with pytest.raises(OSError, match="No space"):
+        trained(2).save(tmp_path)
+    assert contents(tmp_path) == before
+
+
+def test_a_save_removes_only_its_own_unused_shards(tmp_path):
+    for name in ("weights.bin", "group1-shard1of1.bin", "texelflow-notes.bin", "metadata.json"):
+        (tmp_path / name).write_text("mine")
+    (first := trained(1)).save(tmp_path)
+    shutil.copy(tmp_path / "model.json", tmp_path / "model.json.bak")
+    kept = {name: data for name, data in contents(tmp_path).items() if name != "model.json"}
+    for steps in (2, 3):
+        trained(steps).save(tmp_path)
+    assert kept.items() <= contents(tmp_path).items() and len(contents(tmp_path)) == len(kept) + 3
+    assert state(tx.load_model(tmp_path / "model.json.bak")) == state(first)
+
+
+@pytest.mark.parametrize("text", ['{"learning_rate": 1}', '{"modelTopology": {"node": []}}'])
+def test_other_json_is_not_overwritten(text, tmp_path):
+    (tmp_path / "model.json").write_text(text)
+    with pytest.raises(FileExistsError, match="not a layers model"):
+        trained().save(tmp_path)
+    assert contents(tmp_path) == {"model.json": text.encode()}
+
+
+def test_saves_at_once_leave_one_whole_model(tmp_path):
+    models = [trained(steps) for steps in range(4)]
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda model: model.save(tmp_path), models * 3))
+    assert state(tx.load_model(tmp_path)) in map(state, models) and len(contents(tmp_path)) == 3
+
+
+def test_a_model_trained_here_predicts_the_same_in_tensorflow_js(tfjs, tmp_path):
+    tx.set_seed(0)
+    images = np.random.default_rng(0).normal(size=(50, 6, 6, 1)).astype(np.float32)
+    model = tx.Sequential(
+        [
+            tx.Input((6, 6, 1)),
+            layers.Conv2D(4, 3, activation="relu"),
+            layers.BatchNormalization(momentum=0.5),
+            layers.MaxPooling2D(),
+            layers.Flatten(),
+            layers.Dropout(0.2),
+            layers.Dense(3, "softmax"),
+        ]
+    )
+    model.compile(optimizers.AdamW(0.05), SPARSE, metrics=["accuracy"])
+    untrained = model.predict(images)
+    model.fit(images, CLASSES, epochs=5, verbose=0)
+    model.save(tmp_path)
+    [theirs] = tfjs.predict(tmp_path, images)
+    assert_allclose(theirs, model.predict(images), atol=1e-5)
+    assert abs(theirs - untrained).max() > 0.1
+
+
+def test_training_begun_in_tensorflow_js_goes_on_here(tfjs, tmp_path):
+    script = """
+    const x = tf.tensor(job.x), y = tf.tensor(job.y), losses = {};
+    const optimizers = {
+      sgd: tf.train.sgd(0.1), momentum: tf.train.momentum(0.1, 0.8, true),
+      adam: tf.train.adam(0.05, 0.8, 0.9), adagrad: tf.train.adagrad(0.1, 0.2),
+      rmsprop: tf.train.rmsprop(0.01), heavy: tf.train.rmsprop(0.01, 0.8, 0.5, 1e-3),
+      // Its centered rule subtracts epsilon, so the two agree only where that is negligible.
+      centered: tf.train.rmsprop(0.01, 0.8, 0.5, 1e-15, true),
+    };
+    for (const [name, optimizer] of Object.entries(optimizers)) {
+      const model = await load(job.folder);
+      const metrics = name == 'adam' ? ['accuracy'] : undefined;
+      model.compile({optimizer, loss: 'categoricalCrossentropy', metrics});
+      losses[name] = [];
+      for (let step = 0; step < 6; step++) {
+        if (step == 3) await save(model, path.join(job.folder, name), {includeOptimizer: true});
+        losses[name].push([].concat(await model.trainOnBatch(x, y))[0]);
+      }
+    }
+    return losses;
+    """
+    classifier().save(tmp_path)
+    for name, losses in tfjs.run(script, {"folder": tmp_path, "x": X, "y": HOT}).items():
+        model = tx.load_model(tmp_path / name)
+        ours = [model.train_on_batch(X, HOT) for _ in range(3)]
+        assert_allclose(ours, losses[3:], atol=1e-5, err_msg=name)
