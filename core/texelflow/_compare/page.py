@@ -20,7 +20,7 @@ _STYLE = """
 body { font: 15px/1.45 system-ui, sans-serif; color: #1c2430; max-width: 920px; margin: 2em auto; }
 table { border-collapse: collapse; margin: 1em 0; }
 td, th { text-align: left; padding: 3px 18px 3px 0; border-bottom: 1px solid #d8dde4; }
-td, li { overflow-wrap: anywhere; }
+td:first-child, li { overflow-wrap: anywhere; }
 .good { color: #16713a; } .bad { color: #b3261e; }
 .accumulated { color: #1f62c4; } .isolated { color: #c25e00; }
 svg { width: 100%; font-size: 11px; } svg line { stroke: #d8dde4; } svg .bad { stroke: #b3261e; }
