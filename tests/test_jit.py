@@ -134,3 +134,16 @@ def test_dead_repeated_and_constant_work_is_not_replayed(webgl):
     before = webgl.counters()["passes"]
     assert function(np.ones((2, 3))).tolist() == [[3, 3, 3]] * 2
     assert webgl.counters()["passes"] - before == 2
+
+
+def test_no_step_overwrites_an_array_that_a_view_still_shows(backend):
+    def function(x, bias):
+        product = x @ x
+        view, total = product.reshape(-1), product + bias
+        both = tx.relu(total), total * total - (total > 1)
+        return view * 2, *both, tx.exp(-abs(x @ x)) + x
+
+    random = np.random.default_rng(0)
+    x, bias = tx.tensor(random.integers(-2, 3, (390, 390)) * 1.0), random.normal(size=390)
+    for got, want in zip(tx.jit(function)(x, bias), function(x, bias), strict=True):
+        assert_allclose(got.numpy(), want.numpy(), rtol=1e-5)

@@ -5,9 +5,12 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from texelflow.extend import NUMPY_DTYPES, Array, Backend, Call, KernelTable, Spec
+from texelflow.extend import Array, Backend, Call, Graph, Replay, Spec
+from texelflow_cpu._plan import planned
+from texelflow_cpu._table import cpu, run_call
 
-cpu = KernelTable()
+# NaN and infinities are results here, as they are on a GPU.
+_quietly = np.errstate(all="ignore")
 
 
 class CpuBackend(Backend[Array]):
@@ -19,13 +22,14 @@ class CpuBackend(Backend[Array]):
     def download(self, data: Array, spec: Spec) -> Array:
         return data.copy()
 
-    @np.errstate(all="ignore")  # NaN and infinities are results here, as they are on a GPU.
+    @_quietly
     def run(self, call: Call, inputs: Sequence[Array]) -> Sequence[Array]:
-        result = call.function(call.kernel, *inputs)
-        if not call.kernel.several_outputs:
-            return (np.asarray(result, NUMPY_DTYPES[call.outputs[0].dtype]),)
-        pairs = zip(result, call.outputs, strict=True)
-        return [np.asarray(array, NUMPY_DTYPES[spec.dtype]) for array, spec in pairs]
+        return run_call(call, inputs)
+
+    def compile(self, graph: Graph[Array]) -> Replay[Array]:
+        # A subclass that wraps `run` has to see every kernel.
+        plain = type(self).run is CpuBackend.run
+        return _quietly(planned(graph)) if plain else super().compile(graph)
 
     def describe(self) -> Mapping[str, str | int]:
         return {"device": platform.machine(), "driver": f"numpy {np.__version__}"}

@@ -4,8 +4,8 @@ import numpy as np
 
 from texelflow.extend import Array, Kernel
 from texelflow.kernels import binary as kernels
-from texelflow_cpu._backend import cpu
-from texelflow_cpu._kernels.unary import to_int32
+from texelflow_cpu._kernels.unary import prelu, to_int32
+from texelflow_cpu._table import WRITERS, cpu
 
 
 def _floor_divide(a: Array, b: Array) -> Array:
@@ -47,10 +47,13 @@ _FUNCTIONS: dict[type[Kernel], Callable[..., Array]] = {
     kernels.LogicalOr: np.logical_or,
     kernels.LogicalXor: np.logical_xor,
     kernels.BitwiseAnd: np.bitwise_and,
-    kernels.Prelu: lambda x, alpha: np.where(x > 0, x, alpha * x),
+    kernels.Prelu: prelu,
     kernels.EluGrad: lambda dy, y: np.where(y > 0, dy, dy * (y + 1)),
     kernels.Select: np.where,
 }
+
+
+WRITERS.update({kind: f for kind, f in _FUNCTIONS.items() if isinstance(f, np.ufunc)})
 
 
 @cpu.register(*_FUNCTIONS)

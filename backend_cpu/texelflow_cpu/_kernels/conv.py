@@ -5,8 +5,8 @@ import numpy as np
 
 from texelflow.extend import Array
 from texelflow.kernels.conv import Conv2D, Conv3D, Convolution, DepthwiseConv2dNative
-from texelflow_cpu._backend import cpu
 from texelflow_cpu._kernels.window import windows
+from texelflow_cpu._table import cpu
 
 # Patches are copied out this many elements at a time, so that they stay in the cache.
 _BLOCK = 1 << 18

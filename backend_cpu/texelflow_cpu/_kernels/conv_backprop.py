@@ -9,10 +9,10 @@ from texelflow.kernels.conv_backprop import (
     DepthwiseConv2dNativeBackpropFilter,
     DepthwiseConv2dNativeBackpropInput,
 )
-from texelflow_cpu._backend import cpu
 from texelflow_cpu._kernels.conv import blocks
 from texelflow_cpu._kernels.window import windows
 from texelflow_cpu._kernels.window_backprop import folded
+from texelflow_cpu._table import cpu
 
 
 @cpu.register(ConvBackpropInput)

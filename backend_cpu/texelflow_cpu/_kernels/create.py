@@ -2,7 +2,7 @@ import numpy as np
 
 from texelflow.extend import NUMPY_DTYPES, Array
 from texelflow.kernels.create import Fill, Range
-from texelflow_cpu._backend import cpu
+from texelflow_cpu._table import cpu
 
 
 @cpu.register(Fill)

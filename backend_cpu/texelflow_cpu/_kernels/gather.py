@@ -4,7 +4,7 @@ import numpy as np
 
 from texelflow.extend import Array, Spec
 from texelflow.kernels.gather import GatherV2
-from texelflow_cpu._backend import cpu
+from texelflow_cpu._table import cpu
 
 
 @cpu.register(GatherV2)

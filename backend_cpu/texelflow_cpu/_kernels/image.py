@@ -2,7 +2,7 @@ import numpy as np
 
 from texelflow.extend import Array
 from texelflow.kernels.image import SamplePixels
-from texelflow_cpu._backend import cpu
+from texelflow_cpu._table import cpu
 
 
 def _blend(a: Array, b: Array, share: Array) -> Array:

@@ -2,7 +2,7 @@ import math
 
 from texelflow.extend import Array
 from texelflow.kernels.matmul import BatchMatMul
-from texelflow_cpu._backend import cpu
+from texelflow_cpu._table import cpu
 
 
 @cpu.register(BatchMatMul)

@@ -12,8 +12,8 @@ from texelflow.kernels.morphology import (
     Dilation2DBackpropInput,
     Morphology,
 )
-from texelflow_cpu._backend import cpu
 from texelflow_cpu._kernels.window import windows
+from texelflow_cpu._table import cpu
 
 
 def _fewer_taps_than_windows(k: Morphology, x: Spec, filter: Spec, *dy: Spec) -> bool:

@@ -3,8 +3,8 @@ import numpy as np
 from texelflow.extend import Array
 from texelflow.kernels.pool import AvgPooling, MaxPooling
 from texelflow.kernels.window import Window
-from texelflow_cpu._backend import cpu
 from texelflow_cpu._kernels.window import windows
+from texelflow_cpu._table import cpu
 
 
 def _combine(combine: np.ufunc, x: Array, window: Window, fill: float) -> Array:

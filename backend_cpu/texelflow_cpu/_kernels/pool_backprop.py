@@ -2,9 +2,9 @@ import numpy as np
 
 from texelflow.extend import Array
 from texelflow.kernels.pool_backprop import AvgPoolingGrad, MaxPoolingGrad
-from texelflow_cpu._backend import cpu
 from texelflow_cpu._kernels.pool import real_cells
 from texelflow_cpu._kernels.window_backprop import folded, only_where, winning
+from texelflow_cpu._table import cpu
 
 
 @cpu.register(AvgPoolingGrad)

@@ -4,7 +4,7 @@ import numpy as np
 
 from texelflow.extend import Array
 from texelflow.kernels.random import RandomUniform
-from texelflow_cpu._backend import cpu
+from texelflow_cpu._table import cpu
 
 _MULTIPLIERS = np.array([[0xD2511F53], [0xCD9E8D57]], np.uint64)
 _KEY_STEPS = np.array([[0x9E3779B9], [0xBB67AE85]], np.uint32)

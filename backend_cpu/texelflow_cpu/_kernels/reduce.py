@@ -2,7 +2,7 @@ import numpy as np
 
 from texelflow.extend import Array, Kernel
 from texelflow.kernels.reduce import All, Any, ArgMax, ArgMin, Max, Min, Prod, Reduction, Sum
-from texelflow_cpu._backend import cpu
+from texelflow_cpu._table import cpu
 
 _UFUNCS: dict[type[Kernel], np.ufunc] = {
     Sum: np.add,

@@ -1,6 +1,6 @@
 from texelflow.extend import Array
 from texelflow.kernels.resize import ResizeBilinear, ResizeNearestNeighbor
-from texelflow_cpu._backend import cpu
+from texelflow_cpu._table import cpu
 
 
 @cpu.register(ResizeNearestNeighbor)

@@ -2,8 +2,8 @@ import numpy as np
 
 from texelflow.extend import Array
 from texelflow.kernels.scan import Cumprod, Scan
-from texelflow_cpu._backend import cpu
 from texelflow_cpu._kernels.reduce import LONGEST_FLOAT32_SUM
+from texelflow_cpu._table import cpu
 
 
 @cpu.register(Scan)

@@ -4,7 +4,7 @@ import numpy as np
 
 from texelflow.extend import Array
 from texelflow.kernels.scatter import TensorScatterUpdate, UnsortedSegmentSum, coordinate_axes
-from texelflow_cpu._backend import cpu
+from texelflow_cpu._table import cpu
 
 
 def _row_sums(rows: Array, ids: Array, count: int) -> Array:

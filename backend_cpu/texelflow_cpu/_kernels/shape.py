@@ -2,7 +2,7 @@ import numpy as np
 
 from texelflow.extend import Array
 from texelflow.kernels.shape import BroadcastTo, MirrorPad, PadV2, Reshape, Tile, Transpose
-from texelflow_cpu._backend import cpu
+from texelflow_cpu._table import cpu
 
 
 @cpu.register(Reshape)

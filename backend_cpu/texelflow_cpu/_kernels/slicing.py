@@ -2,7 +2,7 @@ import numpy as np
 
 from texelflow.extend import Array, Spec
 from texelflow.kernels.slicing import Concat, Slicing, as_slice
-from texelflow_cpu._backend import cpu
+from texelflow_cpu._table import cpu
 
 
 @cpu.register(Slicing)

@@ -2,7 +2,7 @@ import numpy as np
 
 from texelflow.extend import Array
 from texelflow.kernels.sort import Search, TopK
-from texelflow_cpu._backend import cpu
+from texelflow_cpu._table import cpu
 
 _LARGEST = np.int32(2**31 - 1)
 

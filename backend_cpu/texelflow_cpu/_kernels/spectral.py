@@ -2,7 +2,7 @@ import numpy as np
 
 from texelflow.extend import Array
 from texelflow.kernels.spectral import FFT, IFFT
-from texelflow_cpu._backend import cpu
+from texelflow_cpu._table import cpu
 
 
 @cpu.register(FFT)

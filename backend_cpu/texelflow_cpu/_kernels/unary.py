@@ -5,7 +5,7 @@ import numpy as np
 from texelflow.extend import NUMPY_DTYPES, Array, Kernel
 from texelflow.kernels import unary as kernels
 from texelflow.kernels.unary import Cast, ClipByValue, LeakyRelu, Selu, Step
-from texelflow_cpu._backend import cpu
+from texelflow_cpu._table import WRITERS, cpu
 
 _INT32 = np.iinfo(np.int32)
 # Chebyshev fits: erf(x) / x in x * x below 1, and log(erfc(x)) in x - 2.5 from 1 to 4.
@@ -31,6 +31,17 @@ def _erf(x: Array) -> Array:
 
 def _elu(x: Array) -> Array:
     return np.where(x > 0, x, np.expm1(x))
+
+
+def prelu(x: Array, alpha: Array) -> Array:
+    """Where it can, without np.where, which branches on every element."""
+    scaled = x * alpha
+    if alpha.size < x.size and alpha.min() > 0 and alpha.max() <= 1:
+        return np.maximum(x, scaled, out=scaled)
+    if alpha.size < x.size and np.isfinite(alpha).all():
+        zeros = np.zeros(x.shape[-1:], x.dtype)
+        return np.asarray(np.minimum(x, zeros) * alpha + np.maximum(x, zeros))
+    return np.where(x > 0, x, scaled)
 
 
 def to_int32(x: Array | float) -> Array:
@@ -84,6 +95,11 @@ _FUNCTIONS: dict[type[Kernel], Callable[[Array], Array]] = {
 }
 
 
+WRITERS.update({kind: f for kind, f in _FUNCTIONS.items() if isinstance(f, np.ufunc)})
+WRITERS[kernels.Relu] = lambda x, out: np.maximum(x, np.zeros(x.shape[-1], x.dtype), out=out)
+WRITERS[kernels.Relu6] = lambda x, out: x.clip(0, 6, out=out)
+
+
 @cpu.register(*_FUNCTIONS)
 def unary(k: Kernel, x: Array) -> Array:
     return _FUNCTIONS[type(k)](x)
@@ -91,7 +107,7 @@ def unary(k: Kernel, x: Array) -> Array:
 
 @cpu.register(LeakyRelu)
 def leaky_relu(k: LeakyRelu, x: Array) -> Array:
-    return np.where(x > 0, x, k.alpha * x)
+    return prelu(x, np.asarray(k.alpha, np.float32))
 
 
 @cpu.register(Step)

@@ -1,0 +1,118 @@
+"""Runs neighbouring elementwise kernels block by block, so that their results stay in cache."""
+
+import math
+from collections.abc import Callable, Container, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from texelflow.extend import NUMPY_DTYPES, Array, Call, Node, Shape
+from texelflow.kernels.binary import Binary, Select
+from texelflow.kernels.unary import Unary
+from texelflow_cpu._table import WRITERS, run_call
+from texelflow_cpu._threads import in_parallel
+
+_BLOCK = 1 << 16
+# numpy pays for each row of a broadcast, so a short operand such as a bias is repeated this far.
+_ROW = 1 << 12
+
+
+def period(operand: Shape, whole: Shape) -> int | None:
+    """After how many elements a broadcast operand starts over, if it only ever repeats whole."""
+    trimmed = operand[next((i for i, n in enumerate(operand) if n != 1), len(operand)) :]
+    return math.prod(trimmed) if trimmed == whole[len(whole) - len(trimmed) :] else None
+
+
+def can_chain(call: Call) -> bool:
+    elementwise = isinstance(call.kernel, Unary | Binary | Select)
+    return elementwise and all(period(x.shape, call.outputs[0].shape) for x in call.inputs)
+
+
+def _row_length(size: int, periods: Sequence[int]) -> int:
+    """A divisor of the size that is a multiple of every period. They divide each other."""
+    unit = max((period for period in periods if period < size), default=1)
+    repeats = next(
+        n for n in range(max(1, min(_ROW, size) // unit), 0, -1) if size // unit % n == 0
+    )
+    return unit * repeats
+
+
+def _writer(call: Call) -> Callable[..., Array]:
+    if type(call.kernel) in WRITERS and {x.dtype for x in call.inputs} == {"float32"}:
+        return WRITERS[type(call.kernel)]
+
+    def copying(*inputs: Array, out: Array | None) -> Array:
+        [y] = run_call(call, inputs)
+        if out is None:
+            return y
+        np.copyto(out, y)
+        return out
+
+    return copying
+
+
+class Chain:
+    """Nodes of one output shape, which stores the slots that are `needed` afterwards.
+
+    `spare` slots hold arrays that nothing else refers to or needs later, and may be overwritten.
+    """
+
+    def __init__(
+        self,
+        nodes: Sequence[Node],
+        needed: Container[int],
+        spare: Container[int],
+        constants: Mapping[int, Array],
+    ) -> None:
+        self._shape = nodes[0].call.outputs[0].shape
+        self._size = size = math.prod(self._shape)
+        made = {node.outputs[0] for node in nodes}
+        specs = {
+            slot: spec
+            for node in nodes
+            for slot, spec in zip(node.inputs, node.call.inputs, strict=True)
+            if slot not in made
+        }
+        self._row = _row_length(size, [spec.size for spec in specs.values()])
+        self._whole = [slot for slot, spec in specs.items() if spec.size == size]
+        short = [slot for slot, spec in specs.items() if spec.size < size]
+        self._fixed = {slot: self._repeated(constants[slot]) for slot in short if slot in constants}
+        self._short = [slot for slot in short if slot not in constants]
+        self._steps = [(_writer(node.call), node.inputs, node.outputs[0]) for node in nodes]
+
+        last_read = {slot: i for i, node in enumerate(nodes) for slot in node.inputs}
+        donors = [slot for slot in self._whole if slot in spare]
+        self._stored: list[tuple[int, np.dtype[Any], int | None]] = []
+        for i, node in enumerate(nodes):
+            if node.outputs[0] in needed:
+                dtype = node.call.outputs[0].dtype
+                free = (
+                    slot for slot in donors if last_read[slot] <= i and specs[slot].dtype == dtype
+                )
+                if (donor := next(free, None)) is not None:
+                    donors.remove(donor)
+                self._stored.append((node.outputs[0], NUMPY_DTYPES[dtype], donor))
+
+    def _repeated(self, x: Array) -> Array:
+        return np.tile(x.reshape(-1), self._row // x.size)
+
+    def __call__(self, slots: dict[int, Array]) -> None:
+        rows = {slot: slots[slot].reshape(-1, self._row) for slot in self._whole}
+        short = self._fixed | {slot: self._repeated(slots[slot]) for slot in self._short}
+        count = self._size // self._row
+        targets = {
+            slot: np.empty((count, self._row), dtype) if donor is None else rows[donor]
+            for slot, dtype, donor in self._stored
+        }
+        step = max(1, _BLOCK // self._row)
+
+        def run(first: int) -> None:
+            block = slice(first, first + step)
+            values = short | {slot: x[block] for slot, x in rows.items()}
+            for write, inputs, output in self._steps:
+                out = targets[output][block] if output in targets else None
+                values[output] = write(*[values[slot] for slot in inputs], out=out)
+
+        in_parallel(run, range(0, count, step), self._size * len(self._steps))
+        for slot, target in targets.items():
+            slots[slot] = target.reshape(self._shape)

@@ -1,0 +1,46 @@
+"""Shares independent pieces of numpy work, during which the GIL is free, among the cores."""
+
+import contextvars
+import functools
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+_Piece = TypeVar("_Piece")
+
+# Below about this many element operations, waking a thread costs more than it saves.
+_WORK_PER_THREAD = 1 << 19
+_MAX_THREADS = 8
+
+
+@functools.cache
+def _cores() -> int:
+    usable = (
+        os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else range(os.cpu_count() or 1)
+    )
+    return min(len(usable), _MAX_THREADS)
+
+
+@functools.cache
+def _helpers(pid: int) -> ThreadPoolExecutor:
+    """One pool for each process, since a forked child inherits no threads."""
+    return ThreadPoolExecutor(max(1, _cores() - 1), "texelflow-cpu")
+
+
+def in_parallel(function: Callable[[_Piece], object], pieces: Sequence[_Piece], work: int) -> None:
+    remaining = iter(pieces)
+
+    def drain() -> None:
+        for piece in remaining:
+            function(piece)
+
+    count = min(_cores(), len(pieces), work // _WORK_PER_THREAD) - 1
+    # The context carries numpy's error state.
+    helping = [
+        _helpers(os.getpid()).submit(contextvars.copy_context().run, drain) for _ in range(count)
+    ]
+    drain()
+    for helper in helping:
+        if not helper.cancel():  # One that never started has nothing left to do.
+            helper.result()
