@@ -4,7 +4,7 @@ import copy
 import gc
 import itertools
 import pickle
-import tracemalloc
+import sys
 import weakref
 
 import numpy as np
@@ -278,18 +278,17 @@ def test_memory_stays_flat_over_a_thousand_steps(backend):
     def after(epochs):
         model.fit(X, CLASSES, 1, epochs, verbose=0)
         device.synchronize()
-        return tracemalloc.get_traced_memory()[0], dict(device.memory())
+        memory = dict(device.memory())
+        # Garbage counts too, since it would pile up between the collector's runs.
+        return gc.collect() + sys.getallocatedblocks(), memory
 
     after(2)
-    gc.collect()
-    gc.disable()  # What only the collector frees would pile up between its runs.
-    tracemalloc.start()
+    gc.disable()
     try:
-        (host_before, device_before), (host_after, device_after) = after(2), after(20)
+        (blocks_before, device_before), (blocks_after, device_after) = after(2), after(20)
     finally:
-        tracemalloc.stop()
         gc.enable()
-    assert host_after - host_before < 40_000  # One leaked tensor a step would be 200,000.
+    assert blocks_after - blocks_before < 200  # One object kept per step would be 1,000.
     assert device_after == device_before
 
 

@@ -20,7 +20,6 @@ from texelflow._training.optimizers import OPTIMIZERS, Optimizer
 from texelflow._training.progress import Progress, can_redraw, figures
 from texelflow._training.settings import fingerprint, number_in, whole_number
 from texelflow._training.steps import Descent, Evaluation, Steps, Training
-from texelflow._variable import Variable
 from texelflow.layers._network import Network
 
 ClassWeights = Mapping[int, float] | None
@@ -37,10 +36,11 @@ class _Traces:
         self._seen = -1
 
     def refresh(self, network: Network) -> Self:
+        """Walk the layers again, which is slow, only if something may have changed."""
         if self._seen != (count := changes()):
             self.inputs, self.outputs = network.inputs, network.outputs
             self.settings = [fingerprint(layer) for layer in network._walk()]
-            self._seen = count
+            self.weights, self._seen = network.weights, count
         return self
 
     def get(self, key: Any, make: Callable[[], Any]) -> Any:
@@ -310,8 +310,7 @@ class Trainable(Network):
     def _compiled(self) -> Steps:
         """The steps for the present settings. They hold the model weakly, to avoid a cycle."""
         training, traces = self._require_compiled(), self._kept()
-        trained: list[Variable] = self.trainable_weights
-        key = (traces.settings, list(map(id, trained)), "steps")
+        key = (traces.settings, [(id(weight), weight.trainable) for weight in traces.weights])
         network: Any = weakref.proxy(self)
         steps: Steps = traces.get(key, lambda: Steps(network, training))
         return steps
