@@ -79,7 +79,7 @@ _PARSERS: dict[str, Callable[[Any], Any]] = {
     "b": _parse_bool,
     "type": parse_dtype,
     "shape": parse_shape,
-    "func": lambda record: FunctionName(record["name"]),
+    "func": lambda record: FunctionName(str(record["name"])),
     "list": _parse_list,
 }
 

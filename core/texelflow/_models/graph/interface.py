@@ -7,7 +7,7 @@ from typing import Any
 from texelflow._models.files import ModelError, reading
 from texelflow._models.graph.attributes import parse_dtype, parse_shape
 from texelflow._models.graph.nodes import Port
-from texelflow._models.graph.schedule import nodes_of, schedule
+from texelflow._models.graph.schedule import needed_nodes
 from texelflow._models.graph.topology import Topology
 from texelflow._models.signature import TensorInfo
 
@@ -75,8 +75,7 @@ class Interface:
                 raise ModelError(f"the initializer does not give the input {key!r}")
         # A signature may leave out some inputs, or all.
         fed = {*self.inputs.values(), *self.resources}
-        steps = schedule(graph, fed, list(self.outputs.values())).steps
-        needed = {node.name for node in nodes_of(steps)} if self.inputs else graph.nodes.keys()
+        needed = needed_nodes(graph, fed, [*self.outputs.values()]) if self.inputs else graph.nodes
         for name, node in graph.nodes.items():
             if node.op == "Placeholder" and name in needed and Port(name) not in fed:
                 self.inputs[describe_port(graph, name, Port(name), {})] = Port(name)

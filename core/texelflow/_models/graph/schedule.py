@@ -64,17 +64,17 @@ class _Scheduler:
         self._fed = set(fed)
         self._satisfied = {Port(port.node, CONTROL) for port in fed}
         #: For each node that must run, its outputs that are used.
-        self._used: dict[str, dict[Port, None]] = defaultdict(dict)
+        self.used: dict[str, dict[Port, None]] = defaultdict(dict)
         pending = list(reversed(wanted))
         while pending:
             port = pending.pop()
             if port not in self._fed:
-                if port.node not in self._used:
+                if port.node not in self.used:
                     pending += reversed(self._ports_of(graph.nodes[port.node]))
-                self._used[port.node][port] = None
+                self.used[port.node][port] = None
 
     def block(self, results: Sequence[Port]) -> Block:
-        return Block(self._steps(list(self._used), ()), results)
+        return Block(self._steps(list(self.used), ()), results)
 
     def _ports_of(self, node: Node) -> list[Port]:
         return [*node.inputs, *(port for port in node.after if port not in self._satisfied)]
@@ -100,12 +100,12 @@ class _Scheduler:
             if back and self._graph.frames[port.node] != self._graph.frames[node.name]:
                 raise ModelError(f"{node} takes {port.node!r} from another loop")
             reads.append(Port(port.node, CARRIED) if back else port)
-        return NodeStep(node, tuple(reads), tuple(self._used[node.name]))
+        return NodeStep(node, tuple(reads), tuple(self.used[node.name]))
 
     def _loop_step(self, names: Sequence[str], frame: Frame) -> LoopStep:
         own = [self._graph.nodes[name] for name in names if self._graph.frames[name] == frame]
         exits, carried, conditions = (
-            tuple(port for node in own if node.op == op for port in self._used[node.name])
+            tuple(port for node in own if node.op == op for port in self.used[node.name])
             for op in ("Exit", "NextIteration", "LoopCond")
         )
         carried, conditions = (
@@ -114,6 +114,10 @@ class _Scheduler:
         body = Block(self._steps(names, frame), exits + carried + conditions)
         reads = tuple(port for port in body.reads if port.output != CARRIED)
         return LoopStep(frame[-1], body, reads, exits, carried, conditions)
+
+
+def needed_nodes(graph: Topology, fed: Collection[Port], wanted: Sequence[Port]) -> Collection[str]:
+    return _Scheduler(graph, fed, wanted).used.keys()
 
 
 def schedule(graph: Topology, fed: Collection[Port], wanted: Sequence[Port]) -> Block:
