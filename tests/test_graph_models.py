@@ -182,6 +182,15 @@ def test_values_are_freed_after_their_last_use(tmp_path):
     assert max(most_alive) == 1
 
 
+def test_dropping_a_model_frees_its_weights_at_once(tmp_path):
+    graph, output = small_convnet()
+    model = graph.load(tmp_path, [output])
+    model.predict(IMAGES)
+    weights = [weakref.ref(weight) for weight in model._weights.values()]
+    del model
+    assert [weight() for weight in weights] == [None] * 4
+
+
 def test_a_deep_chain_needs_no_recursion(tmp_path):
     graph = GraphBuilder()
     x = graph.op("Neg", graph.input("x"))

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import texelflow as tx
-from graph_builder import GraphBuilder, small_convnet
+from graph_builder import GraphBuilder, shape_attr, small_convnet
 from texelflow._cli.main import main
 
 
@@ -88,6 +88,16 @@ def test_images_fit_the_signature(tmp_path, capsys, shape, dtype, flags, expecte
     assert got.shape == expected.shape
     np.testing.assert_allclose(got, expected, atol=1e-6)
     assert "values from" in capsys.readouterr().err
+
+
+def test_an_open_image_size_comes_from_the_signature(tmp_path):
+    pytest.importorskip("PIL.Image").new("RGB", (8, 6)).save("black.png")
+    graph = GraphBuilder()
+    graph.input("x", [1, None, None, 3])
+    entry = {"name": "x:0", "tensorShape": shape_attr([1, 2, 4, 3])["shape"]}
+    graph.save(tmp_path, signature={"inputs": {"x": entry}})
+    assert run("--input", "black.png")["x"].shape == (1, 2, 4, 3)
+    assert run("--input", "black.png", "--image-size", "3", "3")["x"].shape == (1, 3, 3, 3)
 
 
 def test_photos_are_turned_upright_and_deep_ones_scaled(tmp_path):

@@ -67,6 +67,7 @@ def _predict(options: argparse.Namespace) -> dict[str, Array]:
     model = load_model(options.model)
     if isinstance(model, GraphModel):
         model.max_iterations = options.max_iterations
+        options.image_size = options.image_size or model._interface.image_size
     elif options.node:
         raise ValueError("--node is for graph models, and this is a layers model")
     arrays = load_inputs(options, model.inputs)

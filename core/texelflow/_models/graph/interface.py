@@ -37,6 +37,8 @@ class Interface:
         self.outputs: dict[TensorInfo, Port] = {}
         #: Inputs that the initializer gives, such as tables: its port for each.
         self.resources: dict[Port, Port] = {}
+        #: The height and width that the signature gives an image, which need not bind the graph.
+        self.image_size: tuple[int | None, ...] | None = None
         with reading("the signature"):
             metadata = document.get("userDefinedMetadata")
             signature = isinstance(metadata, dict) and metadata.get("signature")
@@ -69,6 +71,9 @@ class Interface:
                 warnings.warn(f"the signature's input {key!r} is not in the graph", stacklevel=2)
             elif resource is None:
                 self.inputs[describe_port(graph, key, port, entry)] = port
+                stated = parse_shape(entry.get("tensorShape") or {}) or ()
+                if len(stated) == 4 and stated[3] in (1, 3, 4) and all(stated[1:3]):
+                    self.image_size = self.image_size or stated[1:3]
             elif source := made.get(resource):
                 self.resources[port] = source
             else:

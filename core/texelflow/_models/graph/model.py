@@ -2,7 +2,8 @@
 
 import threading
 from collections import Counter, OrderedDict
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from texelflow._context import changed_context
@@ -31,9 +32,10 @@ class GraphModel:
     def __init__(self, files: ModelFiles) -> None:
         #: How many loop iterations one call may run in all, before it raises RuntimeError.
         self.max_iterations = MAX_ITERATIONS
-        self._build(files.document)
+        self._weights: dict[str, Tensor] = {}
+        self._build(files.document)  # A bad graph is refused before its weights are read.
         arrays = read_weights(files, files.document.get("weightsManifest") or ())
-        self._weights = {name: Tensor(Spec.of(array), array) for name, array in arrays.items()}
+        self._weights |= {name: Tensor(Spec.of(array), array) for name, array in arrays.items()}
 
     def _build(self, document: dict[str, Any]) -> None:
         self._document = document
@@ -156,17 +158,18 @@ class GraphModel:
             raise ValueError(
                 f"the model takes the inputs {list(names.values())}, and {missing} are missing"
             )
-        return Replayer(block, self._interpreter)
+        return Replayer(block, self._starter())
 
-    def _interpreter(self) -> Interpreter:
-        return Interpreter(self._program, self._weights, self._tables, self.max_iterations)
+    def _starter(self) -> Callable[[], Interpreter]:
+        return partial(Interpreter, self._program, self._weights, self._tables, self.max_iterations)
 
     def _initialized(self) -> Values:
         """Run the initializer, once. Gives the inputs that it makes."""
         with self._lock:
             if self._resources is None:
                 with changed_context(hooks=(), recorder=None):
-                    made = self._interpreter().run(self._initializer, {})
+                    start = self._starter()
+                    made = start().run(self._initializer, {})
                 self._resources = dict(zip(self._interface.resources, made, strict=False))
             return self._resources
 

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import threading
+import weakref
 from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Collection, Hashable
 from typing import Any
@@ -68,7 +69,9 @@ class _Plan:
         self._head = block
         self.tail: Block | None = None
         self.variants: dict[Hashable, _Plan] = {}
-        self._replay = jit(self._trace)
+        # Weakly, so that dropping a model frees its textures without waiting for the collector.
+        plan = weakref.proxy(self)
+        self._replay: Callable[[Values], list[Any]] = jit(lambda feeds: plan._trace(feeds))
 
     def __call__(self, feeds: Values) -> list[Any]:
         traceable = {
