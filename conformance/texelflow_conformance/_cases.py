@@ -55,14 +55,14 @@ class _Further(NamedTuple):
     full: int
 
 
-# A shader backend spends its time compiling. The first three checks reuse the programs of the plain
-# call, so they are cheap. The next two add some, and each fused case is a program of its own.
+# A shader backend spends its time compiling. The first two checks reuse the programs of the plain
+# call, so they are cheap. The next three add some, and each fused case is a program of its own.
 _FURTHER = {
     "device": _Further(_has_inputs, 8, 1000),
     "tiled": _Further(_has_rows, 4, 1000),
-    "jit": _Further(_has_inputs, 2, 1000),
-    "decomposition": _Further(_has_decomposition, 3, 1000),
-    "gradient": _Further(_has_gradient, 3, 24),
+    "jit": _Further(_has_inputs, 1, 1000),
+    "decomposition": _Further(_has_decomposition, 2, 1000),
+    "gradient": _Further(_has_gradient, 2, 24),
     "fused": _Further(_has_inputs, 0, 3),
 }
 CHECKS = ("values", "error", *_FURTHER)

@@ -39,12 +39,14 @@ def _scans(make: Maker, kind: type[Scan]) -> Iterator[Example]:
     def values(*shape: int) -> Array:
         return make.floats(*shape, low=0.8, high=1.22) * np.sign(make.floats(*shape))
 
-    for turn, (shape, axis) in enumerate(_AXES):
+    # Shaders scan both kinds alike, and a product costs several programs for each way to scan.
+    step = 5 if kind is Cumprod and not make.full else 1
+    for turn, (shape, axis) in enumerate(_AXES[step - 1 :: step]):
         for mode in _MODES if make.full else [_MODES[turn % 4]]:
             yield Example(kind(axis, *mode), values(*shape))
-    for axis, mode in itertools.product((0, 1), _MODES):
+    for axis, mode in list(itertools.product((0, 1), _MODES))[::step]:
         yield Example(kind(axis, *mode), make.spiked(10, 7))
-    for axis, mode in zip((0, 1, 1), _MODES[1:], strict=True):
+    for axis, mode in list(zip((0, 1, 1), _MODES[1:], strict=True))[::step]:
         yield Example(kind(axis, *mode), make.of("int32", 10, 133) | 1)
         yield Example(kind(axis, *mode), make.of("complex64", 3, 5))
     yield Example(kind(), make.bools(9))
