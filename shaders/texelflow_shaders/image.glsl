@@ -1,7 +1,8 @@
 // Exact between equal values, and blind to a non-finite b that has no share.
 vec4 blend_pixels(vec4 a, vec4 b, float share) {
     vec4 gap = opaque(b - a);
-    vec4 weighted = select(bvec4(share > 0.0), a * (1.0 - share) + b * share, a);
+    // Opaque, or a compiler may turn it into a + gap * share, which is NaN for an infinite a.
+    vec4 weighted = select(bvec4(share > 0.0), opaque(a * (1.0 - share)) + b * share, a);
     return select(is_finite(gap), a + gap * share, weighted);
 }
 

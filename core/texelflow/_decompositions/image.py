@@ -2,6 +2,7 @@ import math
 
 import numpy as np
 
+from texelflow._autodiff import stop_gradient
 from texelflow._dispatch import DECOMPOSITIONS, apply
 from texelflow._ops import every as ops
 from texelflow._spec import Array
@@ -14,9 +15,10 @@ _OUTSIDE = -2.0
 
 def _blend(a: Tensor, b: Tensor, share: Tensor) -> Tensor:
     """Exact between equal values, and blind to a non-finite b that has no share."""
-    step = b - a
-    weighted = ops.where(share > 0, a * (1 - share) + b * share, a)
-    return ops.where(ops.isfinite(step), a + step * share, weighted)
+    # The share's gradient never meets a non-finite pixel: a product with 0 would not clear that.
+    step, fixed = b - a, stop_gradient(share)
+    finite, weighted = ops.isfinite(step), ops.where(share > 0, a * (1 - fixed) + b * fixed, a)
+    return ops.where(finite, a + ops.where(finite, step, 0) * share, weighted)
 
 
 def _cell_and_share(at: Tensor, length: int, nearest: bool) -> tuple[Tensor, Tensor]:
