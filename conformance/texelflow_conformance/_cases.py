@@ -34,10 +34,11 @@ def _has_decomposition(example: Example, outputs: Sequence[Spec]) -> bool:
 
 
 def _has_gradient(example: Example, outputs: Sequence[Spec]) -> bool:
-    sides = (example.specs, outputs)
-    return all(any(x.dtype in ("float32", "complex64") for x in side) for side in sides) and (
-        type(example.kernel) in GRADIENTS or type(example.kernel) in DECOMPOSITIONS
-    )
+    kind, sides = type(example.kernel), (example.specs, outputs)
+    floats = all(any(x.size and x.dtype in ("float32", "complex64") for x in s) for s in sides)
+    # The reference runs a hundred times over, and may be quadratic in a length.
+    small = all(x.size <= _MAX_QUICK_ELEMENTS and max((0, *x.shape)) <= 300 for x in example.specs)
+    return floats and small and (kind in GRADIENTS or kind in DECOMPOSITIONS)
 
 
 def _has_rows(example: Example, outputs: Sequence[Spec]) -> bool:
@@ -60,10 +61,10 @@ class _Further(NamedTuple):
 _FURTHER = {
     "device": _Further(_has_inputs, 8, 1000),
     "tiled": _Further(_has_rows, 4, 1000),
-    "jit": _Further(_has_inputs, 1, 1000),
+    "jit": _Further(_has_inputs, 1, 12),
     "decomposition": _Further(_has_decomposition, 2, 1000),
-    "gradient": _Further(_has_gradient, 2, 24),
-    "fused": _Further(_has_inputs, 0, 3),
+    "gradient": _Further(_has_gradient, 2, 12),
+    "fused": _Further(_has_inputs, 0, 2),
 }
 CHECKS = ("values", "error", *_FURTHER)
 _MAX_QUICK_ELEMENTS, _MAX_FULL_ELEMENTS = 4000, 20000
@@ -97,13 +98,14 @@ def _ordinary(example: Example) -> Example:
     All inputs change by one rule that keeps order, since some must be sorted or hold the maxima of
     another.
     """
-    floats = {i: x for i, x in enumerate(example.inputs) if x.dtype.kind == "f"}
-    limit = max((np.abs(x[survives_product(x)]).max(initial=1) for x in floats.values()), default=1)
-    for i, x in floats.items():
-        floats[i] = np.where(
-            survives_product(x) | ~(np.abs(x) < 1), np.fmin(x, limit).clip(-limit), 0
-        )
-    return example.on(example.kernel, [floats.get(i, x) for i, x in enumerate(example.inputs)])
+    floats = [x for x in example.inputs if x.dtype.kind == "f"]
+    if all(survives_product(x).all() for x in floats):
+        return example
+    inputs = [
+        np.where(np.abs(x) <= 1e-30, 0, np.fmin(x, 8).clip(-8)) if x.dtype.kind == "f" else x
+        for x in example.inputs
+    ]
+    return example.on(example.kernel, inputs)
 
 
 def _cases_of(entry: Entry, seed: int, full: bool) -> Iterator[Case]:

@@ -57,6 +57,11 @@ def _probes(size: int, random: np.random.Generator) -> list[int]:
     return list(dict.fromkeys([*ends, *random.permutation(size)[:_PROBES].tolist()]))[:_PROBES]
 
 
+def _change(old: Array, new: Array) -> Array:
+    """An infinity that stays has not changed. NaN makes every slope unknown."""
+    return np.where(new == old, 0, new - old)
+
+
 def differences(
     entry: Entry, kernel: Kernel, given: Sequence[Array], random: np.random.Generator
 ) -> Differences:
@@ -66,8 +71,11 @@ def differences(
         inputs = [np.asarray(move(x), x.dtype) if _is_float(x) else x for x in tamed]
         wide = list(map(widened, inputs))
         centre = entry.evaluate(kernel, wide)
-        if finite := all(np.all(np.abs(y) < 1e30) for y in centre):
+        if all(np.all(np.abs(y) < 1e30) for y in centre):
             break
+    else:  # No move helps, so the attributes are the cause: padding of -inf, for one.
+        wide = list(map(widened, inputs := tamed))
+        centre = entry.evaluate(kernel, wide)
     dy = [_uniform(random, y) for y in centre]
 
     def terms(x: Array, at: int, unit: complex) -> Iterator[Array]:
@@ -76,7 +84,9 @@ def differences(
         for step in _STEPS:
             x.flat[at] = kept + step * unit
             triples = zip(entry.evaluate(kernel, wide), centre, dy, strict=True)
-            parts = [((y - y0) * w.conj()).real.ravel() for y, y0, w in triples if _is_float(y)]
+            parts = [
+                (_change(y0, y) * w.conj()).real.ravel() for y, y0, w in triples if _is_float(y)
+            ]
             x.flat[at] = kept
             yield np.concatenate(parts) / step
 
@@ -86,7 +96,7 @@ def differences(
         if not _is_float(x):
             continue
         gradient, bound, largest = np.zeros_like(x), np.full(x.shape, np.inf), 1.0
-        for at in _probes(x.size, random) if finite else ():
+        for at in _probes(x.size, random):
             units = (1, 1j) if x.dtype.kind == "c" else (1,)
             with np.errstate(all="ignore"):
                 found = np.array([list(terms(x, at, unit)) for unit in units])
