@@ -36,7 +36,12 @@ class Cell(NamedTuple):
     @staticmethod
     def of(results: Sequence[Result]) -> "Cell":
         passed = [result for result in results if result.status == "passed"]
-        routes = Counter(r.route for r in passed if r.route and r.route in _ROUTES)
+        # The decomposition check takes a way that the backend would not.
+        usual = [result for result in passed if result.check != "decomposition"]
+        only = all(result.check == "decomposition" for result in results)
+        routes = Counter(
+            r.route for r in (passed if only else usual) if r.route and r.route in _ROUTES
+        )
         return Cell(
             Counter(result.status for result in results),
             sum(not result.ok for result in results),

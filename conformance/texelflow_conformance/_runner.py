@@ -56,6 +56,8 @@ def attempt(case: Case | SavedCase, backend: str) -> Result:
             raise Fault(f"this release has no check named {result.check!r}")
         trial = trial_of(case)
         result = replace(result, route=route_of(load_backend(backend), trial.kernel, trial.specs))
+        if (result.check, result.route) == ("decomposition", "native"):
+            result = replace(result, route="decomposed")
         if result.check == "gradient" and isinstance(case, Case):
             return _judged_gradients(trial, result)
         return _judged(trial, CALLS[trial.check](trial), result)
