@@ -7,18 +7,9 @@ import numpy as np
 
 import texelflow as tx
 from texelflow import layers as L
-from texelflow.layers._layer import LAYERS
 
 FIRST = {"data_format": "channels_first"}
 VECTOR, SEQUENCE, IMAGE, VOLUME = (5,), (6, 3), (7, 6, 3), (5, 4, 6, 2)
-
-
-def functional(inputs, outputs, **options):
-    return LAYERS._entries["model"][1](inputs, outputs, **options)
-
-
-def sequential(layers, **options):
-    return LAYERS._entries["sequential"][1](layers, **options)
 
 
 class Case(NamedTuple):
@@ -32,7 +23,7 @@ class Case(NamedTuple):
     def model(self):
         """With random weights, since zeros and ones would hide mistakes."""
         inputs = [L.Input(shape) for shape in self.shapes]
-        model = functional(inputs, self.make()(inputs if len(inputs) > 1 else inputs[0]))
+        model = tx.Model(inputs, self.make()(inputs if len(inputs) > 1 else inputs[0]))
         random = np.random.default_rng(1)
         for weight in model.weights:
             weight.assign(
@@ -76,14 +67,14 @@ def encoder_decoder(xs):
 
 def shared_twice(xs):
     x = L.Input(VECTOR)
-    tower = functional(x, [L.Dense(3)(x), L.Dense(3, "tanh")(x)])
+    tower = tx.Model(x, [L.Dense(3)(x), L.Dense(3, "tanh")(x)])
     first, second = tower(xs[0]), tower(xs[1])
     dense = L.Dense(3)
     return L.Add()([dense(dense(first[0])), second[1]])
 
 
 def same_names():
-    return chain(*(sequential([L.Dense(5, name="twin", input_shape=VECTOR)]) for _ in range(2)))
+    return chain(*(tx.Sequential([L.Dense(5, name="twin", input_shape=VECTOR)]) for _ in range(2)))
 
 
 def ruled():
@@ -113,27 +104,9 @@ def plain(kind, shape, *args, gap="", **kwargs):
     case(name.replace(" ", ""), partial(kind, *args, **kwargs), *shapes, gap=gap)
 
 
-for activation in [
-    "elu",
-    "selu",
-    "relu",
-    "relu6",
-    "linear",
-    "sigmoid",
-    "hard_sigmoid",
-    "softplus",
-    "softsign",
-    "tanh",
-    "softmax",
-    "log_softmax",
-    "gelu",
-    "mish",
-    "swish",
-    "silu",
-]:
-    plain(L.Activation, VECTOR, activation)
-for activation in ("gelu_new", "exponential", "leaky_relu"):
-    plain(L.Activation, VECTOR, activation, gap="warned")
+for activation in sorted({*tx.activations.__all__} - {"get", "register"}):
+    unknown = activation in ("gelu_new", "exponential", "leaky_relu")
+    plain(L.Activation, VECTOR, activation, gap="warned" * unknown)
 plain(L.Dense, SEQUENCE, 4, "elu", use_bias=False)
 case("Dense-rules", ruled, VECTOR)
 plain(L.ReLU, VECTOR, 0.5)
@@ -215,9 +188,10 @@ plain(L.Dot, [SEQUENCE, (3,)], (2, 1))
 plain(L.Rescaling, IMAGE, 0.5, -1)
 plain(L.Resizing, IMAGE, 4, 9, gap="warned")
 plain(L.Resizing, IMAGE, 4, 9, "nearest", True, gap="warned")
-for size in ((4, 5), (6, 2), (8, 3)):
+for size in ((4, 5), (6, 2)):
     case(f"CenterCrop-{size[0]}", partial(second, L.CenterCrop, IMAGE, *size), IMAGE)
 plain(L.RandomWidth, IMAGE, 0.5, "nearest", seed=1, gap="warned")
+plain(L.CenterCrop, IMAGE, 8, 3, gap="it cannot enlarge within a model")
 for mode, length in (("multi_hot", 4), ("count", 4), ("one_hot", 1)):
     encoding = partial(second, L.CategoryEncoding, (length,), 5, mode)
     case(f"CategoryEncoding-{mode}", encoding, (length,), tokens=5)
@@ -261,10 +235,14 @@ case(
 case("TimeDistributed", lambda: L.TimeDistributed(L.Conv1D(2, 3)), IMAGE)
 case(
     "TimeDistributed-model",
-    lambda: L.TimeDistributed(sequential([L.Flatten(input_shape=SEQUENCE), L.Dense(2)])),
+    lambda: L.TimeDistributed(tx.Sequential([L.Flatten(input_shape=SEQUENCE), L.Dense(2)])),
     IMAGE,
 )
 case("Model-shared", lambda: shared_twice, VECTOR, VECTOR)
 case("Sequential-same-names", same_names, VECTOR)
-case("Sequential-deferred", lambda: sequential([L.Dense(3), L.BatchNormalization()]), VECTOR)
-case("Sequential-nested", lambda: sequential([sequential([L.Input(VECTOR), L.Dense(3)])]), VECTOR)
+case("Sequential-deferred", lambda: tx.Sequential([L.Dense(3), L.BatchNormalization()]), VECTOR)
+case(
+    "Sequential-nested",
+    lambda: tx.Sequential([tx.Sequential([L.Input(VECTOR), L.Dense(3)])]),
+    VECTOR,
+)

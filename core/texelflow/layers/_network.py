@@ -38,6 +38,7 @@ class Network(Layer):
         self._steps: list[Application] = []
         self._starts: list[Symbol] = []
         self._ends: list[Symbol] = []
+        self._layers: list[Layer] = []
         super().__init__(**kwargs)
         self._arguments = (), {}
 
@@ -51,8 +52,8 @@ class Network(Layer):
 
     @property
     def layers(self) -> list[Layer]:
-        """The layers directly within the model, each after those that feed it."""
-        return list({id(use.layer): use.layer for use in self._steps}.values())
+        """The layers directly within the model, in the order of its file if it was loaded."""
+        return list(self._layers)
 
     def get_layer(self, name: str | None = None, index: int | None = None) -> Layer:
         """One of `layers`, by its name or its position."""
@@ -251,7 +252,8 @@ class Functional(Network):
         if len(set(starts)) < len(starts):
             raise ValueError("inputs holds the same symbol twice")
         self._steps = list(dict.fromkeys([*map(source_of, starts), *steps]))
-        self._require_distinct_names(self.layers)
+        self._layers = list({id(use.layer): use.layer for use in self._steps}.values())
+        self._require_distinct_names(self._layers)
         if missing := [name for name, x in needed.items() if x not in starts]:
             raise ValueError(f"the outputs depend on {missing}, which inputs does not list")
         self._starts, self._ends, self.built = starts, ends, True
@@ -259,11 +261,15 @@ class Functional(Network):
             self.trainable = False
 
     def _layout(self, renames: Renames) -> dict[str, Any]:
-        return wiring_config(self._steps, self._starts, self._ends, renames)
+        return wiring_config(self._layers, self._steps, self._starts, self._ends, renames)
 
     @classmethod
     def from_config(cls, config: Mapping[str, Any]) -> Self:
-        return cls(*wire(config), **_common_settings(config))
+        inputs, outputs, names = wire(config)
+        model = cls(inputs, outputs, **_common_settings(config))
+        places = {name: i for i, name in enumerate(names)}
+        model._layers.sort(key=lambda layer: places.get(layer.name, 0))
+        return model
 
 
 class Stack(Network):
@@ -278,7 +284,6 @@ class Stack(Network):
         *,
         trainable: bool = True,
     ) -> None:
-        self._row: list[Layer] = []
         self._given_input: InputLayer | None = None
         super().__init__(name=name)
         for layer in layers or ():
@@ -286,48 +291,45 @@ class Stack(Network):
         if not trainable:
             self.trainable = False
 
-    @property
-    def layers(self) -> list[Layer]:
-        """The layers in their order, without the input."""
-        return list(self._row)
-
     def add(self, layer: Layer | Symbol) -> None:
         """Append a layer. The first may be an `Input`, or have an `input_shape`."""
         if isinstance(layer, Symbol) and isinstance(source_of(layer).layer, InputLayer):
             layer = source_of(layer).layer
         if not isinstance(layer, Layer):
             raise TypeError(f"Sequential takes layers, got {layer!r}")
-        self._require_distinct_names([*self._row, layer])
+        self._require_distinct_names([*self._layers, layer])
         if isinstance(layer, InputLayer):
-            if self._row or self._starts:
+            if self._layers or self._starts:
                 raise ValueError("an Input can only come first in a Sequential model")
             self._given_input = layer
             return self._start(layer.output, [])
         if self._starts:
             self._append(layer)
-        elif not self._row and (start := _declared_input(layer)) is not None:
+        elif not self._layers and (start := _declared_input(layer)) is not None:
             self._start(start, [layer])
-        self._row.append(layer)
+        self._layers.append(layer)
         return None
 
     def pop(self) -> Layer:
         """Remove the last layer, and return it."""
-        if not self._row:
+        if not self._layers:
             raise IndexError(f"the model {self.name!r} has no layer to remove")
         if self._starts:
             self._steps.pop()
             self._ends = [self._steps[-1].outputs]
-        return self._row.pop()
+        return self._layers.pop()
 
     def build(self, input_shape: OpenShape) -> None:
         """Create the weights for inputs of this shape, which includes the batch axis."""
-        if not self._row:
+        if not self._layers:
             raise ValueError(f"the model {self.name!r} has no layers")
         if isinstance(input_shape[0], list | tuple):
             raise ValueError("a Sequential model takes one input")
         if not self._starts:
             shape = (input_shape[0] if self.stateful else None, *input_shape[1:])
-            self._start(Input(batch_shape=shape, name=f"{self._row[0].name}_input"), self._row)
+            self._start(
+                Input(batch_shape=shape, name=f"{self._layers[0].name}_input"), self._layers
+            )
 
     def _start(self, start: Symbol, layers: Sequence[Layer]) -> None:
         self._steps, self._starts, self._ends = [source_of(start)], [start], [start]
@@ -349,10 +351,10 @@ class Stack(Network):
         self._ends = [output]
 
     def _layout(self, renames: Renames) -> dict[str, Any]:
-        entries = [layer._entry(renames) for layer in self._row]
+        entries = [layer._entry(renames) for layer in self._layers]
         if self._given_input is not None:
             entries.insert(0, self._given_input._entry(renames))
-        elif self._starts and self._row and not self._row[0]._is_model:
+        elif self._starts and self._layers and not self._layers[0]._is_model:
             [start] = self._starts
             entries[0]["config"] |= {"batch_input_shape": list(start.shape), "dtype": start.dtype}
         return {"layers": entries}

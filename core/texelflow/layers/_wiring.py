@@ -34,6 +34,7 @@ def _first_node(layer: Layer) -> int:
 
 
 def wiring_config(
+    layers: Sequence[Layer],
     uses: Sequence[Application],
     inputs: Sequence[Symbol],
     outputs: Sequence[Symbol],
@@ -59,7 +60,7 @@ def wiring_config(
         if leaves:
             inbound.append([[*reference(x), serialized(use.options)] for x in leaves])
     return {
-        "layers": list(entries.values()),
+        "layers": [entries[id(layer)] for layer in layers],
         "input_layers": list(map(reference, inputs)),
         "output_layers": list(map(reference, outputs)),
     }
@@ -91,8 +92,8 @@ def _references(tree: Any) -> Iterator[Sequence[Any]]:
         raise ValueError(f"expected a reference such as ['dense', 0, 0], got {tree!r}")
 
 
-def wire(config: Mapping[str, Any]) -> tuple[list[Symbol], list[Symbol]]:
-    """Build the layers of a functional config, and return its inputs and outputs."""
+def wire(config: Mapping[str, Any]) -> tuple[list[Symbol], list[Symbol], list[str]]:
+    """Build the layers of a functional config, and give its inputs, outputs and layer names."""
     entries = {entry.get("name") or entry["config"]["name"]: entry for entry in config["layers"]}
     if len(entries) < len(config["layers"]):
         raise ValueError("two layers of one model have the same name")
@@ -125,7 +126,7 @@ def wire(config: Mapping[str, Any]) -> tuple[list[Symbol], list[Symbol]]:
     if missing := [r[:3] for end in ends for r in end if tuple(r[:3]) not in made]:
         raise ValueError(f"the model's inputs and outputs {missing} do not exist")
     inputs, outputs = ([made[tuple(r[:3])] for r in end] for end in ends)
-    return inputs, outputs
+    return inputs, outputs, list(layers)
 
 
 def _unwrapped(layer: Layer, inputs: list[Symbol]) -> Any:
