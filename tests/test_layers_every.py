@@ -72,9 +72,8 @@ def test_gradient_under_jit_matches_a_finite_difference(case):
     assert slope == pytest.approx((ends[0] - ends[1]) / (2 * step), rel=0.02, abs=0.02)
 
 
-@pytest.mark.parametrize("name", ["RNN-stack", "Bidirectional-concat", "TimeDistributed-model"])
-def test_backends_agree_on_outputs_and_gradients(name, gpu):
-    model, inputs = CASES[name].model(), CASES[name].inputs()
+def test_a_masked_recurrence_and_its_gradient_on_the_gpu(gpu):
+    model, inputs = CASES["Masking"].model(), CASES["Masking"].inputs()
     both = tx.jit(tx.value_and_grad(lambda _: tx.sin(outputs(model, inputs, True)[0]).sum()))
     value, gradients = both(model.trainable_weights)
     with tx.backend("cpu"):

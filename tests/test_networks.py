@@ -290,7 +290,7 @@ def cyclic():
         (keras(DENSE, entry("ReLU", "r", leak=0.5)), KERNEL, r"'r'.*\['leak'\]"),
         (keras(DENSE, entry("Dense", "e")), KERNEL, "'e'.*units"),
         (keras(entry("ReLU", "r")), {}, "no input shape"),
-        (keras(DENSE, {"config": {}}), KERNEL, "damaged"),
+        (keras(DENSE, {"class_name": "ReLU", "config": 5}), KERNEL, "damaged"),
         (cyclic(), {}, "cycle"),
         ({**keras(DENSE), "keras_version": "3.4.1"}, KERNEL, "Keras 3"),
     ],
