@@ -169,6 +169,16 @@ def test_a_layer_of_ones_own_trains_saves_and_pickles():
         assert_array_equal(version(X), model(X))
 
 
+def test_a_subclass_of_a_layer_is_saved_with_the_arguments_that_it_got():
+    @L.register
+    class Doubled(L.Dense):
+        def __init__(self, units, **kwargs):
+            super().__init__(2 * units, **kwargs)
+
+    model = tx.Sequential([Doubled(2, activation=tx.tanh, input_shape=(3,))])
+    assert_array_equal(reloaded(model)(X), model(X))
+
+
 def test_a_layer_that_reads_values_declares_its_shape():
     @L.register
     class Sorted(L.Layer):

@@ -118,7 +118,7 @@ class Layer(Weighted, Configurable):
             cls.build = marking  # type: ignore[method-assign]
 
     def __post_init__(self) -> None:
-        for field in fields(self):  # type: ignore[arg-type,unused-ignore]
+        for field in fields(self):
             try:
                 setattr(self, field.name, converted(field.type, getattr(self, field.name)))
             except ValueError as error:
@@ -310,7 +310,10 @@ class Layer(Weighted, Configurable):
 
     def _setting(self, name: str, passed: Any) -> Any:
         # A plain constructor may keep something else under its parameter's name.
-        return getattr(self, name) if name in self.__dataclass_fields__ else passed  # type: ignore[attr-defined,unused-ignore]
+        maker = next(base for base in type(self).__mro__ if "__init__" in vars(base))
+        return (
+            getattr(self, name) if name in vars(maker).get("__dataclass_fields__", ()) else passed
+        )
 
     def get_config(self) -> dict[str, Any]:
         """Values that JSON can hold, from which `from_config` builds a like layer."""
