@@ -65,6 +65,18 @@ def test_pools_stride_by_their_window_and_resize_takes_one_image():
     assert tx.resize_bilinear(X, (5, 6)).shape == (5, 6, 4)
 
 
+def test_ensure_shape_checks_the_rank_and_each_given_length():
+    x = tx.ones((2, 3))
+    assert tx.ensure_shape(x, [None, 3]) is x
+    for shape in ([2, 2], [None], [2, 3, None]):
+        with pytest.raises(ValueError, match="does not have the shape"):
+            tx.ensure_shape(x, shape)
+
+
+def test_elu_grad_takes_the_result_first():
+    assert_allclose(tx.elu_grad([-0.25, 2], 4), [3, 4])
+
+
 def test_divide_no_nan_has_a_finite_gradient_at_zero():
     assert tx.grad(lambda b: tx.sum(tx.divide_no_nan(2.0, b)))(0.0).item() == 0
 

@@ -125,15 +125,16 @@ def test_filter_gradients_as_ops(forward, backward, shapes):
 
 W, STRUCTURE = normal(*FILTER), normal(2, 3, 3)
 GRADIENT_OPS = [
+    (tx.elu, lambda x, y: tx.elu_grad(y, y)),
     (lambda x: tx.depthwise_conv2d(x, W), lambda x, y: tx.depthwise_conv2d_transpose(y, W, IMAGE)),
-    (lambda x: tx.max_pool(x, 2), lambda x, y: tx.max_pool_grad(y, x, y, 2)),
-    (lambda x: tx.avg_pool(x, 2), lambda x, y: tx.avg_pool_grad(y, x, 2)),
-    (lambda x: tx.max_pool3d(x[None], 2), lambda x, y: tx.max_pool3d_grad(y, x[None], y, 2)[0]),
-    (lambda x: tx.avg_pool3d(x[None], 2), lambda x, y: tx.avg_pool3d_grad(y, x[None], 2)[0]),
-    (lambda x: tx.resize_bilinear(x, (3, 8)), lambda x, y: tx.resize_bilinear_grad(y, x)),
+    (lambda x: tx.max_pool(x, 2), lambda x, y: tx.max_pool_grad(x, y, y, 2)),
+    (lambda x: tx.avg_pool(x, 2), lambda x, y: tx.avg_pool_grad(x, y, 2)),
+    (lambda x: tx.max_pool3d(x[None], 2), lambda x, y: tx.max_pool3d_grad(x[None], y, y, 2)[0]),
+    (lambda x: tx.avg_pool3d(x[None], 2), lambda x, y: tx.avg_pool3d_grad(x[None], y, 2)[0]),
+    (lambda x: tx.resize_bilinear(x, (3, 8)), lambda x, y: tx.resize_bilinear_grad(x, y)),
     (
         lambda x: tx.resize_nearest_neighbor(x, (3, 8)),
-        lambda x, y: tx.resize_nearest_neighbor_grad(y, x),
+        lambda x, y: tx.resize_nearest_neighbor_grad(x, y),
     ),
     (tx.local_response_normalization, lambda x, y: tx.local_response_normalization_grad(x, y, y)),
     (
@@ -156,7 +157,7 @@ def test_the_filter_gradient_of_dilation_counts_wins():
 
 
 def test_a_cell_in_thousands_of_windows_gets_a_share_of_each(backend):
-    dx = tx.avg_pool_grad(tx.ones((1, 70, 70, 1)), tx.ones((1, 1, 1, 1)), 70, 1, pad=69)
+    dx = tx.avg_pool_grad(tx.ones((1, 1, 1, 1)), tx.ones((1, 70, 70, 1)), 70, 1, pad=69)
     assert dx.numpy().item() == 70 * 70
 
 

@@ -18,6 +18,7 @@ __all__ = [
     "bitwise_xor",
     "divide",
     "divide_no_nan",
+    "elu_grad",
     "equal",
     "floor_divide",
     "greater",
@@ -187,6 +188,11 @@ def divide_no_nan(a: TensorLike, b: TensorLike) -> Tensor:
 def prelu(x: TensorLike, alpha: TensorLike) -> Tensor:
     """x above 0, else alpha * x, with a tensor of slopes."""
     return apply(kernels.Prelu(), x, alpha)
+
+
+def elu_grad(y: TensorLike, dy: TensorLike) -> Tensor:
+    """The gradient of `elu`, given `dy` for its result y."""
+    return apply(kernels.EluGrad(), *promoted(dy, y, at_least="float32"))
 
 
 def where(condition: TensorLike, x: TensorLike, y: TensorLike) -> Tensor:

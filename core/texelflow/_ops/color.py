@@ -54,6 +54,7 @@ def _otsu_level(gray: Tensor) -> Tensor:
 def threshold_image(
     image: TensorLike,
     method: Literal["binary", "otsu"] = "binary",
+    *,
     inverted: bool = False,
     threshold: float = 0.5,
 ) -> Tensor:

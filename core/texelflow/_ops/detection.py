@@ -33,6 +33,7 @@ def non_max_suppression_padded(
     max_output_size: int,
     iou_threshold: float = 0.5,
     score_threshold: float = -math.inf,
+    *,
     pad_to_max_output_size: bool = False,
 ) -> tuple[Tensor, Tensor]:
     """The indices from `non_max_suppression`, padded with zeros if asked, and how many count."""

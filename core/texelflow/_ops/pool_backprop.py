@@ -24,9 +24,9 @@ def _grad(
 
 
 def max_pool_grad(
-    dy: TensorLike,
     x: TensorLike,
     y: TensorLike,
+    dy: TensorLike,
     filter_size: Ints,
     strides: Ints | None = None,
     pad: Pad = "valid",
@@ -40,8 +40,8 @@ def max_pool_grad(
 
 
 def avg_pool_grad(
-    dy: TensorLike,
     x: TensorLike,
+    dy: TensorLike,
     filter_size: Ints,
     strides: Ints | None = None,
     pad: Pad = "valid",
@@ -55,9 +55,9 @@ def avg_pool_grad(
 
 
 def max_pool3d_grad(
-    dy: TensorLike,
     x: TensorLike,
     y: TensorLike,
+    dy: TensorLike,
     filter_size: Ints,
     strides: Ints | None = None,
     pad: Pad = "valid",
@@ -71,8 +71,8 @@ def max_pool3d_grad(
 
 
 def avg_pool3d_grad(
-    dy: TensorLike,
     x: TensorLike,
+    dy: TensorLike,
     filter_size: Ints,
     strides: Ints | None = None,
     pad: Pad = "valid",

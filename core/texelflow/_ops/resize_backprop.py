@@ -8,8 +8,8 @@ __all__ = ["resize_bilinear_grad", "resize_nearest_neighbor_grad"]
 
 
 def resize_bilinear_grad(
-    dy: TensorLike,
     images: TensorLike,
+    dy: TensorLike,
     *,
     align_corners: bool = False,
     half_pixel_centers: bool = False,
@@ -19,8 +19,8 @@ def resize_bilinear_grad(
 
 
 def resize_nearest_neighbor_grad(
-    dy: TensorLike,
     images: TensorLike,
+    dy: TensorLike,
     *,
     align_corners: bool = False,
     half_pixel_centers: bool = False,

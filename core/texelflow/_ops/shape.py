@@ -15,6 +15,7 @@ __all__ = [
     "batch_to_space_nd",
     "broadcast_to",
     "depth_to_space",
+    "ensure_shape",
     "expand_dims",
     "identity",
     "moveaxis",
@@ -30,6 +31,14 @@ __all__ = [
 def identity(x: TensorLike) -> Tensor:
     """x itself, as TensorFlow.js's op of this name. For the identity matrix, see `eye`."""
     return apply(kernels.Identity(), x)
+
+
+def ensure_shape(x: TensorLike, shape: Sequence[int | None]) -> Tensor:
+    """x itself if it has this shape, in which None is any length. Otherwise raises ValueError."""
+    x = as_tensor(x)
+    if len(shape) != x.ndim or any(n not in (None, m) for n, m in zip(shape, x.shape, strict=True)):
+        raise ValueError(f"ensure_shape: {x.spec} does not have the shape {list(shape)}")
+    return x
 
 
 def reshape(x: TensorLike, shape: Ints) -> Tensor:

@@ -16,7 +16,7 @@ from texelflow.kernels.gather import require_in_range
 __all__ = ["argsort", "in_top_k", "lower_bound", "searchsorted", "sort", "topk", "upper_bound"]
 
 
-def topk(x: TensorLike, k: int = 1, sorted: bool = True) -> tuple[Tensor, Tensor]:
+def topk(x: TensorLike, k: int = 1, *, sorted: bool = True) -> tuple[Tensor, Tensor]:
     """The k largest elements along the last axis, largest first, and their indices.
 
     The lowest index wins a tie, and NaN is the largest value. Without `sorted`, a backend may give

@@ -9,7 +9,7 @@ __all__ = ["regex_replace", "string_ngrams", "string_split", "string_to_hash_buc
 
 
 def regex_replace(
-    x: TensorLike, pattern: str | bytes, rewrite: str | bytes, replace_global: bool = True
+    x: TensorLike, pattern: str | bytes, rewrite: str | bytes, *, replace_global: bool = True
 ) -> Tensor:
     r"""Replace every match in each UTF-8 string, or only the first.
 
@@ -43,7 +43,7 @@ def string_ngrams(
 
 
 def string_split(
-    strings: TensorLike, delimiter: TensorLike = " ", skip_empty: bool = True
+    strings: TensorLike, delimiter: TensorLike = " ", *, skip_empty: bool = True
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Split a vector of strings at any byte of the delimiter, or into bytes where it is empty.
 
