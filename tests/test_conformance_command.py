@@ -120,7 +120,7 @@ def test_the_reports_agree_and_keep_a_backends_words_as_text(run):
     assert (status, report["ok"]) == (1, False)
     assert text.endswith(f"{report['passed']} passed, {report['failed']} failed\n")
     assert len(root.findall(".//failure")) == int(root.get("failures")) == report["failed"] > 0
-    assert page.count("<details") == report["failed"]
+    assert page.count('<summary class="bad">') == report["failed"]
     assert int(root.get("tests")) == len(report["results"])
     assert "<script>\\x1b[2J [bold]" in text
     assert "&lt;script&gt;" in page
@@ -237,3 +237,8 @@ def test_a_kernel_whose_extra_is_missing_is_skipped_and_not_claimed(run):
     status, text = run("-b", registered(Faulty("Abs", lacking)), "-k", "Abs")
     assert (status, text.splitlines()[1].split()) == (0, ["Abs", "skipped"])
     assert "skipped: install the extra" in text
+
+
+def test_a_faulty_kernel_is_listed_before_those_that_are_built_from_it(run):
+    _, text = run("-b", declaring({}), "-k", "LinSpace,Sub")
+    assert 0 < text.index(" Sub-") < text.index(" LinSpace-")

@@ -143,11 +143,7 @@ def _show(report: Report) -> None:
             console.print(text.ljust(width), style=style, end="")
         console.print(row[-1][0], style=row[-1][1])
     console.print(LEGEND, style="dim")
-    # The first failure of each kernel and backend says the most.
-    firsts: dict[tuple[str, str], Outcome] = {}
-    for outcome in report.failures:
-        firsts.setdefault((outcome.result.kernel, outcome.result.backend), outcome)
-    shown = sorted(firsts.values(), key=lambda o: not o.shrunk)[:_FAILURES_SHOWN]
+    shown = report.leading_failures[:_FAILURES_SHOWN]
     for outcome in shown:
         console.print(f"\n{headline(outcome.result)}", style="bold red")
         console.print("\n".join(f"  {line}" for line in details(outcome)))

@@ -6,8 +6,9 @@ from itertools import groupby
 import texelflow as tx
 from texelflow_conformance._entry import family_of
 from texelflow_conformance._report import LEGEND, Cell, Report, details, headline, printable
+from texelflow_conformance._session import Outcome
 
-_MAX_FAILURES = 500
+_OPEN_FAILURES, _MAX_FAILURES = 5, 500
 _STYLE = """
 :root { color-scheme: light dark; --bad: #d1242f; --good: #1a7f37; --line: #8884 }
 body { font: 15px/1.45 system-ui, sans-serif; max-width: 62rem; margin: 2rem auto; padding: 0 1rem }
@@ -37,17 +38,26 @@ def _cell(cell: Cell, link: int | None) -> str:
     return f'<td class="share" style="--share: {cell.error:.0%}" {title}>{cell}</td>'
 
 
+def _failure(outcome: Outcome, attributes: str = "") -> str:
+    body = escape("\n".join(details(outcome)))
+    return (
+        f'<details{attributes}><summary class="bad">{escape(headline(outcome.result))}</summary>'
+        f"<pre>{body}</pre></details>\n"
+    )
+
+
 def as_html(report: Report) -> str:
-    shown = sorted(report.failures, key=lambda outcome: not outcome.shrunk)[:_MAX_FAILURES]
-    links: dict[tuple[str, str], int] = {}
-    failures = f"<h2>Failures ({len(shown)} of {len(report.failures)})</h2>" if shown else ""
-    for number, outcome in enumerate(shown):
-        first = links.setdefault((outcome.result.kernel, outcome.result.backend), number) == number
-        body = escape("\n".join(details(outcome)))
-        failures += (
-            f'<details id="failure{number}"{" open" * first}><summary class="bad">'
-            f"{escape(headline(outcome.result))}</summary><pre>{body}</pre></details>\n"
-        )
+    leading = report.leading_failures
+    links = {(o.result.kernel, o.result.backend): number for number, o in enumerate(leading)}
+    failures = "<h2>Failures</h2>" * bool(leading) + "".join(
+        _failure(outcome, f' id="failure{number}"{" open" * (number < _OPEN_FAILURES)}')
+        for number, outcome in enumerate(leading)
+    )
+    shown = set(map(id, leading))
+    if others := [outcome for outcome in report.failures if id(outcome) not in shown]:
+        listed = "".join(map(_failure, others[:_MAX_FAILURES]))
+        summary = f"{min(len(others), _MAX_FAILURES)} of {len(others)} more in the same kernels"
+        failures += f"<details><summary>{summary}</summary>{listed}</details>"
     backends = "".join(
         f"<tr><th>{_text(name)}</th><td>"
         f"{_text(', '.join(f'{key}: {value}' for key, value in described.items()))}</td></tr>\n"

@@ -12,7 +12,7 @@ import texelflow as tx
 from texelflow_conformance._entry import family_of
 from texelflow_conformance._runner import Result
 from texelflow_conformance._selection import Selection
-from texelflow_conformance._session import Outcome
+from texelflow_conformance._session import Outcome, is_direct
 
 _ROUTES = ("native", "decomposed", "host")
 
@@ -83,6 +83,14 @@ class Report:
             kernel: {backend: Cell.of(grouped[kernel][backend]) for backend in backends}
             for kernel in sorted(grouped, key=lambda kernel: (family_of(kernel), kernel))
         }
+
+    @property
+    def leading_failures(self) -> list[Outcome]:
+        """The first of each kernel and backend. Likely causes come before what they broke."""
+        firsts: dict[tuple[str, str], Outcome] = {}
+        for outcome in self.failures:
+            firsts.setdefault((outcome.result.kernel, outcome.result.backend), outcome)
+        return sorted(firsts.values(), key=lambda o: (not is_direct(o.result), not o.shrunk))
 
     @property
     def verdict(self) -> str:

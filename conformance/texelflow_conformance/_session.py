@@ -22,7 +22,7 @@ from texelflow_conformance._selection import Selection
 from texelflow_conformance._shrink import shrink
 from texelflow_conformance._trial import as_saved, check_of, kernel_of, trial_of
 
-#: For each backend, and one to a kernel.
+#: For each backend: this many kernels that fail directly, and as many that fail through others.
 _MAX_SHRUNK = 10
 _MAX_CRASHES = 10
 
@@ -76,6 +76,11 @@ class Job:
         return outcome._replace(replay=self.command("--cases", str(file)), shrunk=shrunk)
 
 
+def is_direct(result: Result) -> bool:
+    """Whether the backend's own kernel ran, rather than others that may have the fault."""
+    return result.route != "decomposed" and result.check != "gradient"
+
+
 def _stale_declarations(job: Job) -> Iterator[Outcome]:
     """An expected failure that names no case excuses nothing, so it is a mistake."""
     declared = load_backend(job.backend).expected_failures
@@ -90,10 +95,12 @@ def _stale_declarations(job: Job) -> Iterator[Outcome]:
 
 
 def _outcomes(job: Job) -> Iterator[Outcome]:
-    shrunk: set[str] = set()
+    direct: set[str] = set()
+    indirect: set[str] = set()
     for case in itertools.islice(job.selection, job.start, None):
         outcome = job.outcome(case, result := run_case(case, job.backend))
-        first = result.kernel not in shrunk and len(shrunk) < _MAX_SHRUNK
+        shrunk = direct if is_direct(result) else indirect
+        first = result.kernel not in direct | indirect and len(shrunk) < _MAX_SHRUNK
         if result.status == "failed" and isinstance(case, Case) and first:
             shrunk.add(result.kernel)
             small, found = shrink(case, job.backend)
