@@ -27,7 +27,8 @@ def update(
         coordinates = indices.reshape(*entries, depth)
         numbers = ops.arange(1, math.prod(entries) + 1).reshape(entries)
         winners = ops.tensor_scatter_update(ops.zeros(dy.shape[:depth], "int32"), indices, numbers)
-        won = ops.gather_nd(winners, coordinates) == numbers
+        # With no coordinates, every update replaces the whole tensor and there is one winner.
+        won = (ops.gather_nd(winners, coordinates) if depth else winners) == numbers
         won = won.reshape(entries + (1,) * (dy.ndim - depth))
         return ops.where(won, ops.gather_nd(dy, coordinates), 0)
 
