@@ -24,6 +24,7 @@ def make_model(steps):
             tx.Input((8, 8, 1)),
             layers.Conv2D(16, 3, padding="same", activation="relu"),
             layers.Conv2D(32, 3, activation="relu"),
+            layers.BatchNormalization(momentum=0.9),
             layers.MaxPooling2D(),
             layers.Flatten(),
             layers.Dropout(0.3),

@@ -114,6 +114,11 @@ def test_wrong_labels_are_named(loss, y_true, y_pred, message):
         loss(y_true, y_pred)
 
 
+def test_a_class_number_that_only_the_device_sees_cannot_pass_for_right(backend):
+    loss = tx.jit(losses.SparseCategoricalCrossentropy(reduction="none"))
+    assert np.isnan(loss(np.array([-1, 0, 2, 3]), P[:4]).numpy()).tolist() == [1, 0, 0, 1]
+
+
 SCORES = [[0.1, 0.6, 0.3], [0.5, 0.2, 0.3], [0.2, 0.2, 0.2], [0.7, 0.2, 0.1]]
 YES, GUESSES = [1, 1, 1, 0, 0], [[0.9], [0.4], [0.3], [0.6], [0.1]]
 

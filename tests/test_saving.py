@@ -70,6 +70,14 @@ def test_every_optimizer_resumes_exactly(make, tmp_path):
     assert_resumes(classifier(optimizer=make()), tmp_path)
 
 
+def test_a_stateful_model_resumes_with_its_states(tmp_path):
+    model = tx.Sequential([tx.Input((2, 2), batch_size=25), layers.LSTM(1, stateful=True)])
+    model.compile("adam", "mse")
+    assert_resumes(model, tmp_path, X.reshape(50, 2, 2), TARGET)
+    with pytest.raises(ValueError, match="only batches of 25"):
+        model.predict(X.reshape(50, 2, 2)[:30])
+
+
 def test_losses_metrics_and_frozen_weights_are_restored(tmp_path):
     model = two_headed()
     model.get_layer("kind").bias.trainable = False

@@ -63,6 +63,10 @@ class Spy(layers.Layer):
         return inputs * self.factor
 
 
+class Misspelt(callbacks.Callback):
+    def on_epoch_finish(self, epoch, logs): ...
+
+
 def test_fit_takes_the_steps_of_gradient_descent(backend):
     weights, w, losses = RANDOM.uniform(size=50), np.zeros(4), []
     for _, start in itertools.product(range(2), range(0, 50, 20)):
@@ -258,7 +262,7 @@ def test_a_callback_can_freeze_a_layer_within_an_epoch():
         model.layers[0].trainable = False
         seen.append(flat(model.layers[0]))
 
-    model.fit(X, CLASSES, 10, callbacks=[callbacks.LambdaCallback(on_train_batch_end=freeze)])
+    model.fit(X, CLASSES, 10, callbacks=[callbacks.LambdaCallback(on_batch_end=freeze)])
     assert_array_equal(seen[0], seen[-1])
 
 
@@ -357,6 +361,7 @@ def test_a_diverging_fit_stops_within_a_hundred_steps():
         (lambda m: m.fit(X, CLASSES, sample_weight=X), "does not fit"),
         (lambda m: m.fit(X, CLASSES, class_weight={3: 1}), "classes are 0 to 2"),
         (lambda m: m.fit(X, CLASSES, callbacks=[print]), "Callback"),
+        (lambda m: m.fit(X, CLASSES, callbacks=[Misspelt()]), "never call.*on_epoch_finish"),
         (lambda m: m.predict(X[0]), "add a first axis"),
         (lambda m: two_headed().predict([X, X[:9, :2]]), r"\[50, 9\]"),
         (

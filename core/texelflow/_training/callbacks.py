@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal
 
@@ -26,10 +26,18 @@ class Callback:
 
     def on_epoch_begin(self, epoch: int, logs: Logs) -> None: ...
 
-    def on_train_batch_begin(self, batch: int, logs: Logs) -> None: ...
+    def on_train_batch_begin(self, batch: int, logs: Logs) -> None:
+        self.on_batch_begin(batch, logs)
 
     def on_train_batch_end(self, batch: int, logs: Mapping[str, float]) -> None:
         """`logs` has the epoch's means so far. Looking into it waits for the device."""
+        self.on_batch_end(batch, logs)
+
+    def on_batch_begin(self, batch: int, logs: Logs) -> None:
+        """Another name for `on_train_batch_begin`."""
+
+    def on_batch_end(self, batch: int, logs: Mapping[str, float]) -> None:
+        """Another name for `on_train_batch_end`."""
 
     def on_epoch_end(self, epoch: int, logs: Logs) -> None:
         """What is added to `logs` reaches later callbacks and the history."""
@@ -37,13 +45,25 @@ class Callback:
     def on_train_end(self, logs: Logs) -> None: ...
 
 
+def _require_events(names: Iterable[str]) -> None:
+    known = [name for name in vars(Callback) if name.startswith("on_")]
+    if unknown := sorted(set(names) - set(known)):
+        raise TypeError(f"fit would never call {unknown}; it calls {known}")
+
+
+def checked(callback: object) -> Callback:
+    if not isinstance(callback, Callback):
+        raise TypeError(f"{callback!r} is not a tx.callbacks.Callback; see LambdaCallback")
+    kind = type(callback)
+    _require_events(n for n in dir(kind) if n.startswith("on_") and callable(getattr(kind, n)))
+    return callback
+
+
 class LambdaCallback(Callback):
     """A callback made of functions, each named like the method that it stands for."""
 
     def __init__(self, **functions: Callable[..., Any]) -> None:
-        known = [name for name in vars(Callback) if name.startswith("on_")]
-        if unknown := functions.keys() - known:
-            raise TypeError(f"LambdaCallback takes {known}, not {sorted(unknown)}")
+        _require_events(functions)
         vars(self).update(functions)
 
 

@@ -266,8 +266,10 @@ class SparseCategoricalCrossentropy(_Crossentropy):
     _labels = "classes"
 
     def _of_logits(self, y_true: Tensor, logits: Tensor) -> Tensor:
-        chosen = ops.one_hot(y_true.astype("int32"), logits.shape[-1])
-        return -_expectation(chosen, ops.log_softmax(logits))
+        count = logits.shape[-1]
+        values = -_expectation(ops.one_hot(y_true.astype("int32"), count), ops.log_softmax(logits))
+        # Labels that the host could not check must not pass for a perfect 0.
+        return ops.where((y_true >= 0) & (y_true < count), values, math.nan)
 
 
 _OTHER_NAMES: dict[type[Loss], list[str]] = {

@@ -148,6 +148,10 @@ class Optimizer(Fixed):
             }
         return self._slots[variable]
 
+    def __repr__(self) -> str:
+        settings = (f"{k}={v!r}" for k, v in self.get_config().items() if v is not None)
+        return f"{type(self).__name__}({', '.join(settings)})"
+
     def get_config(self) -> dict[str, Any]:
         rate = SCHEDULES.describe(self._rate) if callable(self._rate) else float(self._rate)
         return {**super().get_config(), "learning_rate": rate}

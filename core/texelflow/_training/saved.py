@@ -21,7 +21,7 @@ from texelflow._training.metrics import METRICS, Metric
 from texelflow._training.optimizers import OPTIMIZERS, Optimizer
 from texelflow._training.schedules import InverseTimeDecay
 from texelflow._training.settings import snake_case
-from texelflow._training.steps import SeedStream, Training
+from texelflow._training.steps import SeedStream, Training, recurrent_states
 from texelflow._training.trainable import Trainable
 from texelflow._variable import Variable
 from texelflow.layers._noise import Seeded
@@ -56,15 +56,20 @@ def _described(measure: Loss | Metric) -> Any:
     return {**LOSSES.describe(measure), "is_loss": True}
 
 
-def _seeded(model: Trainable) -> dict[str, Seeded]:
-    """The layers that count their own draws. Any that share a name have drawn equally often."""
-    return {x.name: x for x in model._walk() if isinstance(x, Seeded) and x.seed is not None}
+def _seeded(model: Trainable) -> list[Seeded]:
+    """The layers that count their own draws."""
+    return [x for x in model._walk() if isinstance(x, Seeded) and x.seed is not None]
+
+
+def _running_state(model: Trainable, optimizer: Optimizer) -> dict[str, Variable]:
+    carried = {f"recurrent_{i}": state for i, state in enumerate(recurrent_states(model))}
+    return {"iterations": optimizer.iterations, **carried}
 
 
 def describe_training(model: Trainable, shards: dict[str, bytes]) -> Json:
     training, objective = model._require_compiled(), model._compiled().objective
     optimizer = training.optimizer
-    state = {"iterations": optimizer.iterations} | {
+    state = _running_state(model, optimizer) | {
         f"{name}/{kind}": slot
         for name, weight in named_weights(model).items()
         for kind, slot in optimizer._slots.get(weight, {}).items()
@@ -75,7 +80,7 @@ def describe_training(model: Trainable, shards: dict[str, bytes]) -> Json:
         "loss_weights": objective.weights,
         "metrics": [[_described(metric) for metric in metrics] for metrics in objective.metrics],
         "random": asdict(training.random()),
-        "draws": {name: layer._draws for name, layer in _seeded(model).items()},
+        "draws": [layer._draws for layer in _seeded(model)],
         "state": manifest_of(state, shards),
     }
 
@@ -104,7 +109,8 @@ def _restore_ours(model: Trainable, files: ModelFiles, ours: Json) -> None:
     if saved := ours.get("training"):
         optimizer: Optimizer = OPTIMIZERS.get(saved["optimizer"])
         state = read_weights(files, saved["state"])
-        optimizer.iterations.assign(state.pop("iterations"))
+        for name, variable in _running_state(model, optimizer).items():
+            variable.assign(state.pop(name))
         for key, values in state.items():
             name, _, kind = key.rpartition("/")
             optimizer._slots_of(weights[name])[kind].assign(values)
@@ -115,8 +121,8 @@ def _restore_ours(model: Trainable, files: ModelFiles, ours: Json) -> None:
             optimizer, losses, loss_weights=saved["loss_weights"], metrics=saved["metrics"]
         )
         model._training.seeds = SeedStream(**saved["random"])
-        for name, layer in _seeded(model).items():
-            layer._draws = int(saved["draws"].get(name, 0))
+        for layer, draws in zip(_seeded(model), saved["draws"], strict=True):
+            layer._draws = int(draws)
 
 
 def _loss_of(saved: Json | None) -> Any:

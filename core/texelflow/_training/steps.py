@@ -18,6 +18,7 @@ from texelflow._training.objective import Objective
 from texelflow._training.optimizers import Optimizer
 from texelflow._variable import Variable
 from texelflow.layers._network import Network
+from texelflow.layers._recurrent import RNN
 
 # Sums move from the device's float32 to the host's float64 this often, and the loss is checked.
 STEPS_BETWEEN_READS = 100
@@ -68,7 +69,16 @@ class Steps:
         """All that a training step may change."""
         optimizer, trained = self.training.optimizer, self.network.trainable_weights
         slots = [slot for weight in trained for slot in optimizer._slots_of(weight).values()]
-        return [*self.network.weights, *slots, optimizer.iterations]
+        return [
+            *self.network.weights,
+            *recurrent_states(self.network),
+            *slots,
+            optimizer.iterations,
+        ]
+
+
+def recurrent_states(network: Network) -> list[Variable]:
+    return [state for layer in network._walk() if isinstance(layer, RNN) for state in layer.states]
 
 
 def _test(network: Network, objective: Objective, batch: Batch, sums: Tensor) -> Tensor:
@@ -166,7 +176,6 @@ class Descent(Evaluation):
         if not math.isfinite(figures["loss"]):
             for variable, value in self._before.items():
                 variable.assign(value)
-            self.steps.network.reset_states()
             raise FloatingPointError(self._diagnosis(figures["loss"]))
         self._checked, self._before = self.count, {}
         return figures

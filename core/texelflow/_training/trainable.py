@@ -13,7 +13,7 @@ from texelflow._jit import jit
 from texelflow._models.signature import TensorInfo
 from texelflow._spec import Array
 from texelflow._tensor import Tensor
-from texelflow._training.callbacks import Callback, History, Logs
+from texelflow._training.callbacks import Callback, History, Logs, checked
 from texelflow._training.data import Batch, Samples, Stream, input_arrays, is_stream, unpacked
 from texelflow._training.objective import Objective
 from texelflow._training.optimizers import OPTIMIZERS, Optimizer
@@ -191,10 +191,8 @@ class Trainable(Network):
             whole_number(initial_epoch, "initial_epoch", 0), whole_number(epochs, "epochs", 0)
         )
         history, progress = History(), Progress(can_redraw() if verbose == "auto" else verbose == 1)
-        listeners = [*(callbacks or ()), history, *([progress] if verbose else [])]
+        listeners = [*map(checked, callbacks or ()), history, *([progress] if verbose else [])]
         for listener in listeners:
-            if not isinstance(listener, Callback):
-                raise TypeError(f"{listener!r} is not a tx.callbacks.Callback; see LambdaCallback")
             listener.model = self
             listener.params = {"epochs": epochs, "steps": feed.length, "verbose": verbose}
 
