@@ -45,3 +45,7 @@ def webgl(_on_cpu_by_default):
     """Runs the test on the packed backend, and gives the backend itself."""
     with tx.backend(started("webgl").name):
         yield load_backend("webgl")
+
+
+#: For tests of what is built from ops, where one GPU backend tells as much as all of them.
+on_cpu_and_webgl = pytest.mark.parametrize("backend", ["cpu", "webgl"], indirect=True)

@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import texelflow as tx
+from conftest import on_cpu_and_webgl
 from texelflow import losses, metrics
 
 RANDOM = np.random.default_rng(0)
@@ -58,6 +59,7 @@ def unit(x):
         ("SparseCategoricalCrossentropy", {"from_logits": True}, CLASSES, Z, -np.log(P[HOT == 1])),
     ],
 )
+@on_cpu_and_webgl
 def test_losses_follow_the_formula(backend, kind, settings, y_true, y_pred, expected):
     loss = tx.jit(getattr(losses, kind)(**settings, reduction="none"))
     assert_allclose(loss(np.asarray(y_true), np.asarray(y_pred)), expected, rtol=3e-5)
@@ -77,6 +79,7 @@ def test_reductions_and_weights():
         ("BinaryCrossentropy", [[0, 1]], [[1e4, 0]], (1e4 + np.log(2)) / 2, [[0.5, -0.25]]),
     ],
 )
+@on_cpu_and_webgl
 def test_cross_entropy_is_exact_for_extreme_logits(backend, kind, y_true, logits, value, gradient):
     loss = getattr(losses, kind)(from_logits=True)
     got = tx.value_and_grad(lambda z: loss(y_true, z))(np.array(logits))
@@ -114,6 +117,7 @@ def test_wrong_labels_are_named(loss, y_true, y_pred, message):
         loss(y_true, y_pred)
 
 
+@on_cpu_and_webgl
 def test_a_class_number_that_only_the_device_sees_cannot_pass_for_right(backend):
     loss = tx.jit(losses.SparseCategoricalCrossentropy(reduction="none"))
     assert np.isnan(loss(np.array([-1, 0, 2, 3]), P[:4]).numpy()).tolist() == [1, 0, 0, 1]
@@ -138,5 +142,6 @@ YES, GUESSES = [1, 1, 1, 0, 0], [[0.9], [0.4], [0.3], [0.6], [0.1]]
         (metrics.CosineSimilarity(), [[1, 0]], [[3, 4]], 0.6),
     ],
 )
+@on_cpu_and_webgl
 def test_metrics(backend, metric, y_true, y_pred, expected):
     assert float(metric(y_true, y_pred)) == pytest.approx(expected)

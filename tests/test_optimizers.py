@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import texelflow as tx
+from conftest import on_cpu_and_webgl
 from texelflow import optimizers
 from texelflow.optimizers import schedules
 
@@ -75,6 +76,7 @@ def adadelta(rate, rho=0.95, epsilon=1e-7):
         ("Adadelta", adadelta, {"rho": 0.8, "epsilon": 0.01}),
     ],
 )
+@on_cpu_and_webgl
 def test_steps_follow_the_formula(backend, kind, reference, settings):
     w, optimizer = tx.Variable(START), getattr(optimizers, kind)(0.1, **settings)
     step = tx.jit(lambda g: optimizer.apply_gradients([(g, w)]))
@@ -103,6 +105,7 @@ def test_adamw_decays_apart_from_the_gradient():
         ({"global_clipnorm": 20}, [3, -4, 12, 0]),
     ],
 )
+@on_cpu_and_webgl
 def test_clipping(backend, clipping, expected):
     gradients = [[3.0, -4.0], [12.0], [0.0]]
     variables = [tx.Variable(np.zeros(len(g))) for g in gradients]
@@ -110,6 +113,7 @@ def test_clipping(backend, clipping, expected):
     assert_allclose(-np.concatenate(variables), expected, rtol=1e-6)
 
 
+@on_cpu_and_webgl
 def test_a_new_rate_reaches_a_traced_loop_without_a_new_trace(backend):
     w, frozen = tx.Variable(0.0), tx.Variable(1.0, trainable=False)
     optimizer, traces = optimizers.SGD(1.0), []
@@ -140,6 +144,7 @@ def test_a_new_rate_reaches_a_traced_loop_without_a_new_trace(backend):
         (lambda step: 1 / (step + 1), [1, 1 / 2, 1 / 3]),
     ],
 )
+@on_cpu_and_webgl
 def test_schedules_drive_a_traced_step(backend, schedule, rates):
     w, optimizer = tx.Variable(0.0), optimizers.SGD(schedule)
     step = tx.jit(lambda: optimizer.apply_gradients([(-1.0, w)]))

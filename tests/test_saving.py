@@ -14,6 +14,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import texelflow as tx
+from conftest import on_cpu_and_webgl
 from test_training import CLASSES, HOT, SPARSE, TARGET, X, classifier, flat, two_headed
 from texelflow import layers, optimizers
 from texelflow._training import folder as folder_module
@@ -49,6 +50,7 @@ def assert_resumes(model, folder, x=X, y=CLASSES):
     assert state(loaded) == state(model)
 
 
+@on_cpu_and_webgl
 def test_training_resumes_exactly_with_shuffling_and_dropout(backend, tmp_path):
     noisy = layers.Dropout(0.3), layers.BatchNormalization(), layers.Dropout(0.2, seed=1)
     model = classifier(*noisy)

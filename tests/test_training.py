@@ -12,6 +12,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import texelflow as tx
+from conftest import on_cpu_and_webgl
 from texelflow import callbacks, layers, optimizers
 from texelflow._training import progress
 from texelflow.extend import load_backend
@@ -79,6 +80,7 @@ def test_fit_takes_the_steps_of_gradient_descent(backend):
     assert_allclose(history.history["loss"], np.reshape(losses, (2, 3)).sum(1) / 50, rtol=1e-5)
 
 
+@on_cpu_and_webgl
 def test_a_classifier_learns(backend):
     model = classifier(optimizer=optimizers.Adam(0.05))
     history = model.fit(X, CLASSES, 25, 30, validation_data=(X[:25], CLASSES[:25]), verbose=0)
@@ -115,6 +117,7 @@ def test_accuracy_knows_that_logits_are_positive_from_zero():
         ("sigmoid", "binary_crossentropy", [0, 1], 200),
     ],
 )
+@on_cpu_and_webgl
 def test_a_saturated_output_still_learns(backend, activation, loss, label, expected):
     model = tx.Sequential([tx.Input((1,)), layers.Dense(2, activation, use_bias=False)])
     model.set_weights([np.array([[200, -200]])])
@@ -216,6 +219,7 @@ def test_a_model_without_an_input_learns_its_shape_from_the_data():
     assert model.predict(X[:0]).shape == (0, 3)
 
 
+@on_cpu_and_webgl
 def test_the_step_is_traced_once_whatever_the_learning_rate(backend):
     model = classifier(spy := Spy())
     model.train_on_batch(X, CLASSES)
@@ -305,6 +309,7 @@ def test_a_dropped_model_needs_no_collector():
 
 
 @pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
+@on_cpu_and_webgl
 def test_a_compiled_model_is_copied_whole(backend, duplicate):
     model = classifier(layers.Dropout(0.5))
     model.fit(X, CLASSES, 25, verbose=0)
@@ -315,6 +320,7 @@ def test_a_compiled_model_is_copied_whole(backend, duplicate):
     assert int(twin.optimizer.iterations) == 4
 
 
+@on_cpu_and_webgl
 def test_a_nan_loss_raises_and_loses_nothing(backend):
     model, twin, bad = classifier(), classifier(), X.copy()
     bad[3, 1] = np.nan

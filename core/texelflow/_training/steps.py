@@ -18,7 +18,7 @@ from texelflow._training.objective import Objective
 from texelflow._training.optimizers import Optimizer
 from texelflow._variable import Variable
 from texelflow.layers._network import Network
-from texelflow.layers._recurrent import RNN
+from texelflow.layers._recurrent import Loop
 
 # Sums move from the device's float32 to the host's float64 this often, and the loss is checked.
 STEPS_BETWEEN_READS = 100
@@ -78,7 +78,7 @@ class Steps:
 
 
 def recurrent_states(network: Network) -> list[Variable]:
-    return [state for layer in network._walk() if isinstance(layer, RNN) for state in layer.states]
+    return [state for layer in network._walk() if isinstance(layer, Loop) for state in layer.states]
 
 
 def _test(network: Network, objective: Objective, batch: Batch, sums: Tensor) -> Tensor:
