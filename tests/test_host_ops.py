@@ -81,12 +81,12 @@ def test_string_ops():
     assert tx.string_to_hash_bucket_fast(["a"], 1000).tolist() == [939]
 
 
-def test_hashing_without_its_extra_is_not_run(monkeypatch):
+def test_hashing_without_its_extra_is_skipped(monkeypatch):
     monkeypatch.setitem(sys.modules, "farmhash", None)
     with pytest.raises(tx.MissingExtraError, match=r"texelflow\[strings\]"):
         tx.string_to_hash_bucket_fast(["a"], 2)
     result = run_case(next(cases(["StringToHashBucketFast"])), "cpu")
-    assert (result.status, result.ok) == ("not run", True)
+    assert (result.status, result.ok) == ("skipped", True)
 
 
 LINEAR = {
