@@ -294,6 +294,9 @@ def test_open_lengths(layer, shapes, want):
             "indices from 0 to 3",
         ),
         (lambda: tx.relu(L.Input((2,))), "only layers take it"),
+        (lambda: L.MaxPooling2D(3)(normal(1, 2, 5, 1)), "window does not fit"),
+        (lambda: L.Conv1D(1, 5)(L.Input((2, 1))), "window does not fit"),
+        (lambda: L.ConvLSTM2D(1, 3)(normal(1, 2, 2, 2, 1)), "window does not fit"),
     ],
 )
 def test_bad_use_is_named(call, message):

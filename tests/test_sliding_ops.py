@@ -186,3 +186,26 @@ def test_first_and_second_derivatives_match_differences(name):
     for second, (a, b) in zip(gradients(slope, inputs), firsts, strict=True):
         want = (a - b).numpy() / (2 * step)
         assert_allclose(second, want, atol=5e-3 * abs(want).max())
+
+
+@pytest.mark.parametrize(
+    "op",
+    [
+        lambda x, w: tx.conv2d(x, w[..., None]),
+        lambda x, w: tx.conv2d(x, w[..., None], bias=[1.0], activation="relu"),
+        lambda x, w: tx.depthwise_conv2d(x, w[..., None]),
+        tx.dilation2d,
+        lambda x, w: tx.max_pool(x, w.shape[:2]),
+        lambda x, w: tx.avg_pool(x, w.shape[:2]),
+        lambda x, w: tx.max_pool_with_argmax(x, w.shape[:2])[0],
+        lambda x, w: tx.pool(x, w.shape[:2], "avg", dilations=(1, 2)),
+        lambda x, w: tx.avg_pool3d(x[None], (1, *w.shape[:2]))[0],
+    ],
+)
+@pytest.mark.parametrize("width", [3, 6])
+def test_a_window_longer_than_the_image_gives_nothing_and_zero_gradients(op, width, backend):
+    x, w = tx.ones((1, 1, 2, 3)), tx.ones((1, width, 3))
+    y, pullback = tx.vjp(op, x, w)
+    assert y.numpy().shape[:3] == (1, 1, 0)
+    for gradient, given in zip(pullback(y), (x, w), strict=True):
+        assert_array_equal(gradient, np.zeros(given.shape, np.float32), strict=True)

@@ -57,7 +57,7 @@ def conv(make: Maker, kind: type[Convolution]) -> Iterator[Example]:
     yield Example(kind(), make.whole(1, *long, 1), make.whole(*long, 1, 1), accuracy=Exact())
     image = make.floats(1, *ones, 4, 3)
     yield Invalid(kind(), image, make.floats(*ones, 3, 2, 2))
-    yield Invalid(kind(), image, make.floats(*ones, 5, 3, 2))
+    yield Example(kind(), image, make.floats(*ones, 5, 3, 2))
     yield Invalid(kind(strides=0), image, make.floats(*ones, 3, 3, 2))
     yield Invalid(kind(), image[0], make.floats(*ones, 3, 3, 2))
 

@@ -70,6 +70,6 @@ def morphology(make: Maker, kind: type[Morphology]) -> Iterator[Example]:
     _, _, _, *dy = call(same, x, filter)
     yield Invalid(same, x, filter[..., 1:], *dy)
     yield Invalid(same, x, filter[..., None], *dy)
-    yield Invalid(kind(dilations=5), x, filter, *dy)
+    yield Invalid(kind(dilations=0), x, filter, *dy)
     if dy:
         yield Invalid(kind(), x, filter, *dy)

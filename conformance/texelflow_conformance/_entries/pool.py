@@ -52,7 +52,7 @@ def pool(make: Maker, kind: type[Pooling]) -> Iterator[Example]:
     yield Example(kind(pad="same", filter_size=3), integers)
     long = np.arange(PAST_TEXTURE_SIDE, dtype=np.float32).reshape(1, *ones, -1, 1) // 1000
     yield Example(kind(filter_size=long.shape[1:-1]), long)
-    yield Invalid(kind(filter_size=3), make.floats(1, *ones, 2, 3))
+    yield Example(kind(filter_size=3), make.floats(1, *ones, 2, 3))
     yield Invalid(kind(filter_size=0), make.floats(1, *ones, 2, 3))
 
 
@@ -77,5 +77,5 @@ def general_pool(make: Maker, kind: type[Pool]) -> Iterator[Example]:
         yield Example(k, make.floats(0, 5, 9, 3))
         integers = make.of("int32", 1, 4, 5, 3) if accuracy else make.ints(1, 4, 5, 3, low=0)
         yield Example(k, integers)
-    yield Invalid(k.replace(pad="valid"), make.floats(1, 4, 4, 1))
+    yield Example(k.replace(pad="valid"), make.floats(1, 4, 4, 1))
     yield Invalid(k.replace(dilations=0), make.floats(1, 4, 4, 1))

@@ -88,5 +88,5 @@ def pool_grad(make: Maker, kind: type[BasedOnPool]) -> Iterator[Example]:
 def with_argmax(make: Maker, kind: type[MaxPoolWithArgmax]) -> Iterator[Example]:
     for turn, (k, x) in enumerate(_pooled(make, kind)):
         yield Example(k.replace(include_batch_in_index=turn % 2), x)
-    yield Invalid(kind(filter_size=3), make.floats(1, 2, 2, 3))
+    yield Example(kind(filter_size=3), make.floats(1, 2, 2, 3))
     yield Invalid(kind(filter_size=2, data_format="NCHW"), make.floats(1, 2, 2, 3))

@@ -68,12 +68,7 @@ class Sliding(Kernel, abstract=True):
             slack = length + head + tail - span
             bump = {"ceil": stride - 1, "round": stride // 2}.get(self._rounding, 0)
             count = (slack + bump) // stride + 1
-            if count < 1 and length:
-                raise ValueError(
-                    f"a window that spans {spans} does not fit in the image, {list(lengths)}; "
-                    "pad it, or use a smaller window"
-                )
-            output.append(max(count, 0))
+            output.append(max(count, 0))  # As in TensorFlow.js, a window too long gives nothing.
             before.append(head)
             after.append(max(0, (count - 1) * stride + span - length - head))
         return Window(lengths, sizes, strides, steps, tuple(before), tuple(after), tuple(output))

@@ -272,6 +272,7 @@ class ConvLSTM2DCell(_LongShortTerm, Windowed, WithFilters, rank=2):
     def _project(self, sequence: Tensor) -> Tensor:
         frames = self._to_channels_last(sequence.reshape(-1, *sequence.shape[2:]))
         y = ops.conv2d(frames, self.kernel, **self._geometry, bias=self.bias)
+        y = self._require_cells(frames, y)
         return y.reshape(*sequence.shape[:2], *y.shape[1:])
 
     def _gate_inputs(self, x: Tensor, h: Tensor) -> list[Tensor]:

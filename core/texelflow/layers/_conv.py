@@ -70,7 +70,8 @@ class _Convolution(Windowed, WithBias):
 
     def call(self, inputs: Tensor) -> Tensor:
         fused, rest = self._split_activation()
-        y = self._convolve(self._to_channels_last(inputs.astype("float32")), fused)
+        x = self._to_channels_last(inputs.astype("float32"))
+        y = self._require_cells(x, self._convolve(x, fused))
         return activate(rest, self._from_channels_last(y))
 
 

@@ -26,6 +26,9 @@ class _Pool(Spatial):
         self.strides = per_axis("strides", strides, self._rank)
 
     def _transform(self, x: Tensor) -> Tensor:
+        return self._require_cells(x, self._pooled(x))
+
+    def _pooled(self, x: Tensor) -> Tensor:
         size, strides = (per_axis("", n, self._rank) for n in (self.pool_size, self.strides))
         if self._rank == 3:
             pool3d = ops.avg_pool3d if self._averages else ops.max_pool3d

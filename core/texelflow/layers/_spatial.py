@@ -45,5 +45,14 @@ class Spatial(Layer):
         """The layer's work, on channels-last values."""
         raise NotImplementedError
 
+    def _require_cells(self, x: Tensor, y: Tensor) -> Tensor:
+        """The result y for the channels-last x, unless it is empty for want of room."""
+        if 0 in y.shape[1:-1] and 0 not in x.shape[1:-1]:
+            raise ValueError(
+                f"the window does not fit in the lengths {list(x.shape[1:-1])}; "
+                "use padding='same', or a smaller window"
+            )
+        return y
+
     def call(self, inputs: Tensor) -> Tensor:
         return self._from_channels_last(self._transform(self._to_channels_last(inputs)))
