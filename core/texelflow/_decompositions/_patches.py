@@ -30,6 +30,11 @@ def real_taps(window: Window) -> Array:
     return cells_read(window)[..., None] >= 0
 
 
+def divisors(window: Window) -> Array:
+    """What each window's sum is divided by for its average."""
+    return np.asarray(real_taps(window).sum(1, keepdims=True).clip(1), np.float32)
+
+
 def _gathered(x: Tensor, indices: Array, axis: int, fill: float) -> Tensor:
     """A gather in which the index -1 gives `fill`."""
     if (indices < 0).any():

@@ -4,27 +4,22 @@ import numpy as np
 
 from texelflow._decompositions._patches import (
     cells_read,
+    divisors,
     folded,
     patches,
     per_window,
-    real_taps,
     winning,
 )
-from texelflow._decompositions.window import channels_first, channels_last
+from texelflow._decompositions.window import channels_last
 from texelflow._dispatch import DECOMPOSITIONS, SIMPLIFICATIONS, apply
 from texelflow._ops import every as ops
-from texelflow._spec import Array
 from texelflow._tensor import Tensor
-from texelflow.kernels.pool import AvgPool, MaxPool, Pool
 from texelflow.kernels.pool_backprop import (
     AvgPoolingGrad,
     BasedOnPool,
     MaxPoolingGrad,
     MaxPoolWithArgmax,
 )
-from texelflow.kernels.window import Window
-
-SIMPLIFICATIONS.register(Pool, when=lambda k, x: k.channels_first)(channels_first)
 
 
 @SIMPLIFICATIONS.register(AvgPoolingGrad, MaxPoolingGrad, when=lambda k, *specs: k.channels_first)
@@ -32,14 +27,10 @@ def grad_channels_first(k: BasedOnPool, *images: Tensor) -> Tensor:
     return ops.moveaxis(apply(channels_last(k), *(ops.moveaxis(x, 1, -1) for x in images)), -1, 1)
 
 
-def _divisors(window: Window) -> Array:
-    return np.asarray(real_taps(window).sum(1, keepdims=True).clip(1), np.float32)
-
-
 @DECOMPOSITIONS.register(AvgPoolingGrad)
 def avg_pool_grad(k: AvgPoolingGrad, dy: Tensor, x: Tensor) -> Tensor:
     window = k.window(x.shape)
-    shares = per_window(dy) / _divisors(window)
+    shares = per_window(dy) / divisors(window)
     shape = (*shares.shape[:2], math.prod(window.size), x.shape[-1])
     return folded(ops.broadcast_to(shares, shape), window, x.shape)
 
@@ -59,20 +50,3 @@ def max_pool_with_argmax(k: MaxPoolWithArgmax, x: Tensor) -> tuple[Tensor, Tenso
     images = np.arange(x.shape[0])[:, None, None] * k.include_batch_in_index
     starts = images * math.prod(x.shape[1:]) + np.arange(channels)
     return y, ops.where(cells < 0, -1, cells * channels + starts).reshape(y.shape)
-
-
-@DECOMPOSITIONS.register(Pool)
-def pool(k: Pool, x: Tensor) -> Tensor:
-    window, shape = k.window(x.shape), k.infer(x.spec).shape
-    if max(window.dilations) == 1:
-        kind = MaxPool if k.pooling_type == "max" else AvgPool
-        return apply(kind(k.strides, k.pad, k.dim_rounding_mode, filter_size=window.size), x)
-    if k.pooling_type == "avg":
-        total = ops.sum(patches(x.astype("float32"), window), 2, keepdims=True)
-        return (total / _divisors(window)).reshape(shape)
-    lowest = -(2**31) if x.spec.dtype == "int32" else -math.inf
-    seen = patches(x, window, lowest)
-    # Picked out again, so that the gradient goes to the first of equal maxima, as MaxPool's does.
-    wins = winning(seen, ops.max(seen, 2, keepdims=True), window)
-    picked = ops.sum(ops.where(wins, seen, 0), 2)
-    return ops.where(real_taps(window).any(1), picked, lowest).reshape(shape)
