@@ -37,7 +37,14 @@ def _broadcast(k: BroadcastArgs, s0: Array, s1: Array) -> Any:
 
 @entry(BroadcastArgs, reference=_broadcast, accuracy=MOVED)
 def broadcast_args(make: Maker, kind: type[BroadcastArgs]) -> Iterator[Example]:
-    for shapes in (([], []), ([], [2, 3]), ([4, 1, 3], [5, 1]), ([1, 0], [0, 1])):
+    for shapes in (
+        ([], []),
+        ([], [2, 3]),
+        ([4, 1, 3], [5, 1]),
+        ([1, 0], [0, 1]),
+        ([6, -1], [3, 1, 1]),
+    ):
         yield Example(kind(), *(np.array(shape, int) for shape in shapes))
+    yield Invalid(kind(), [-2], [1])
     for bad in ([2], [-1], [[3]], [3.0]):
         yield Invalid(kind(), bad, [3])

@@ -66,7 +66,7 @@ def reshape(make: Maker, kind: type[Kernel]) -> Iterator[Example]:
 
 def _reduced(k: Kernel, data: Array, indices: Array, ids: Array) -> Any:
     mean = isinstance(k, kernels.SparseSegmentMean)
-    y = np.zeros((max(ids, default=-1) + 1, *data.shape[1:]), float if mean else data.dtype)
+    y = np.zeros((max(ids, default=-1) + 1, *data.shape[1:]), data.dtype)
     for segment in set(ids):
         rows = data[indices[ids == segment]]
         y[segment] = rows.mean(0) if mean else rows.sum(0)

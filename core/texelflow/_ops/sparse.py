@@ -42,4 +42,5 @@ def sparse_segment_sum(data: TensorLike, indices: TensorLike, segment_ids: Tenso
 
 def sparse_segment_mean(data: TensorLike, indices: TensorLike, segment_ids: TensorLike) -> Tensor:
     """Average the rows `data[indices]` that share a segment id. See `sparse_segment_sum`."""
+    [data] = promoted(data, at_least="float32")
     return apply(kernels.SparseSegmentMean(), data, as_indices(indices), as_indices(segment_ids))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from texelflow._kernel import HostKernel
-from texelflow._spec import Array, Spec, broadcast_shapes, checked_shape, normalize_axis
+from texelflow._spec import Array, Spec, normalize_axis
 
 
 def slice_ranks(x: Array, axis: int) -> Array:
@@ -39,7 +39,7 @@ class Unique(HostKernel):
 
 
 class BroadcastArgs(HostKernel):
-    """Gives the shape that two shapes broadcast to."""
+    """Gives the shape that two shapes broadcast to. -1 is a length like any other."""
 
     inputs = ("s0", "s1")
 
@@ -49,5 +49,8 @@ class BroadcastArgs(HostKernel):
         return ()
 
     def compute(self, s0: Array, s1: Array) -> Array:
-        shapes = (checked_shape(tuple(shape.tolist())) for shape in (s0, s1))
-        return np.array(broadcast_shapes(*shapes), np.int32)
+        rank = max(len(s0), len(s1))
+        a, b = (np.pad(shape, (rank - len(shape), 0), constant_values=1) for shape in (s0, s1))
+        if np.any((a != b) & (a != 1) & (b != 1) | (np.minimum(a, b) < -1)):
+            raise ValueError(f"shapes {s0.tolist()} and {s1.tolist()} do not broadcast")
+        return np.where(a == 1, b, a)

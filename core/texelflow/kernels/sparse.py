@@ -108,14 +108,13 @@ class SparseSegmentSum(SparseSegmentReduction):
 
 
 class SparseSegmentMean(SparseSegmentReduction):
-    """Averages the rows of each segment."""
-
-    widen = {"data": "float32"}
+    """Averages the rows of each segment. A mean of integers is truncated, as in TensorFlow.js."""
 
     @staticmethod
     def divisors(segment_ids: Array, ndim: int) -> Array:
         return np.bincount(segment_ids).clip(1).reshape(-1, *(1,) * (ndim - 1))
 
     def compute(self, data: Array, indices: Array, segment_ids: Array) -> Array:
-        means: Array = self.sums(data, indices, segment_ids) / self.divisors(segment_ids, data.ndim)
-        return means
+        sums = self.sums(data.astype(np.float64), indices, segment_ids)
+        means: Array = sums / self.divisors(segment_ids, data.ndim)
+        return means.astype(data.dtype)
