@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import texelflow as tx
+from texelflow._kernel import KERNELS
 from texelflow.extend import Elementwise, apply
 from texelflow_conformance import _entry, check_elementwise
 
@@ -79,3 +80,22 @@ def test_the_example(webgl):
     example = Path(__file__).parents[1] / "examples" / "custom_kernel.py"
     printed = subprocess.run([sys.executable, example], capture_output=True, text=True, check=True)
     assert printed.stdout.count("conforms; value 8.7582, slope 1.8415") == 2
+
+
+def test_a_loop_in_a_custom_kernel_runs_in_full_beside_other_loops(gpu, request):
+    request.addfinalizer(lambda: KERNELS.pop("Count"))
+
+    class Count(Elementwise):
+        glsl = """
+        vec4 count(vec4 x) {
+            vec4 n = vec4(0);
+            while (any(lessThan(n, x))) n += vec4(lessThan(n, x));
+            return n;
+        }
+        """
+
+        def numpy(self, x):
+            return np.ceil(x)
+
+    total = tx.jit(lambda x: apply(Count(), x).sum(0))(np.full((128, 8), 999.5))
+    assert total.tolist() == [128_000] * 8

@@ -143,3 +143,18 @@ def test_a_failed_pass_never_yields_numbers(gpu, monkeypatch):
             y.numpy()
     del lost, y
     assert_array_equal(tx.negative(x).numpy(), -x.numpy())
+
+
+def test_elementwise_loops_do_not_use_up_the_loop_budget_of_a_reduction(gpu):
+    def powers(x, exponent):
+        for _ in range(20):
+            x = x**exponent
+        return x.sum(0)
+
+    ones = np.ones((128, 64), np.int32)
+    assert_array_equal(tx.jit(powers)(ones, ones * (2**31 - 1)), 128)
+
+
+def test_quotients_of_tiny_numbers_are_not_rounded_to_whole_ones(gpu):
+    a, b = np.float32([2e-38, 3.1e-37, 1.0001e-35]), np.float32([1.5e-38, 1e-37, 1e-35])
+    assert_allclose(tx.divide(a, b), a / b, 1e-6)

@@ -32,9 +32,17 @@ class Stage:
             self.producer = value
 
     def has_room_for(self, value: Value) -> bool:
+        # llvmpipe silently stops a shader after 65,535 iterations of all its loops together. A pass
+        # counts only its own against that, so an elementwise loop shares a shader with no other.
+        if _may_loop(value) and any(map(_may_loop, self.computed)):
+            return False
         repeats = min(value.tile, 8) if isinstance(value, Pass) else 1
         inputs = self.fetched - {value} | set(value.reads)
         return len(inputs) <= _MAX_INPUTS and len(self.computed) * repeats <= _MAX_LENGTH
+
+
+def _may_loop(value: Value) -> bool:
+    return isinstance(value, Pass) or (isinstance(value, Map) and value.loops)
 
 
 def in_order(outputs: Sequence[Value], stored: Container[Value]) -> list[Value]:

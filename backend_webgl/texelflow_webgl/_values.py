@@ -5,6 +5,7 @@ can, and chooses each one's layout, so kernels know nothing of textures.
 """
 
 import math
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -16,6 +17,9 @@ from texelflow.extend import DType, KernelTable, Shape, Spec
 
 #: The kernels of the GPU backends. Each takes its kernel and Values, and returns Values.
 webgl = KernelTable()
+
+# The library's elementwise functions that hold a loop, each with the dtype of that overload.
+_LOOPING = {("op_mod", "float32"), ("op_pow", "int32")}
 
 
 class Target(NamedTuple):
@@ -90,6 +94,11 @@ class Map(Value):
     @property
     def reads(self) -> Sequence[Value]:
         return [x for x in self.operands if known_value(x) is None]
+
+    @property
+    def loops(self) -> bool:
+        in_source = re.search(r"\b(for|while)\s*\(", self.source)
+        return bool(in_source) or (self.function, self.dtype) in _LOOPING
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,10 +13,11 @@ ivec4 op_squared_difference(ivec4 a, ivec4 b) { return op_square(a - b); }
 vec4 op_real_div(vec4 a, vec4 b) {
     vec4 q = a / b;
     // GPUs multiply by a reciprocal, which can leave a whole quotient just short. The test is exact
-    // for the numbers that it accepts: a 12-bit quotient times the halves of b.
+    // for the numbers that it accepts: a 12-bit quotient times the halves of b. It accepts no tiny b,
+    // since a remainder that underflows would pass for none.
     vec4 whole = roundEven(q), head = upper_half(b);
     bvec4 exact = equal(opaque(a - whole * head), whole * opaque(b - head));
-    return select(both(exact, below(abs(whole), 4096.0)), whole, q);
+    return select(both(exact, both(below(abs(whole), 4096.0), above(abs(b), 1e-30))), whole, q);
 }
 
 // a / b and a % b, rounded down. Signed division is undefined for negative numbers, and can trap.
