@@ -147,3 +147,12 @@ def test_no_step_overwrites_an_array_that_a_view_still_shows(backend):
     x, bias = tx.tensor(random.integers(-2, 3, (390, 390)) * 1.0), random.normal(size=390)
     for got, want in zip(tx.jit(function)(x, bias), function(x, bias), strict=True):
         assert_allclose(got.numpy(), want.numpy(), rtol=1e-5)
+
+
+@pytest.mark.parametrize("pick", [lambda x, i: x[i], tx.take])
+@pytest.mark.parametrize("outside", [4, -5])
+def test_numpy_style_indices_from_the_host_are_checked_on_every_call(pick, outside):
+    fast, x = tx.jit(pick), np.arange(1.0, 5.0)
+    assert fast(x, np.array([-4, 3])).tolist() == [1, 4]
+    with pytest.raises(IndexError, match=f"index {outside} "):
+        fast(x, np.array([0, outside]))

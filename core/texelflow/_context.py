@@ -16,6 +16,8 @@ from texelflow._tensor import Tensor
 Tensors = tuple[Tensor, ...]
 #: Sees each kernel and its inputs, and returns the outputs: as a rule, by calling the third item.
 Hook = Callable[[Kernel, Tensors, Callable[[], Tensors]], Tensors]
+#: Raises for bad values, such as indices, among tensors that came from the host.
+Check = Callable[[Sequence[Tensor | None]], object]
 
 
 class Recorder(Protocol):
@@ -23,8 +25,8 @@ class Recorder(Protocol):
 
     def record(self, call: Call, inputs: Sequence[Tensor]) -> Tensors: ...
 
-    def check_at_replay(self, call: Call, inputs: Sequence[Tensor]) -> None:
-        """Have the kernel check those of its inputs that each replay gets from the host."""
+    def check_at_replay(self, check: Check, inputs: Sequence[Tensor]) -> None:
+        """Have each replay call `check` with these inputs; None for those that it is not given."""
 
     def feed(self, source: Callable[[], Tensor], spec: Spec) -> Tensor:
         """A stand-in for what `source` will return at each replay."""

@@ -93,7 +93,7 @@ def _execute(kernel: Kernel, inputs: Tensors, context: Context) -> Tensors:
     if type(kernel).check_values is not Kernel.check_values:
         check_values(call, inputs)
         if context.recorder is not None:
-            context.recorder.check_at_replay(call, inputs)
+            context.recorder.check_at_replay(functools.partial(check_values, call), inputs)
     if call.route == "decomposed":
         with changed_context(hooks=()):
             # Aliases, since a decomposition may hand back an input, which a tape already knows.

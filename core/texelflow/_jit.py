@@ -10,7 +10,6 @@ import numpy as np
 
 from texelflow._backend import Backend
 from texelflow._context import CONTEXT, active_backend, changed_context
-from texelflow._dispatch import check_values
 from texelflow._tensor import Tensor, as_tensor
 from texelflow._trace import Trace
 from texelflow._tree import flatten, map_leaves, unflatten
@@ -41,8 +40,8 @@ class _Compiled:
     def __call__(self, arguments: Sequence[Tensor]) -> Any:
         backend = self._backend
         inputs = [*arguments, *(source() for source in self._sources)]
-        for call, positions in self._checks:
-            check_values(call, [None if i is None else inputs[i] for i in positions])
+        for check, positions in self._checks:
+            check([None if i is None else inputs[i] for i in positions])
         results = self._replay([x._data_on(backend) for x in inputs])
         leaves = self._fixed.copy()
         for (i, spec), data in zip(self._computed, results, strict=True):

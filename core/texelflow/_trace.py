@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from texelflow._backend import Backend, load_backend
-from texelflow._context import CONTEXT, Tensors, changed_context
+from texelflow._context import CONTEXT, Check, Tensors, changed_context
 from texelflow._graph import Call, Graph, Node
 from texelflow._rewrites import with_pads_folded, without_dead_nodes
 from texelflow._spec import Spec
@@ -22,8 +22,8 @@ class Trace:
         self.sinks: dict[Callable[[Tensor], None], Tensor] = {}
         self.state: dict[object, Tensor] = {}
         self.nodes: list[Node] = []
-        #: Calls, with the position of each of their inputs among the trace's own.
-        self.checks: list[tuple[Call, list[int | None]]] = []
+        #: Checks, with the position of each of their inputs among the trace's own.
+        self.checks: list[tuple[Check, list[int | None]]] = []
         self._positions: dict[int, int] = {}
         self._specs: list[Spec] = []
         self._constants: dict[int, Tensor] = {}
@@ -45,10 +45,10 @@ class Trace:
     def emit(self, sink: Callable[[Tensor], None], value: Tensor) -> None:
         self.sinks[sink] = value
 
-    def check_at_replay(self, call: Call, inputs: Sequence[Tensor]) -> None:
+    def check_at_replay(self, check: Check, inputs: Sequence[Tensor]) -> None:
         positions = [self._positions.get(self.slot_of(x)) if x._traced else None for x in inputs]
         if any(position is not None for position in positions):
-            self.checks.append((call, positions))
+            self.checks.append((check, positions))
 
     def record(self, call: Call, inputs: Sequence[Tensor]) -> Tensors:
         if CONTEXT.get().backend is not self.backend:

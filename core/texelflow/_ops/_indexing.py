@@ -1,10 +1,13 @@
 """`x[...]`, with NumPy's rules."""
 
+import functools
 import operator
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from texelflow._context import CONTEXT
 from texelflow._dispatch import apply
 from texelflow._operators import Operand
 from texelflow._ops.binary import where
@@ -20,12 +23,20 @@ def from_the_start(indices: TensorLike, length: int) -> Tensor:
     """Indices of which the negative ones count from the end, as non-negative ones."""
     indices = _as_index_tensor(indices)
     indices.spec.require("int32")
-    if indices._host is None:
-        return where(indices < 0, indices + length, indices)
-    given = indices._host
+    if indices._host is not None:
+        return as_tensor(_wrapped_on_host(length, [indices]))
+    if recorder := CONTEXT.get().recorder:
+        recorder.check_at_replay(functools.partial(_wrapped_on_host, length), [indices])
+    return where(indices < 0, indices + length, indices)
+
+
+def _wrapped_on_host(length: int, inputs: Sequence[Tensor | None]) -> Any:
+    [indices] = inputs
+    if indices is None or (given := indices._host) is None:
+        return None
     wrapped = np.where((given < 0) & (given >= -length), given + length, given)
     require_in_range(wrapped, length)
-    return as_tensor(wrapped)
+    return wrapped
 
 
 def getitem(x: Tensor | Operand, index: Any) -> Tensor:
@@ -41,7 +52,10 @@ def getitem(x: Tensor | Operand, index: Any) -> Tensor:
     x = _basic(x, [slice(None) if isinstance(entry, Tensor) else entry for entry in entries])
     picked = [axis for axis, entry in enumerate(entries) if isinstance(entry, Tensor)]
     indices = [from_the_start(entries[axis], x.shape[axis]) for axis in picked]
-    shape = broadcast_shapes(*(i.shape for i in indices))
+    try:
+        shape = broadcast_shapes(*(i.shape for i in indices))
+    except ValueError as error:
+        raise IndexError(f"the arrays in an index of {x.spec} do not fit: {error}") from None
     coordinates = stack([broadcast_to(i, shape) for i in indices], axis=-1)
     others = [axis for axis in range(x.ndim) if axis not in picked]
     y = apply(GatherNd(), _permuted(x, picked + others), coordinates)
