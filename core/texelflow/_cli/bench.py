@@ -87,7 +87,7 @@ def _run(options: argparse.Namespace) -> int:
     if not parts:
         raise ValueError(f"-k matches none of {', '.join(_PARTS)}")
     devices = {name: dict(load_backend(name).describe()) for name in options.backend or _starting()}
-    results = {}
+    results: dict[str, dict[str, Any]] = {}
     for part in parts:
         if sys.stderr.isatty():
             print(f"[{len(results) + 1}/{len(parts)}] {part}".ljust(40), end="\r", file=sys.stderr)
