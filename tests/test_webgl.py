@@ -158,3 +158,8 @@ def test_elementwise_loops_do_not_use_up_the_loop_budget_of_a_reduction(gpu):
 def test_quotients_of_tiny_numbers_are_not_rounded_to_whole_ones(gpu):
     a, b = np.float32([2e-38, 3.1e-37, 1.0001e-35]), np.float32([1.5e-38, 1e-37, 1e-35])
     assert_allclose(tx.divide(a, b), a / b, 1e-6)
+
+
+def test_a_shader_whose_result_is_constant_runs(gpu):
+    x = tx.tensor([[1, 2, 3]])
+    assert (x - x).tolist() == [[0, 0, 0]]

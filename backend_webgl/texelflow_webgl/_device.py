@@ -138,7 +138,10 @@ class Device:
             if (sampler := shader.get(name, None)) is not None:
                 sampler.value = unit
         triangle = None if compute else self._gl.vertex_array(shader, [])
-        return Program(shader, triangle, shader["arguments"], shader["arguments"].array_length * 16)
+        # The compiler drops it where the result is constant, as that of an integer x - x is.
+        arguments = shader.get("arguments", None)
+        size = 0 if arguments is None else arguments.array_length * 16
+        return Program(shader, triangle, arguments, size)
 
     def write(self, texture: Texture, rows: Array) -> None:
         """Fill the first rows of the first layer. `rows` must not change afterwards."""
@@ -164,7 +167,8 @@ class Device:
         for program, arguments, inputs, output, extent in draws:
             for unit, position in enumerate(inputs):
                 textures[position].layers.use(unit)
-            program.arguments.write(arguments[: program.arguments_size])
+            if program.arguments_size:
+                program.arguments.write(arguments[: program.arguments_size])
             if program.triangle is None:
                 textures[output].layers.bind_to_image(0, read=False)
                 program.shader.run(*extent)
