@@ -9,16 +9,18 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from texelflow._models.files import ModelError
-from texelflow._models.layers_gaps import gaps_in
+from texelflow._models.layers_gaps import gaps_in, numeric_differences
 from texelflow._spec import Array
 from texelflow._variable import Variable
 from texelflow.layers._layer import LAYERS, Layer, Renames
 from texelflow.layers._network import Network
-from texelflow.layers._weighted import BLANK_WEIGHTS
+from texelflow.layers._weighted import ALLOWANCE, Allowance
 from texelflow.layers._wiring import SHARED
 
 # TensorFlow.js refuses a layer with an activity regularizer, though only training would use it.
 _ACTIVITY, _HIDDEN_ACTIVITY = "activity_regularizer", "texelflow_activity_regularizer"
+# Room for recurrent states, and to build a model far enough to list the weights that do not fit.
+_SPARE_VALUES = 2**25
 
 
 class _Slot(NamedTuple):
@@ -108,7 +110,13 @@ def topology_of(network: Network) -> dict[str, Any]:
             + "; ".join(gaps),
             stacklevel=3,
         )
+    _warn_of_differences(network, from_keras=False)
     return {**topology, "keras_version": "texelflow", "backend": "texelflow"}
+
+
+def _warn_of_differences(network: Network, from_keras: bool) -> None:
+    for message in numeric_differences(network, from_keras):
+        warnings.warn(message, stacklevel=5)
 
 
 def _require_json(entry: Mapping[str, Any]) -> None:
@@ -123,24 +131,27 @@ def _require_json(entry: Mapping[str, Any]) -> None:
 
 def network_from(topology: Mapping[str, Any], weights: Mapping[str, Array]) -> Network:
     """Build a model from a file's `modelTopology`, and give it the weights."""
-    if str(topology.get("keras_version", "")).startswith("3."):
+    version = str(topology.get("keras_version", ""))
+    if version.startswith("3."):
         raise ModelError(
             "this file was converted from Keras 3, whose layout TensorFlow.js cannot load either; "
             "convert the model with tf_keras, or to a graph model"
         )
-    blank, shared = BLANK_WEIGHTS.set(True), SHARED.set({})
+    held = sum(array.size for array in weights.values())
+    allowance, shared = ALLOWANCE.set(Allowance(held + _SPARE_VALUES)), SHARED.set({})
     try:
         network = _built(copy.deepcopy(topology.get("model_config", topology)), weights)
     except ModelError:
         raise
     except (ValueError, TypeError) as error:
         raise ModelError(f"cannot build the model: {error}") from error
-    except (LookupError, AttributeError, RecursionError) as error:
+    except (LookupError, AttributeError, ArithmeticError, RecursionError) as error:
         raise ModelError(f"the model's topology is damaged: {error!r}") from error
     finally:
-        BLANK_WEIGHTS.reset(blank)
+        ALLOWANCE.reset(allowance)
         SHARED.reset(shared)
     _fill(_slots(network), weights)
+    _warn_of_differences(network, from_keras=version[:1].isdigit())
     return network
 
 

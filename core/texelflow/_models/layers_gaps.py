@@ -3,6 +3,11 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from texelflow import layers
+from texelflow._configs import serialized
+from texelflow._models.layers_masks import mask_gaps, masked_layers
+from texelflow.layers._network import Network
+
 _LAST = {"data_format": ["channels_last"]}
 _TRANSPOSED: dict[str, list[Any]] = {"output_padding": [None], "dilation_rate": [[1, 1], [1, 1, 1]]}
 
@@ -53,3 +58,37 @@ def gaps_in(entry: Mapping[str, Any]) -> Iterator[str]:
         yield f"the use of {name!r} in several models, or twice in a Sequential"
     if any(x[3].get("training") for node in entry.get("inbound_nodes", ()) for x in node):
         yield f"training=True on the call of {name!r}"
+
+
+def numeric_differences(model: Network, from_keras: bool) -> Iterator[str]:
+    """Warnings of where the model runs, but to other numbers than in TensorFlow.js or Keras."""
+    if gaps := dict.fromkeys(mask_gaps(model)):
+        yield "on padded sequences, results differ from TensorFlow.js's: " + "; ".join(gaps)
+    if from_keras and (gaps := dict.fromkeys(_unlike_keras(model))):
+        yield "results are those of TensorFlow.js, not of Keras, for " + "; ".join(gaps)
+    if from_keras and (gaps := dict.fromkeys(_unlike_tfjs(model))):
+        yield "results are those of Keras; TensorFlow.js refuses or ignores " + "; ".join(gaps)
+
+
+def _unlike_keras(model: Network) -> Iterator[str]:
+    for layer in model._walk():
+        if isinstance(layer, layers.UpSampling2D) and layer.interpolation == "bilinear":
+            yield f"the bilinear sampling of {layer.name!r}"
+    for layer in masked_layers(model):
+        if isinstance(layer, layers.GlobalAveragePooling1D) or (
+            isinstance(layer, layers.Bidirectional)
+            and layer.layer.return_sequences
+            and not layer.layer.zero_output_for_mask
+        ):
+            yield f"the masked steps of {layer.name!r}"
+
+
+def _unlike_tfjs(model: Network) -> Iterator[str]:
+    for layer in model._walk():
+        kind = type(layer).__name__
+        for key, values in (_SUPPORTED_BY_ALL | _SUPPORTED.get(kind, {})).items():
+            value = layer._setting(key, None) if hasattr(layer, key) else None
+            if key == "axis" and isinstance(value, list | tuple) and len(value) == 1:
+                continue
+            if value is not None and serialized(value) not in values:
+                yield f"{key} of {layer.name!r}"

@@ -23,6 +23,7 @@ from texelflow.layers._cells import (
 )
 from texelflow.layers._layer import Layer, ranks, register, with_fields
 from texelflow.layers._symbols import OpenShape, Symbol
+from texelflow.layers._weighted import reserve
 
 
 class OverSteps(WithStates):
@@ -90,6 +91,8 @@ class Loop(OverSteps):
         shapes: list[Any] = self._cell._state_shapes(step_shape) if self.stateful else []
         if any(None in shape for shape in shapes):
             raise ValueError("a stateful layer needs a fixed batch size; give Input a batch_size")
+        for shape in shapes:
+            reserve("a state", shape)
         self._build_cell(step_shape)
         self._states = [
             Variable(np.zeros(shape), name=f"{self.name}/state_{i}", trainable=False)

@@ -1,7 +1,9 @@
 """The part of a layer that holds weights and other layers."""
 
+import math
 from collections.abc import Iterator, Sequence
 from contextvars import ContextVar
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,10 +14,26 @@ from texelflow._tensor import TensorLike, as_tensor
 from texelflow._tree import flatten
 from texelflow._variable import Variable
 
+
+@dataclass
+class Allowance:
+    """How many more values the layers of a file may allocate."""
+
+    values: int
+
+
 #: Set while a file is loaded, whose values would replace whatever initializers drew.
-BLANK_WEIGHTS: ContextVar[bool] = ContextVar("texelflow.blank_weights", default=False)
+ALLOWANCE: ContextVar[Allowance | None] = ContextVar("texelflow.allowance", default=None)
 
 _BOOKKEEPING = ("_added", "_arguments", "_states", "_uses")
+
+
+def reserve(name: str, shape: Sequence[int]) -> None:
+    """Stop a damaged config before it allocates far more than its file holds."""
+    if (allowance := ALLOWANCE.get()) is not None:
+        allowance.values -= math.prod(shape)
+        if allowance.values < 0:
+            raise ValueError(f"{name} of the shape {list(shape)} is far more than the file holds")
 
 
 class Weight(NamedTuple):
@@ -47,7 +65,8 @@ class Weighted:
             raise ValueError(f"the layer {self.name!r} already has a weight named {name!r}")
         if not all(isinstance(n, int | np.integer) for n in shape):
             raise ValueError(f"the weight {name!r} needs fixed lengths, got the shape {shape}")
-        initializer = initializers.Zeros() if BLANK_WEIGHTS.get() else initializers.get(initializer)
+        reserve(f"the weight {name!r}", shape)
+        initializer = initializers.Zeros() if ALLOWANCE.get() else initializers.get(initializer)
         values = initializer(shape)
         variable = Variable(values, "float32", name=f"{self.name}/{name}", trainable=trainable)
         if variable.shape != shape:

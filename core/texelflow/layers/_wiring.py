@@ -15,14 +15,14 @@ from texelflow.layers._symbols import Application, Symbol, source_of
 SHARED: ContextVar[dict[Any, Layer] | None] = ContextVar("texelflow.shared", default=None)
 
 
-def in_order(outputs: Sequence[Symbol]) -> list[Application]:
+def in_order(outputs: Sequence[Symbol], last_input_first: bool = False) -> list[Application]:
     """The uses of layers that the outputs depend on, each after those that feed it."""
     ordered: dict[Application, None] = {}
     pending = [source_of(y) for y in reversed(outputs)]
     while pending:
         sources = [source_of(x) for x in flatten(pending[-1].inputs)[0]]
         if waiting := [source for source in sources if source not in ordered]:
-            pending.extend(reversed(waiting))
+            pending.extend(waiting if last_input_first else reversed(waiting))
         else:
             ordered[pending.pop()] = None
     return list(ordered)
