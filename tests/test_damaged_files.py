@@ -147,3 +147,20 @@ def test_a_config_cannot_claim_far_more_than_the_file_holds(make, old, new, tmp_
     path.write_text(path.read_text().replace(old, new))
     with pytest.raises(tx.ModelError, match="more than the file holds"):
         tx.load_model(path)
+
+
+def test_a_loop_whose_condition_gives_nothing_is_refused_at_load(tmp_path):
+    graph = GraphBuilder()
+    cond = graph.function("cond", ["x"], lambda g, x: [])
+    body = graph.function("body", ["x"], lambda g, x: [g.op("Neg", x)])
+    with pytest.raises(tx.ModelError, match="must give 1 and 1 results"):
+        graph.load(tmp_path, [graph.op("While", graph.input("x"), cond=cond, body=body)])
+
+
+def test_a_damaged_random_state_is_named_when_training_resumes(tmp_path):
+    x = trained(tmp_path)
+    document = json.loads((tmp_path / "model.json").read_text())
+    document["texelflow"]["training"]["random"]["seed"] = "x"
+    model = tx.load_model(write_model(tmp_path, document, {}))
+    with pytest.raises(RuntimeError, match="random state"):
+        model.train_on_batch(x, model.predict(x))

@@ -88,3 +88,21 @@ def test_a_conversion_from_keras_warns_where_the_two_disagree(tmp_path, layers, 
     (tmp_path / "model.json").write_text(json.dumps(document))
     message = loaded(tmp_path)[1]
     assert words in message if words else not message
+
+
+def test_weights_that_tfjs_would_constrain_on_loading(tfjs, tmp_path):  # noqa: F811
+    x = [[1.0, 2.0]]
+    trained, reloaded = tfjs.run(
+        """const dense = tf.layers.dense({units: 1, inputShape: [2], kernelConstraint: 'nonNeg'});
+        const model = tf.sequential({layers: [dense]});
+        model.compile({optimizer: 'sgd', loss: 'meanSquaredError'});
+        await model.fit(tf.tensor(job.x), tf.tensor([[-100]]), {epochs: 3, verbose: 0});
+        await save(model, job.folder);
+        return [model, await load(job.folder)].map(m => predict(m, [job.x])[0]);""",
+        {"folder": tmp_path, "x": x},
+    )
+    model, message = loaded(tmp_path)
+    assert "apply_constraints" in message
+    np.testing.assert_allclose(model.predict(np.array(x)), trained, rtol=1e-5)
+    model.apply_constraints()
+    np.testing.assert_allclose(model.predict(np.array(x)), reloaded, rtol=1e-5)

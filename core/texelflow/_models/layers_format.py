@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from texelflow._models.files import ModelError
+from texelflow._models.files import ModelError, reading
 from texelflow._models.layers_gaps import gaps_in, numeric_differences
 from texelflow._spec import Array
 from texelflow._variable import Variable
@@ -110,12 +110,12 @@ def topology_of(network: Network) -> dict[str, Any]:
             + "; ".join(gaps),
             stacklevel=3,
         )
-    _warn_of_differences(network, from_keras=False)
+    _warn_of_differences(network, "texelflow")
     return {**topology, "keras_version": "texelflow", "backend": "texelflow"}
 
 
-def _warn_of_differences(network: Network, from_keras: bool) -> None:
-    for message in numeric_differences(network, from_keras):
+def _warn_of_differences(network: Network, writer: str) -> None:
+    for message in numeric_differences(network, writer):
         warnings.warn(message, stacklevel=5)
 
 
@@ -151,7 +151,8 @@ def network_from(topology: Mapping[str, Any], weights: Mapping[str, Array]) -> N
         ALLOWANCE.reset(allowance)
         SHARED.reset(shared)
     _fill(_slots(network), weights)
-    _warn_of_differences(network, from_keras=version[:1].isdigit())
+    with reading("the layers' settings"):
+        _warn_of_differences(network, version)
     return network
 
 

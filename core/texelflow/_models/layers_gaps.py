@@ -3,8 +3,11 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+import numpy as np
+
 from texelflow import layers
 from texelflow._configs import serialized
+from texelflow._context import backend
 from texelflow._models.layers_masks import mask_gaps, masked_layers
 from texelflow.layers._network import Network
 
@@ -60,14 +63,33 @@ def gaps_in(entry: Mapping[str, Any]) -> Iterator[str]:
         yield f"training=True on the call of {name!r}"
 
 
-def numeric_differences(model: Network, from_keras: bool) -> Iterator[str]:
-    """Warnings of where the model runs, but to other numbers than in TensorFlow.js or Keras."""
+def numeric_differences(model: Network, writer: str) -> Iterator[str]:
+    """Warnings of where the model runs, but to other numbers than in TensorFlow.js or Keras.
+
+    `writer` is the `keras_version` of its file.
+    """
+    from_keras = writer[:1].isdigit()
+    if writer.startswith("tfjs") and (names := list(_outside_constraints(model))):
+        yield (
+            f"the weights {names} break their constraints, which TensorFlow.js applies on loading; "
+            "call model.apply_constraints() for its results"
+        )
     if gaps := dict.fromkeys(mask_gaps(model)):
         yield "on padded sequences, results differ from TensorFlow.js's: " + "; ".join(gaps)
     if from_keras and (gaps := dict.fromkeys(_unlike_keras(model))):
         yield "results are those of TensorFlow.js, not of Keras, for " + "; ".join(gaps)
     if from_keras and (gaps := dict.fromkeys(_unlike_tfjs(model))):
         yield "results are those of Keras; TensorFlow.js refuses or ignores " + "; ".join(gaps)
+
+
+def _outside_constraints(model: Network) -> Iterator[str]:
+    """TensorFlow.js's optimizers ignore constraints, so it saves weights that break them."""
+    for variable, _, constraint in model._records():
+        if constraint is not None:
+            with backend("cpu"):
+                projected = constraint(variable.value).numpy()
+            if not np.allclose(projected, variable.numpy(), rtol=1e-4, atol=1e-6, equal_nan=True):
+                yield variable.name
 
 
 def _unlike_keras(model: Network) -> Iterator[str]:

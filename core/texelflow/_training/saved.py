@@ -107,6 +107,7 @@ def _restore_ours(model: Trainable, files: ModelFiles, ours: Json) -> None:
     for name, weight in weights.items():
         weight.trainable = name not in ours["frozen"]
     if saved := ours.get("training"):
+        seeds = SeedStream(**saved["random"])
         optimizer: Optimizer = OPTIMIZERS.get(saved["optimizer"])
         state = read_weights(files, saved["state"])
         for name, variable in _running_state(model, optimizer).items():
@@ -120,7 +121,7 @@ def _restore_ours(model: Trainable, files: ModelFiles, ours: Json) -> None:
         model.compile(
             optimizer, losses, loss_weights=saved["loss_weights"], metrics=saved["metrics"]
         )
-        model._training.seeds = SeedStream(**saved["random"])
+        model._training.seeds = seeds
         for layer, draws in zip(_seeded(model), saved["draws"], strict=True):
             layer._draws = int(draws)
 

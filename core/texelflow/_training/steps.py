@@ -31,6 +31,10 @@ class SeedStream:
     seed: int
     drawn: int = 0
 
+    def __post_init__(self) -> None:
+        if not all(isinstance(n, int) and n >= 0 for n in (self.seed, self.drawn)):
+            raise ValueError(f"the random state {self} must hold two counts")
+
     def draw(self) -> int:
         self.drawn += 1
         return int(np.random.SeedSequence([self.seed, self.drawn]).generate_state(1, np.uint64)[0])

@@ -81,5 +81,13 @@ class Program:
         if not fewest <= len(node.inputs) <= most:
             bound = f"at least {fewest}" if len(node.inputs) < fewest else f"at most {most}"
             raise ModelError(f"{node} takes {bound} inputs, but has {len(node.inputs)}")
+        if node.op in ("While", "StatelessWhile"):
+            with reading(str(node)):
+                found = [len(self.library[node.attrs[k].name].results) for k in ("cond", "body")]
+            if found != [1, len(node.inputs)]:
+                raise ModelError(
+                    f"the condition and the body of {node} must give 1 and {len(node.inputs)} "
+                    f"results, but give {found[0]} and {found[1]}"
+                )
         if node.op == "Const" and node.name not in self._weight_names:
             raise ModelError(f"{node} has no weight of its name in the weightsManifest")
