@@ -6,11 +6,12 @@ import subprocess
 
 import pytest
 
-from conftest import GPU_BACKENDS, skip_outside_ci, started
+from conftest import skip_outside_ci, started
 from texelflow.extend import GRADIENTS, KERNELS
 from texelflow_conformance import cases, run_case
 from texelflow_webgl._device import Device
 
+FRAGMENT_BACKENDS = ["webgl", "webgl-unpacked"]
 BUILT_IN = sorted(n for n, kind in KERNELS.items() if kind.__module__.startswith("texelflow."))
 
 
@@ -19,9 +20,10 @@ def shaders():
     """The source of each fragment shader that is compiled from here on."""
     sources, compile = set(), Device.compile
 
-    def recording(device, source, *others):
-        sources.add(source)
-        return compile(device, source, *others)
+    def recording(device, source, samplers, compute):
+        if not compute:
+            sources.add(source)
+        return compile(device, source, samplers, compute)
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Device, "compile", recording)
@@ -47,7 +49,7 @@ def test_kernel_conforms(kernel, backend, shaders):
 def test_every_shader_is_valid_glsl_es(shaders, tmp_path):
     if not shutil.which("glslangValidator"):
         skip_outside_ci("glslangValidator is missing; install glslang-tools")
-    ran = [results(kernel, backend) for backend in GPU_BACKENDS for kernel in BUILT_IN]
+    ran = [results(kernel, backend) for backend in FRAGMENT_BACKENDS for kernel in BUILT_IN]
     assert len(shaders) > len(ran) / 2
     for number, source in enumerate(sorted(shaders)):
         (tmp_path / f"{number}.frag").write_text(f"#version 300 es\n{source}")
