@@ -129,8 +129,9 @@ def test_finds_a_fault_that_only_jit_has():
         return lambda inputs: [-y for y in replay(inputs)]
 
     name = altered_cpu(compile=compile)
-    report = tx.compare(tx.jit(tx.exp), np.ones(2), backends=["cpu", name])
-    assert report.backends[name].verdict == "fault under jit"
+    for function in (tx.jit(tx.exp), lambda x: tx.jit(tx.exp)(x).numpy()):
+        report = tx.compare(function, np.ones(2), backends=["cpu", name])
+        assert report.backends[name].verdict == "fault under jit"
 
 
 def test_follows_gradients_variables_and_random_draws():

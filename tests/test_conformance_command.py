@@ -208,7 +208,7 @@ def test_a_crash_fails_one_case_and_the_run_goes_on(run, tmp_path, monkeypatch):
     count = sum(case.check == "values" for case in cases(["Abs", "Neg"]))
     assert (status, text.splitlines()[-1]) == (1, f"{count - 1} passed, 1 failed")
     assert "the process died: exit status 7" in text
-    [file] = (tmp_path / "conformance-failures").iterdir()
+    [file] = (tmp_path / "texelflow-failures").iterdir()
     assert read_cases(file)[0].inputs["x"].shape == (5, 3)
 
 

@@ -51,6 +51,8 @@ def test_strings_are_bytes():
     [
         ([[1, 2], [3]], ValueError, "unequal lengths"),
         (2**31, ValueError, "does not fit in int32"),
+        ([2**63, -1], ValueError, "does not fit in int32"),
+        (np.ma.array([1, 2], mask=[0, 1]), ValueError, "masked"),
         (2**80, ValueError, "does not fit in int32"),
         (np.array([2**32 - 1], np.uint32), ValueError, "does not fit in int32"),
         ([1, "a"], TypeError, "all numbers or all strings"),
@@ -154,6 +156,7 @@ def test_python_protocols():
         True,
         "1.50",
     )
+    assert 3 in x and 5 not in x
     assert "abc"[tx.tensor(1)] == "b"
     assert repr(x) == "Tensor([[1.5, 2. ],\n        [3. , 4. ]], float32[2,2])"
     with pytest.raises(ValueError, match="not a single value"):

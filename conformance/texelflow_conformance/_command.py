@@ -81,7 +81,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     output.add_argument(
         "--save-to",
         type=Path,
-        default="conformance-failures",
+        default="texelflow-failures",
         metavar="FOLDER",
         help="for shrunk failures (default: %(default)s)",
     )

@@ -33,6 +33,8 @@ def frozen_copy(value: Any, dtype: DType | None = None) -> Array:
 
 
 def _as_array(value: Any) -> Array:
+    if type(value) is not np.ndarray and hasattr(value, "mask") and np.ma.is_masked(value):
+        raise ValueError("a tensor cannot hold a masked array's gaps; use its filled() method")
     if hasattr(value, "__dlpack__") and not hasattr(value, "__array__"):
         return np.from_dlpack(value)
     try:
@@ -41,12 +43,20 @@ def _as_array(value: Any) -> Array:
         if "inhomogeneous" not in str(error):
             raise
         raise ValueError("cannot make a tensor from lists of unequal lengths") from None
+    if array.dtype == np.float64 and isinstance(value, list | tuple) and _only_integers(value):
+        array = np.asarray(value, object)  # numpy makes floats of those that span int64 and uint64.
     numbers = (int, float, np.number, np.bool_)
     if array.dtype == object and array.size and all(isinstance(v, numbers) for v in array.flat):
-        array = np.array(array.tolist())
-        if array.dtype == object:
+        whole, array = _only_integers(array.tolist()), np.array(array.tolist())
+        if array.dtype == object or (whole and array.dtype.kind == "f"):
             raise ValueError("an integer does not fit in int32; pass it as a float")
     return array
+
+
+def _only_integers(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return bool(value) and all(map(_only_integers, value))
+    return isinstance(value, int)
 
 
 def _require_int32_range(array: Array) -> None:

@@ -112,6 +112,9 @@ class Operand:
     def __iter__(self) -> Iterator["Tensor"]:
         return (self[i] for i in range(len(self)))
 
+    def __contains__(self, value: Any) -> bool:
+        return bool(OPS["any"](self == value))
+
     def __getitem__(self, index: Any) -> "Tensor":
         return OPS["getitem"](self, index)
 

@@ -35,9 +35,10 @@ def _elu(x: Array) -> Array:
 
 def prelu(x: Array, alpha: Array) -> Array:
     """Where it can, without np.where, which branches on every element."""
-    scaled = x * alpha
+    scaled: Array = np.asarray(x * alpha)
     if alpha.size < x.size and alpha.min() > 0 and alpha.max() <= 1:
-        return np.maximum(x, scaled, out=scaled)
+        np.maximum(x, scaled, out=scaled)
+        return scaled
     if alpha.size < x.size and np.isfinite(alpha).all():
         zeros = np.zeros(x.shape[-1:], x.dtype)
         return np.asarray(np.minimum(x, zeros) * alpha + np.maximum(x, zeros))

@@ -58,12 +58,14 @@ def compare(
             report.outputs = {key: difference(got[key].numpy(), y) for key, y in expected.items()}
         except Exception as error:
             report.exception = f"{type(error).__name__}: {error}"
-        # Values that the function read back have lost their shadows, and tell nothing.
-        followed = [
-            (shadow_of(y, name), expected[key]) for key, y in results.items() if y._host is None
+        stepwise = [
+            difference(shadow_of(y, name).numpy(), expected[key]).error
+            for key, y in results.items()
+            if y._host is None
         ]
-        stepwise = max((difference(y.numpy(), want).error for y, want in followed), default=np.inf)
-        report.verdict = _verdict(report, stepwise, output_tolerance)
+        if len(stepwise) < len(results):  # One that was read back may have come from any kernel.
+            stepwise += [step.accumulated[name] for step in lockstep.steps]
+        report.verdict = _verdict(report, max(stepwise, default=0), output_tolerance)
     specs = {name: y.spec for name, y in results.items()}
     return Comparison(reference, lockstep.reports, specs, lockstep.steps)
 
