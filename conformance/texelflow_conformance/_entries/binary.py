@@ -82,7 +82,7 @@ def _float_examples(make: Maker, k: Binary) -> Iterator[Example]:
     yield Example(k, np.arange(-130.0, 131)[:, None], [-41.0, -7, -3, -1, 1, 3, 6, 7, 41])
     if not isinstance(k, kernels.FloorDiv):  # There the last bit of a large quotient would show.
         yield Example(k, make.wide(count), make.wide(count))
-    if isinstance(k, kernels.Mod):  # The remainder of the magnitudes is a denormal.
+    if isinstance(k, kernels.Mod | kernels.RealDiv):  # What is left over is a denormal.
         yield Example(k, [1.01e-37, -1.01e-37], [-5e-38, 5e-38])
     if isinstance(k, kernels.Pow):  # Results over the whole range, from bases near 1 and far.
         base = np.exp(make.floats(count + 1) ** 5)
