@@ -174,10 +174,14 @@ class Device:
                 program.shader.run(*extent)
                 self._gl.memory_barrier()
             else:
-                target = textures[output].target
-                target.viewport = (0, 0, *extent)
+                # Blocks of fragments on an edge between triangles are shaded twice. So where it
+                # fits, one triangle of a larger viewport covers the area, and the scissor trims it.
+                target, side = textures[output].target, sum(extent)
+                fits = side <= self.max_side
+                target.viewport = (0, 0, side, side) if fits else (0, 0, *extent)
+                target.scissor = (0, 0, *extent)
                 target.use()
-                program.triangle.render(moderngl.TRIANGLES, 3)
+                program.triangle.render(moderngl.TRIANGLE_STRIP, 3 if fits else 4)
 
     def read(self, texture: Texture) -> Array:
         """All texels, as (layers, height, width, lanes)."""

@@ -111,10 +111,9 @@ class Layout(NamedTuple):
 def _folded(positions: int, max_side: int) -> tuple[int, int] | None:
     """The width and height of a texture for this many positions, or None if there is none."""
     # A power of two, so that folding is a shift. Rasterisers shade blocks a few pixels high, and
-    # software ones share out squares 64 wide, so a small tensor is spread wide, but not flat.
-    widest = 256 if positions >= 8192 else 128
-    width = min(widest, 1 << max(2, (positions // 8).bit_length() - 1))
-    while ceil_div(positions, width) >= min(max_side, 16 * width) and width * 2 <= max_side:
+    # software ones share out squares 64 wide, so all but the smallest tensors span two.
+    width = 128 if positions >= 160 else 1 << max(2, (positions // 4).bit_length() - 1)
+    while ceil_div(positions, width) >= min(max_side, 4 * width) and width * 2 <= max_side:
         width *= 2
     height = ceil_div(positions, width)
     if height > max_side:

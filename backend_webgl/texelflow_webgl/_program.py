@@ -59,36 +59,57 @@ def _vector(value: Value) -> str:
     return "vec4" if value.dtype == "float32" else "ivec4"
 
 
-def _grid(layout: Layout) -> tuple[int, ...]:
-    return layout.tiles, layout.tile.bit_length() - 1, layout.texels, layout.tile - 1
+def _storage_word(placed: Placed) -> int:
+    """How a value is stored, in the bits that `grid_of` and its neighbours in support.glsl read."""
+    layout, format = placed
+    long_axes = sum((length > 1) << axis for axis, length in enumerate(layout[:3]))
+    shifts = (layout.tile.bit_length() - 1) | (format.width.bit_length() - 1) << 3
+    return shifts | long_axes << 8 | format.height << 11
 
 
 class _Uniforms:
-    """Named uniforms as slots of one array, so that a draw sets them all with one call."""
+    """Named uniforms as words of one array, so that a draw sets them all with one call.
+
+    llvmpipe pays for every word in every fragment, so whatever can be is derived instead.
+    """
 
     def __init__(self) -> None:
         self.declarations = ""
         self.loads = ""
-        self.slots: list[bytes] = []
+        self.words: list[bytes] = []
 
     def add(self, name: str, value: Uniform) -> str:
-        items = value if isinstance(value, list) else [value]
-        for i, item in enumerate(items):
-            parts = item if isinstance(item, tuple) else (item,)
-            floating = any(isinstance(part, float) for part in parts)
-            with np.errstate(over="ignore"):
-                slot = np.array([*parts, 0, 0, 0][:4]).astype(np.float32 if floating else np.int32)
-            read = f"arguments[{len(self.slots)}].{'xyzw'[: len(parts)]}"
-            target = f"{name}[{i}]" if isinstance(value, list) else name
-            self.loads += f"    {target} = {f'intBitsToFloat({read})' if floating else read};\n"
-            self.slots.append(slot.tobytes())
-        kinds = ("float", "vec") if floating else ("int", "ivec")
-        kind = kinds[0] if len(parts) == 1 else f"{kinds[1]}{len(parts)}"
-        self.declarations += f"{kind} {name}{f'[{len(items)}]' * isinstance(value, list)};\n"
+        if not isinstance(value, list):
+            return self.derive(name, *self._stored(value))
+        for i, item in enumerate(value):
+            kind, read = self._stored(item)
+            self.loads += f"    {name}[{i}] = {read};\n"
+        self.declarations += f"{kind} {name}[{len(value)}];\n"
         return name
 
     def fresh(self, value: Uniform) -> str:
-        return self.add(f"uniform{len(self.slots)}", value)
+        return self.add(f"uniform{len(self.words)}", value)
+
+    def derive(self, name: str, kind: str, expression: str) -> str:
+        self.declarations += f"{kind} {name};\n"
+        self.loads += f"    {name} = {expression};\n"
+        return name
+
+    def _stored(self, item: float | tuple[float, ...]) -> tuple[str, str]:
+        """Its GLSL type, and the expression that reads it."""
+        parts, first = item if isinstance(item, tuple) else (item,), len(self.words)
+        floating = any(isinstance(part, float) for part in parts)
+        with np.errstate(over="ignore"):
+            self.words += [w.tobytes() for w in np.array(parts).astype("f4" if floating else "i4")]
+        read = ", ".join(
+            f"arguments[{i // 4}].{'xyzw'[i % 4]}" for i in range(first, len(self.words))
+        )
+        whole, real = (
+            ("int", "float") if len(parts) == 1 else (f"ivec{len(parts)}", f"vec{len(parts)}")
+        )
+        return (
+            (real, f"intBitsToFloat({whole}({read}))") if floating else (whole, f"{whole}({read})")
+        )
 
 
 def _fragment_parts(format: Format, rows: list[str]) -> tuple[str, str, str]:
@@ -136,12 +157,16 @@ class _Writer:
         root, producer, (layout, format) = self._stage.root, self._stage.producer, self._output
         lanes, uniforms = layout.lanes, self._uniforms
         self._define({"LANES": lanes, "LANE_BITS": lanes.bit_length() - 1, "TILE": layout.tile})
-        uniforms.add("runtime_zero", 0)
         uniforms.add("out_shape", layout[:3])
-        uniforms.add("out_grid", _grid(layout))
-        uniforms.add("out_fold", (format.width, layout.positions - 1))
+        word, last = (
+            uniforms.fresh(_storage_word(self._output)),
+            uniforms.fresh(layout.positions - 1),
+        )
+        uniforms.derive("runtime_zero", "int", f"{word} >> 31")
+        uniforms.derive("out_grid", "ivec4", f"grid_of(out_shape, {word})")
+        uniforms.derive("out_fold", "ivec2", f"ivec2(fold_of({word}).x + 1, {last})")
         body = self._producer(producer) if producer else ""
-        self._expression("finished", root, producer)
+        self._expression("finished", "out_shape", root, producer)
         rows = [
             f"finished(at + ivec3(0, {row}, 0){f', tile[{row}]' if producer else ''})"
             for row in range(layout.tile)
@@ -154,12 +179,14 @@ class _Writer:
             "    ivec3 at = locate(min(place.y * out_fold.x + place.x, out_fold.y), out_grid);\n"
             f"{body}{stores}}}\n"
         )
-        header = f"uniform ivec4 arguments[{len(uniforms.slots)}];\n{self._samplers}{targets}"
+        header = (
+            f"uniform ivec4 arguments[{-(-len(uniforms.words) // 4)}];\n{self._samplers}{targets}"
+        )
         return Shader(
             header + uniforms.declarations,
             self._definitions + main,
             list(self._inputs),
-            b"".join(uniforms.slots),
+            b"".join(uniforms.words) + bytes(-len(uniforms.words) % 4 * 4),
         )
 
     def _define(self, constants: Mapping[str, int | str]) -> None:
@@ -176,7 +203,7 @@ class _Writer:
             self._uniforms.add(name, uniform)
         for name, value in producer.inputs.items():
             self._uniforms.add(f"{name}_shape", three_axes(value.shape))
-            self._expression(name, value, None)
+            self._expression(name, f"{name}_shape", value, None)
             self._definitions += _instantiated("accessors", name, value.dtype != "float32")
         function, returns = producer.function, return_type(producer.function)
         if returns == "void":
@@ -191,11 +218,11 @@ class _Writer:
             "        tile[0] = select(equal(columns_of(0), ivec4(i)), T(value), tile[0]);\n    }\n"
         )
 
-    def _expression(self, name: str, root: Value, producer: Pass | None) -> None:
-        """Define `name(at)` as the texel of `root`, with its padding lanes cleared."""
+    def _expression(self, name: str, shape: str, root: Value, producer: Pass | None) -> None:
+        """Define `name(at)` as the texel of `root`, whose `shape` is a uniform. Padding reads 0."""
         kind = _vector(root)
         if root not in self._stage.computed:
-            fetch = self._input(root)
+            fetch = self._input(root, shape)
             self._definitions += f"{kind} {name}(ivec3 at) {{ return {fetch}(at); }}\n"
             return
         variables: dict[Value, str] = {producer: "produced"} if producer else {}
@@ -212,44 +239,51 @@ class _Writer:
                     ]
                     text = f"opaque({value.function}({', '.join(operands)}))"
                 else:
-                    text = self._operand(value, root, repeated=bool(producer and producer.tile > 1))
+                    text = self._operand(
+                        value, root, shape, repeated=bool(producer and producer.tile > 1)
+                    )
                 variables[value] = f"v{len(variables)}"
                 statements.append(f"    {_vector(value)} {variables[value]} = {text};\n")
             return variables[value]
 
-        result, columns = variable(root), self._uniforms.fresh(three_axes(root.shape)[2])
+        result = variable(root)
         parameters = f"ivec3 at, {_vector(producer)} produced" if producer else "ivec3 at"
         self._definitions += (
             f"{kind} {name}({parameters}) {{\n{''.join(statements)}"
-            f"    return select(live_lanes(at.z, {columns}), {result}, {kind}(0));\n}}\n"
+            f"    return select(live_lanes(at.z, {shape}.z), {result}, {kind}(0));\n}}\n"
         )
 
-    def _operand(self, value: Value, root: Value, repeated: bool) -> str:
+    def _operand(self, value: Value, root: Value, shape: str, repeated: bool) -> str:
         """A stored or known value, broadcast to the shape of `root`."""
         if (known := known_value(value)) is not None:
             return f"{_vector(value)}({self._uniforms.fresh(known)})"
         lengths, planes = three_axes(value.shape), three_axes(root.shape)[0]
-        follows = self._uniforms.fresh(tuple(int(length > 1) for length in lengths))
+        fetch = self._input(value, shape)
+        follows = f"{fetch}_long"
         plane = f"at.x * {follows}.x"
         if lengths[0] not in (1, planes):
             runs = map(self._uniforms.fresh, _plane_runs(value.shape[:-2], root.shape[:-2]))
             plane = " + ".join(f"planes_of_run(at.x, {run})" for run in runs)
         # Spelled out in a tile, where the compiler then fetches a bias once for all of the rows.
         row = "0" if repeated and lengths[1] == 1 else f"at.y * {follows}.y"
-        texel = f"{self._input(value)}(ivec3({plane}, {row}, at.z * {follows}.z))"
+        texel = f"{fetch}(ivec3({plane}, {row}, at.z * {follows}.z))"
         return f"spread_unless({follows}.z, {texel})"
 
-    def _input(self, value: Value) -> str:
-        """The function that fetches from a stored value."""
+    def _input(self, value: Value, shape: str) -> str:
+        """The function that fetches from a stored value, which broadcasts to this shape."""
         if value not in self._inputs:
-            unit, (layout, format) = len(self._inputs), self._placed[value]
+            unit, format = len(self._inputs), self._placed[value].format
             name = self._inputs[value] = f"in{unit}"
             self._samplers += (
                 f"uniform {'i' * format.integer}sampler2DArray {sampler_name(unit)};\n"
             )
-            self._uniforms.add(f"{name}_grid", _grid(layout))
-            self._uniforms.add(f"{name}_fold", (format.width - 1, format.width.bit_length() - 1))
-            self._uniforms.add(f"{name}_scale", (1 / format.width, 1 / format.height))
+            word = self._uniforms.fresh(_storage_word(self._placed[value]))
+            long = self._uniforms.derive(f"{name}_long", "ivec3", f"long_axes_of({word})")
+            self._uniforms.derive(
+                f"{name}_grid", "ivec4", f"grid_of(max({shape} * {long}, 1), {word})"
+            )
+            self._uniforms.derive(f"{name}_fold", "ivec2", f"fold_of({word})")
+            self._uniforms.derive(f"{name}_scale", "vec2", f"scale_of({word})")
             self._definitions += _instantiated("fetch", name, format.integer)
         return self._inputs[value]
 

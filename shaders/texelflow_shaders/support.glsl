@@ -35,13 +35,13 @@ bvec4 live_lanes(int texel, int columns) {
 // it. The remainder is small, so it is exact all the same. Software drivers divide integers slowly.
 int corrected_quotient(int n, int d, float estimate) {
     int q = int(estimate);
-    q += int(floor(float(n - q * d) / float(d)));
+    q += int(floor(float(n - q * d) * (1.0 / float(d))));
     int rest = n - q * d;
     return q + int(rest >= d) - int(rest < 0);
 }
 
 // n / d rounded down, for d > 0 and |n| < 2^30.
-int quotient(int n, int d) { return corrected_quotient(n, d, float(n) / float(d)); }
+int quotient(int n, int d) { return corrected_quotient(n, d, float(n) * (1.0 / float(d))); }
 ivec4 quotient(ivec4 n, int d) {
     return ivec4(quotient(n.x, d), quotient(n.y, d), quotient(n.z, d), quotient(n.w, d));
 }
@@ -77,6 +77,22 @@ ivec2 take_part(inout ivec3 at, ivec3 parts) {
     int part = at.x;
     at.x = take_digit(part, parts.x);
     return ivec2(part * parts.y, min((part + 1) * parts.y, parts.z));
+}
+
+// A stored tensor's word holds log2 of its tile in 3 bits, log2 of its texture's width in 5, a bit for
+// each of its three axes that is longer than 1, and its texture's height.
+
+// (tiles in a plane, log2 of the tile, texels in a row, tile - 1).
+ivec4 grid_of(ivec3 shape, int word) {
+    int shift = word & 7, mask = (1 << shift) - 1;
+    return ivec4((shape.y + mask) >> shift, shift, (shape.z + LANES - 1) >> LANE_BITS, mask);
+}
+
+// (width - 1, log2 of the width).
+ivec2 fold_of(int word) { return ivec2((1 << (word >> 3 & 31)) - 1, word >> 3 & 31); }
+ivec3 long_axes_of(int word) { return ivec3(word) >> ivec3(8, 9, 10) & 1; }
+vec2 scale_of(int word) {
+    return vec2(intBitsToFloat((127 - fold_of(word).y) << 23), 1.0 / float(word >> 11));
 }
 
 // (plane, first row, texel) of the fragment with this number. `grid` is the output's, as in fetch.
