@@ -9,8 +9,9 @@ from typing import TypeVar
 
 _Piece = TypeVar("_Piece")
 
-# Below about this many element operations, waking a thread costs more than it saves.
-_WORK_PER_THREAD = 1 << 19
+# Below about this many element operations a thread costs more than it saves, not least because
+# BLAS keeps its own threads spinning between products.
+_WORK_PER_THREAD = 1 << 22
 _MAX_THREADS = 8
 
 

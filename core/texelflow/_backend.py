@@ -5,6 +5,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Generic
 
+import numpy as np
+
 from texelflow._graph import Call, Data, Graph
 from texelflow._kernel import KernelTable
 from texelflow._spec import Array, Spec
@@ -127,4 +129,7 @@ def _start(name: str) -> Backend[Any]:
     except Exception as error:  # One broken package must not hide the other backends.
         raise BackendError(f"backend {name!r} cannot start: {error}") from error
     started.name = name
+    # Once glibc has seen a block this large freed, it keeps smaller ones for reuse. Else it hands
+    # each freed array back to the system, and the page faults cost more than most kernels.
+    np.empty(30 * 2**20, np.uint8)
     return started

@@ -54,6 +54,7 @@ _FUNCTIONS: dict[type[Kernel], Callable[..., Array]] = {
 
 
 WRITERS.update({kind: f for kind, f in _FUNCTIONS.items() if isinstance(f, np.ufunc)})
+WRITERS[kernels.Prelu] = prelu
 
 
 @cpu.register(*_FUNCTIONS)

@@ -1,28 +1,45 @@
 import numpy as np
 
-from texelflow.extend import Array
+from texelflow.extend import Array, splice
 from texelflow.kernels.pool import AvgPooling, MaxPooling
 from texelflow.kernels.window import Window
-from texelflow_cpu._kernels.window import windows
 from texelflow_cpu._table import cpu
 
 
 def _combine(combine: np.ufunc, x: Array, window: Window, fill: float) -> Array:
     """One spatial axis at a time, which takes the sum of the window's sides, not their product."""
-    for axis in range(len(window.size)):
-        lengths = x.shape[1:-1]
-        ones, zeros = (1,) * len(lengths), (0,) * len(lengths)
-        still = Window(lengths, ones, ones, ones, zeros, zeros, lengths)
-        along = Window(
-            *((*s[:axis], w[axis], *s[axis + 1 :]) for s, w in zip(still, window, strict=True))
-        )
-        view = windows(x, along, fill).reshape(
-            len(x), *along.output, window.size[axis], x.shape[-1]
-        )
-        x = view[..., 0, :].copy()
-        for tap in range(1, window.size[axis]):
-            combine(x, view[..., tap, :], out=x)
+    axes = zip(window.size, window.strides, window.before, window.output, strict=True)
+    for axis, (size, stride, before, count) in enumerate(axes, 1):
+        y = np.empty(splice(x.shape, axis, count), x.dtype)
+        cells, totals = x.swapaxes(0, axis), y.swapaxes(0, axis)
+        if size > count:  # Few windows, so one call for each.
+            for i, start in enumerate(range(-before, count * stride - before, stride)):
+                seen = cells[max(start, 0) : max(start + size, 0)]
+                combine.reduce(seen, 0, out=totals[i], initial=fill)
+        else:
+            _combine_taps(combine, cells, totals, range(-before, size - before), stride, fill)
+        x = y
     return x
+
+
+def _combine_taps(
+    combine: np.ufunc, cells: Array, totals: Array, offsets: range, stride: int, fill: float
+) -> None:
+    """Along the first axis. Each tap goes only to the windows in which it is not padding."""
+    whole, partial = [], []
+    for offset in offsets:
+        first = max(0, -(offset // stride))
+        seen = cells[first * stride + offset :: stride][: max(0, len(totals) - first)]
+        if len(seen) == len(totals):
+            whole.append(seen)
+        else:
+            partial.append((totals[first : first + len(seen)], seen))
+    if len(whole) > 1:
+        combine(whole.pop(), whole.pop(), out=totals)
+    else:
+        totals[...] = whole.pop() if whole else fill
+    for target, seen in [*((totals, seen) for seen in whole), *partial]:
+        combine(target, seen, out=target)
 
 
 def real_cells(window: Window) -> Array:

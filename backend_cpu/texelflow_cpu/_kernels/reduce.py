@@ -1,3 +1,5 @@
+import math
+
 import numpy as np
 
 from texelflow.extend import Array, Kernel
@@ -19,7 +21,10 @@ LONGEST_FLOAT32_SUM = 4096
 @cpu.register(*_UFUNCS)
 def reduce(k: Reduction, x: Array) -> Array:
     axes = k.axes(x.ndim)
-    long = np.prod([x.shape[axis] for axis in axes]) > LONGEST_FLOAT32_SUM
+    long = math.prod(x.shape[axis] for axis in axes) > LONGEST_FLOAT32_SUM
+    if isinstance(k, Sum) and not long and axes == (x.ndim - 1,):
+        sums: Array = np.einsum("...i->...", x)  # Several times faster over rows this short.
+        return sums[..., None] if k.keep_dims else sums
     dtype = np.float64 if long and isinstance(k, Sum) and x.dtype == np.float32 else x.dtype
     return np.asarray(_UFUNCS[type(k)].reduce(x, axes, dtype, keepdims=k.keep_dims))
 

@@ -33,16 +33,12 @@ def _elu(x: Array) -> Array:
     return np.where(x > 0, x, np.expm1(x))
 
 
-def prelu(x: Array, alpha: Array) -> Array:
+def prelu(x: Array, alpha: Array, out: Array | None = None) -> Array:
     """Where it can, without np.where, which branches on every element."""
-    scaled: Array = np.asarray(x * alpha)
-    if alpha.size < x.size and alpha.min() > 0 and alpha.max() <= 1:
-        np.maximum(x, scaled, out=scaled)
-        return scaled
-    if alpha.size < x.size and np.isfinite(alpha).all():
-        zeros = np.zeros(x.shape[-1:], x.dtype)
-        return np.asarray(np.minimum(x, zeros) * alpha + np.maximum(x, zeros))
-    return np.where(x > 0, x, scaled)
+    if x.ndim and np.isfinite(alpha).all():
+        zeros = np.zeros(x.shape[-1], x.dtype)  # numpy is slower with a scalar here.
+        return np.asarray(np.add(np.minimum(x, zeros) * alpha, np.maximum(x, zeros), out=out))
+    return np.asarray(np.positive(np.where(x > 0, x, x * alpha), out=out))
 
 
 def to_int32(x: Array | float) -> Array:

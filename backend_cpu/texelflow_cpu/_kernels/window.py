@@ -1,35 +1,34 @@
 """Sliding windows as views."""
 
-from collections.abc import Iterator
-
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
 
-from texelflow.extend import Array
+from texelflow.extend import Array, Shape
 from texelflow.kernels.window import Window
+
+
+def strided(x: Array, shape: Shape, strides: Shape) -> Array:
+    """A view into a C-ordered array. numpy checks that it stays within it."""
+    return np.ndarray(shape, x.dtype, x, 0, strides) if x.size else np.empty(shape, x.dtype)
+
+
+def padded(x: Array, before: Shape, after: Shape, fill: float = 0) -> Array:
+    """A channels-last batch with its spatial axes padded, in C order."""
+    if not any(before + after):
+        return np.ascontiguousarray(x)
+    axes = list(zip(before, x.shape[1:-1], after, strict=True))
+    y = np.empty((len(x), *map(sum, axes), x.shape[-1]), x.dtype)
+    inside = y
+    for axis, (head, length, _) in enumerate(axes, 1):
+        earlier = (slice(None),) * axis
+        inside[(*earlier, slice(head))] = inside[(*earlier, slice(head + length, None))] = fill
+        inside = inside[(*earlier, slice(head, head + length))]
+    inside[...] = x
+    return y
 
 
 def windows(x: Array, window: Window, fill: float = 0) -> Array:
     """A channels-last batch, padded with `fill` and viewed as (batch, *output, *taps, channels)."""
-    if any(window.before + window.after):
-        axes = list(zip(window.before, window.input, window.after, strict=True))
-        padded = np.full((len(x), *map(sum, axes), x.shape[-1]), fill, x.dtype)
-        padded[(slice(None), *(slice(before, before + n) for before, n, _ in axes))] = x
-        x = padded
+    x = padded(x, window.before, window.after, fill)
     batch, *spatial, channel = x.strides
-    return as_strided(
-        x,
-        (len(x), *window.output, *window.size, x.shape[-1]),
-        (
-            batch,
-            *np.multiply(spatial, window.strides),
-            *np.multiply(spatial, window.dilations),
-            channel,
-        ),
-        writeable=False,
-    )
-
-
-def taps(view: Array, window: Window) -> Iterator[Array]:
-    """What each tap of `windows` sees, in row-major order, as (batch, *output, channels)."""
-    return (view[(..., *tap, slice(None))] for tap in np.ndindex(window.size))
+    steps = [a * b for a, b in zip(spatial * 2, window.strides + window.dilations, strict=True)]
+    return strided(x, (len(x), *window.output, *window.size, x.shape[-1]), (batch, *steps, channel))

@@ -1,5 +1,6 @@
 """The geometry that convolutions and pools share, for any number of spatial axes."""
 
+import functools
 from typing import ClassVar, Literal, NamedTuple
 
 from texelflow._kernel import Kernel
@@ -55,6 +56,7 @@ class Sliding(Kernel, abstract=True):
     def join_image(self, batch: int, spatial: Shape, channels: int) -> Shape:
         return (batch, channels, *spatial) if self.channels_first else (batch, *spatial, channels)
 
+    @functools.lru_cache(maxsize=1024)  # noqa: B019 (kernels are small, and the cache is bounded)
     def slide(self, image: Shape, size: PerAxis, dilations: PerAxis = 1) -> Window:
         """The geometry of a window of this size over an image of this whole shape."""
         lengths = self.split_image(image)[1]
