@@ -103,3 +103,14 @@ def test_divide_no_nan_has_a_finite_gradient_at_zero():
 def test_errors_name_the_cause(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+@pytest.mark.parametrize("size", [(70, 45), (13, 9), (3, 90)])
+def test_resizing_keeps_a_nan_among_its_own_neighbours(backend, size):
+    ramp = np.add.outer(np.arange(40.0), 100 * np.arange(30.0))
+    images = np.repeat(ramp[None, :, :, None], 8, 3)
+    ends = [np.linspace(0, old - 1, new) for old, new in zip((40, 30), size, strict=True)]
+    expected = np.add.outer(ends[0], 100 * ends[1])
+    assert_allclose(tx.resize_bilinear(images, size, align_corners=True)[0, ..., 5], expected, 1e-5)
+    images[0, 0, 0, 5] = expected[np.ix_(ends[0] < 1, ends[1] < 1)] = np.nan
+    assert_allclose(tx.resize_bilinear(images, size, align_corners=True)[0, ..., 5], expected, 1e-5)

@@ -45,6 +45,9 @@ class Kernel:
 
     def __init__(self, *values: Any, **named: Any) -> None:
         declared = declared_attributes(type(self))  # type: ignore[arg-type]
+        if not (declared or values or named):  # Most elementwise ops, whose overhead counts.
+            self.__dict__["_text"] = f"{self.name}()"
+            return
         given = dict(zip(declared, values, strict=False), **named)
         if len(given) < len(values) + len(named) or not given.keys() <= declared.keys():
             raise TypeError(f"{self.name} takes the attributes {list(declared)}, got {list(given)}")

@@ -1,10 +1,16 @@
+import math
+
 import numpy as np
 
-from texelflow.extend import Array
+from texelflow.extend import Array, splice
 from texelflow.kernels.resize import ResizeBilinear, ResizeNearestNeighbor
 from texelflow_cpu._kernels.conv import blocks
 from texelflow_cpu._table import cpu
 from texelflow_cpu._threads import in_parallel
+
+_SHORT_CELL = 256
+# What blending an element costs, beside adding one.
+_OPERATIONS = 20
 
 
 @cpu.register(ResizeNearestNeighbor)
@@ -14,30 +20,29 @@ def nearest(k: ResizeNearestNeighbor, images: Array) -> Array:
     return images
 
 
-def _blend(images: Array, axis: int, lower: Array, upper: Array, share: Array, out: Array) -> None:
-    start = images.take(lower, axis)
-    images.take(upper, axis, out, "clip")  # In its default mode, take fills a buffer first.
-    out -= start
-    # Spelled out over the channels, so that numpy's inner loop spans a whole row.
-    out *= share[:, None].repeat(images.shape[3], 1) if axis == 2 else share[:, None, None]
-    out += start
+def _blended(cells: Array, lower: Array, upper: Array, share: Array) -> Array:
+    """Along the middle one of three axes, a block at a time."""
+    y = np.empty((len(cells), len(lower), cells.shape[2]), np.float32)
+    # Spelled out over short cells, so that numpy's inner loop spans many of them.
+    shares = share[:, None].repeat(cells.shape[2] if cells.shape[2] < _SHORT_CELL else 1, 1)
+
+    def blend(block: tuple[slice, slice]) -> None:
+        outer, rows = block
+        start, out = cells[outer].take(lower[rows], 1), y[outer, rows]
+        cells[outer].take(upper[rows], 1, out, "clip")  # Its default mode fills a buffer first.
+        out -= start
+        out *= shares[rows]
+        out += start
+
+    in_parallel(blend, list(blocks(*y.shape)), _OPERATIONS * y.size)
+    return y
 
 
 @cpu.register(ResizeBilinear)
 def bilinear(k: ResizeBilinear, images: Array) -> Array:
-    batch, height, width, channels = images.shape
-    (lower, upper, share), across = k.sources(height, k.size[0]), k.sources(width, k.size[1])
-    y = np.empty((batch, *k.size, channels), np.float32)
-
-    def resize_block(block: tuple[slice, slice]) -> None:
-        """Only the input rows that it needs are resized across, while they are in the cache."""
-        group, rows = block
-        needed, position = np.unique([lower[rows], upper[rows]], return_inverse=True)
-        source = images[group].take(needed, 1)
-        wide = np.empty((*source.shape[:2], k.size[1], channels), np.float32)
-        _blend(source, 2, *across, wide)
-        above, below = position.reshape(2, -1)
-        _blend(wide, 1, above, below, share[rows], y[block])
-
-    in_parallel(resize_block, list(blocks(batch, k.size[0], k.size[1] * channels)), y.size * 6)
-    return y
+    # Going across costs more, so that is done while there are fewer rows.
+    for axis in (2, 1) if k.size[0] >= images.shape[1] else (1, 2):
+        shape, new = images.shape, k.size[axis - 1]
+        cells = np.ascontiguousarray(images).reshape(-1, shape[axis], math.prod(shape[axis + 1 :]))
+        images = _blended(cells, *k.sources(shape[axis], new)).reshape(splice(shape, axis, new))
+    return images
