@@ -9,7 +9,7 @@ import pytest
 
 import texelflow as tx
 from texelflow._context import origin
-from texelflow.extend import Backend, read_cases
+from texelflow.extend import Backend, load_backend, read_cases
 from wrapped import altered_cpu
 
 RANDOM = np.random.default_rng(0)
@@ -148,6 +148,8 @@ def test_follows_gradients_variables_and_random_draws():
 
 def test_memory_does_not_grow_with_depth():
     name, x = altered_cpu(), np.ones(2**18, np.float32)
+
+    load_backend(name)
 
     def peak(depth):
         def chain(x):

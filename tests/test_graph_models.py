@@ -1,7 +1,6 @@
 """Loading, calling and tracing graph models."""
 
 import pickle
-import sys
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
@@ -194,7 +193,7 @@ def test_dropping_a_model_frees_its_weights_at_once(tmp_path):
 def test_a_deep_chain_needs_no_recursion(tmp_path):
     graph = GraphBuilder()
     x = graph.op("Neg", graph.input("x"))
-    for _ in range(10 * sys.getrecursionlimit()):
+    for _ in range(50_000):
         x = graph.op("Identity", x)
     graph.nodes.reverse()
     assert graph.load(tmp_path).predict(1.0) == -1

@@ -57,6 +57,7 @@ def test_tensors_and_pending_work_at_exit(webgl):
 def test_ctrl_c_in_mid_kernel_leaves_the_backend_usable(webgl):
     printed = script("""
         import os, signal, threading
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
         x = tx.ones((200, 200))
         for delay in (0.001, 0.02, 0.05, 0.11):
             try:

@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import texelflow as tx
 from texelflow.extend import DECOMPOSITIONS, intercept
-from texelflow_conformance import Invalid, cases, run_case
+from texelflow_conformance import cases, run_case
 
 TIED = np.array([[2, np.nan, -1, 2, 0], [5, 5, -np.inf, np.nan, 5]], np.float32)
 
@@ -77,7 +77,7 @@ def test_decomposition_conforms_where_cpu_has_its_own_kernel(name):
         plain = all(spec.dtype != "complex64" for spec in specs)
         return (rewrite(kernel, *inputs),) if plain else proceed()
 
-    valid = [case for case in cases([name]) if not isinstance(case.example, Invalid)]
+    valid = [case for case in cases([name]) if case.check == "values"]
     with intercept(decompose):
         results = [(case, run_case(case, "cpu")) for case in valid]
     assert [f"{case}: {result.message}" for case, result in results if not result.ok] == []

@@ -34,9 +34,9 @@ def test_new_shapes_and_attributes_compile_nothing(gpu):
         x = tx.conv2d(floats(2, n, n + 3, n), floats(3, 3, n, n + 1), pad="same")
         return tx.sum(tx.leaky_relu(x, n / 10) @ floats(n + 1, 7), 1)
 
-    work(5)
+    work(5), work(6)  # Compute shaders have a second size of tile.
     with counted(gpu) as done:
-        for n in (6, 9, 14):
+        for n in (7, 9, 14):
             work(n)
     assert done["compiles"] == 0
 

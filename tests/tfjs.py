@@ -1,9 +1,11 @@
 """Real TensorFlow.js, from npm, run by node. Import the `tfjs` fixture into a test module."""
 
+import contextlib
 import json
 import os
 import shutil
 import subprocess
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -79,9 +81,13 @@ def tfjs():
         skip_outside_ci("node and npm are needed to run TensorFlow.js")
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     folder = cache / "texelflow-tests" / f"tfjs-{VERSION}"
-    if not (installed := folder / "installed").exists():
-        folder.mkdir(parents=True, exist_ok=True)
-        options = ["--prefix", str(folder), "--ignore-scripts", "--no-audit", "--no-fund"]
-        subprocess.run(["npm", "install", *options, f"@tensorflow/tfjs@{VERSION}"], check=True)
-        installed.touch()
+    if not (folder / "node_modules").exists():
+        # Elsewhere first, since several test processes may get here at once.
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+            fresh = Path(scratch, "tfjs")
+            options = ["--prefix", str(fresh), "--ignore-scripts", "--no-audit", "--no-fund"]
+            subprocess.run(["npm", "install", *options, f"@tensorflow/tfjs@{VERSION}"], check=True)
+            with contextlib.suppress(OSError):  # Another one was quicker.
+                fresh.rename(folder)
     return Tfjs(folder)

@@ -1,6 +1,7 @@
 """Keeps textures that no tensor needs any longer, since allocating one waits for the driver."""
 
 import threading
+import weakref
 from collections import OrderedDict, deque
 
 from texelflow_webgl._device import Device, Texture
@@ -13,15 +14,15 @@ MAX_IDLE_TEXTURES = 1024
 class Lease:
     """The right to a texture. It returns to the pool with the last reference to this."""
 
-    __slots__ = ("_returned", "texture")
+    __slots__ = ("__weakref__", "texture")
 
-    def __init__(self, texture: Texture, returned: deque[Texture]) -> None:
+    def __init__(self, texture: Texture) -> None:
         self.texture = texture
-        self._returned = returned
 
-    def __del__(self) -> None:
-        # This may run on any thread, even inside the pool's own lock, so it only queues.
-        self._returned.append(self.texture)
+
+class _Receipt(weakref.ref[Lease]):
+    __slots__ = ("texture",)
+    texture: Texture
 
 
 class Pool:
@@ -30,7 +31,8 @@ class Pool:
     def __init__(self, device: Device) -> None:
         self._device = device
         self._lock = threading.Lock()
-        self._returned: deque[Texture] = deque()
+        self._lent: set[_Receipt] = set()
+        self._returned: deque[_Receipt] = deque()
         self._idle: OrderedDict[Format, list[Texture]] = OrderedDict()
         self._idle_count = self._idle_bytes = self._count = self._bytes = 0
 
@@ -39,7 +41,13 @@ class Pool:
         with self._lock:
             self._collect()
             texture = self._take_idle(format) if format in self._idle else self._allocate(format)
-            return Lease(texture, self._returned)
+            lease = Lease(texture)
+            # A lease may die on any thread, even inside this lock, so its death only queues. The
+            # callback is C code, in which Ctrl-C cannot be raised and lost as it can in __del__.
+            receipt = _Receipt(lease, self._returned.append)
+            receipt.texture = texture
+            self._lent.add(receipt)
+            return lease
 
     def clear(self) -> None:
         self._device.thread.require_same_process()
@@ -79,7 +87,8 @@ class Pool:
     def _collect(self, max_bytes: int = MAX_IDLE_BYTES) -> None:
         """Take in what has been returned, and release the formats unused for longest."""
         while self._returned:
-            texture = self._returned.popleft()
+            self._lent.discard(receipt := self._returned.popleft())
+            texture = receipt.texture
             self._idle.setdefault(texture.format, []).append(texture)
             self._idle.move_to_end(texture.format)
             self._idle_count += 1

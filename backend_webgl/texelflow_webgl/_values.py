@@ -37,7 +37,7 @@ class Target(NamedTuple):
 TARGET: ContextVar[Target] = ContextVar("target")
 
 #: int or float; a tuple of two to four of one kind is a vector; a list of those is an array.
-Uniform: TypeAlias = float | tuple[float, ...] | list[int] | list[float] | list[tuple[int, ...]]
+Uniform: TypeAlias = float | tuple[float, ...] | list[Any]
 
 
 @dataclass(frozen=True, eq=False)
