@@ -17,15 +17,15 @@ _BLOCK = 1 << 16
 _ROW = 1 << 12
 
 
-def period(operand: Shape, whole: Shape) -> int | None:
-    """After how many elements a broadcast operand starts over, if it only ever repeats whole."""
+def _repeats_whole(operand: Shape, whole: Shape) -> bool:
+    """Whether broadcasting only lays copies of the operand end to end."""
     trimmed = operand[next((i for i, n in enumerate(operand) if n != 1), len(operand)) :]
-    return math.prod(trimmed) if trimmed == whole[len(whole) - len(trimmed) :] else None
+    return trimmed == whole[len(whole) - len(trimmed) :]
 
 
 def can_chain(call: Call) -> bool:
     elementwise = isinstance(call.kernel, Unary | Binary | Select)
-    return elementwise and all(period(x.shape, call.outputs[0].shape) for x in call.inputs)
+    return elementwise and all(_repeats_whole(x.shape, call.outputs[0].shape) for x in call.inputs)
 
 
 def _row_length(size: int, periods: Sequence[int]) -> int:

@@ -40,7 +40,7 @@ def conv(k: Convolution, x: Array, filter: Array) -> Array:
     depth, channels = math.prod(filter.shape[:-1]), filter.shape[-1]
     matrix = filter.reshape(depth, channels)
     y = np.empty((len(x), *window.output, channels), np.float32)
-    if max(window.size + window.strides) == 1 and window.output == window.input:
+    if window.is_pointwise:
         np.matmul(x.reshape(y.size // channels, depth), matrix, out=y.reshape(-1, channels))
         return y
     view = windows(x, window)

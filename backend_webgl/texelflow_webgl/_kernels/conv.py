@@ -44,7 +44,7 @@ def convolved(x: Value, filter: Value, window: Window, depthwise: bool = False) 
 @webgl.register(Conv2D, Conv3D)
 def conv(k: Convolution, x: Value, filter: Value) -> Value:
     window = k.window(x.shape, filter.shape)
-    if max(window.size + window.strides) == 1 and window.output == window.input:
+    if window.is_pointwise:
         return product(x, filter, (*x.shape[:-1], filter.shape[-1]))
     return convolved(x, filter, window)
 

@@ -61,7 +61,7 @@ def backprop_input(k: ConvBackpropInput, dy: Value, filter: Value) -> Value:
         shares = _deconvolved(dy, weights, window, dy.shape[-1], depthwise=True)
         grouped = reshape(shares, (*shape, filter.shape[-1]))
         return reshape(reduced(grouped, (len(shape),), SUM), shape)
-    if max(window.size + window.strides) == 1 and window.output == window.input:
+    if window.is_pointwise:
         return product(dy, filter, shape, transpose_b=True)
     return _deconvolved(dy, filter, window, shape[-1], depthwise=False)
 

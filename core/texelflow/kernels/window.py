@@ -27,6 +27,11 @@ class Window(NamedTuple):
     after: Shape
     output: Shape
 
+    @property
+    def is_pointwise(self) -> bool:
+        """Whether each output cell reads just the input cell in its own place."""
+        return max(self.size + self.strides) == 1 and self.output == self.input
+
 
 class Sliding(Kernel, abstract=True):
     """Slides a window over a batch of images. Backends see only channels-last calls."""
