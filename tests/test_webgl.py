@@ -1,13 +1,15 @@
 """What the GPU backends promise beyond right kernels. Work is counted, never timed."""
 
 import contextlib
+import re
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import texelflow as tx
-from texelflow_webgl import _pool
+from texelflow_shaders import _linker
+from texelflow_webgl import _pool, _values
 
 RANDOM = np.random.default_rng(0)
 
@@ -67,7 +69,8 @@ def test_a_fused_chain_may_have_more_inputs_than_there_are_samplers(gpu):
     [
         (16, (4, 8, 6), 0),
         (16, (1, 32, 6), 0),
-        (9, (18, 6), 1),
+        (9, (18, 6), 0),
+        (9, (3, 6, 6), 0),
         (16, (32, 2, 3), 1),
         (9, (1, 2, 9, 6), 0),
     ],
@@ -78,6 +81,52 @@ def test_reshaping_a_tiled_result_is_free_where_no_element_moves(webgl, rows, sh
         reshaped = tiled.reshape(shape)
     assert done["passes"] == passes
     assert_array_equal(reshaped.numpy(), tiled.numpy().reshape(shape))
+
+
+@pytest.mark.parametrize("depth", [5, 1030])  # The longer sum is cut into parts.
+@pytest.mark.parametrize("rows", [1, 3, 9])
+def test_tiles_that_span_planes_meet_the_right_rows_of_every_operand(gpu, rows, depth):
+    def block(x, mix, weights, *others):
+        y = (x @ mix) @ weights  # The first product's tiles keep to their planes.
+        for other in others:
+            y = y * 0.5 + other
+        return y, y.sum(1)
+
+    shapes = [(5, rows, 2), (5, 2, depth), (depth, 6), (6,), (5, 1, 6), (rows, 1), (5, rows, 6)]
+    arrays = [RANDOM.integers(-3, 4, shape).astype(np.float32) for shape in shapes]
+    for actual, expected in zip(tx.jit(block)(*arrays), block(*arrays), strict=True):
+        assert_array_equal(actual, expected)
+
+
+def test_a_shader_may_have_more_arguments_than_a_vertex_shader_can_pass_on(gpu):
+    def chain(x, clip):
+        for n in range(1, 31):
+            x = clip(x + n, n * n - 900, 900 - n)
+        return x
+
+    x = np.float32([[-900, -70, 0, 900]])
+    with counted(gpu) as done:
+        assert_array_equal(tx.jit(chain)(x, tx.clip), chain(x, np.clip))
+    assert done["passes"] == 1
+
+
+def test_the_commonest_activations_share_a_program(gpu):
+    inputs = {"a": floats(9, 4), "b": floats(4, 4), "bias": floats(4)}
+    tx.run_kernel("_FusedMatMul", inputs, {"activation": "relu"})
+    with counted(gpu) as done:
+        for activation in ("linear", "relu6"):
+            tx.run_kernel("_FusedMatMul", inputs, {"activation": activation})
+    assert done["compiles"] == 0
+
+
+def test_every_elementwise_function_with_a_loop_is_known_to_the_planner():
+    looping = {
+        name
+        for name in _linker._library()
+        if name.startswith("op_")
+        and re.search(r"(for|while) \(", _linker.link(f"void main() {{ {name}(); }}"))
+    }
+    assert looping == {name for name, _ in _values._LOOPING}
 
 
 def test_trigonometry_and_remainders_hold_for_every_finite_float(gpu):

@@ -13,7 +13,6 @@ import moderngl
 import numpy as np
 
 from texelflow.extend import Array
-from texelflow_shaders import template
 from texelflow_webgl._context import open_context
 from texelflow_webgl._layout import Format
 from texelflow_webgl._thread import OwnerThread
@@ -116,28 +115,28 @@ class Device:
         texture.target.release()
         texture.layers.release()
 
-    def compile(self, source: str, samplers: Sequence[str], compute: bool) -> Program:
-        """A fragment or compute shader whose samplers read the texture units in this order."""
+    def compile(self, vertex: str | None, source: str, samplers: Sequence[str]) -> Program:
+        """A fragment shader or, with no vertex shader, a compute one. Samplers go to units 0 on."""
         self.counters["compiles"] += 1
-        program = self.thread.call(lambda: self._compile(source, samplers, compute))
+        program = self.thread.call(lambda: self._compile(vertex, source, samplers))
         for part in filter(None, (program.triangle, program.shader)):
             weakref.finalize(program, self.thread.post, part.release).atexit = False
         return program
 
-    def _compile(self, source: str, samplers: Sequence[str], compute: bool) -> Program:
+    def _compile(self, vertex: str | None, source: str, samplers: Sequence[str]) -> Program:
         shader: Any
         try:
-            if compute:
+            if vertex is None:
                 shader = self._gl.compute_shader("#version 430 core\n" + source)
             else:
-                shader = self._gl.program(_VERSION + template("vertex"), _VERSION + source)
+                shader = self._gl.program(_VERSION + vertex, _VERSION + source)
         except moderngl.Error as error:
             log = "\n".join(line for line in str(error).splitlines() if "warning" not in line)
             raise RuntimeError(f"{self.renderer} rejected a shader: {log}") from None
         for unit, name in enumerate(samplers):
             if (sampler := shader.get(name, None)) is not None:
                 sampler.value = unit
-        triangle = None if compute else self._gl.vertex_array(shader, [])
+        triangle = None if vertex is None else self._gl.vertex_array(shader, [])
         # The compiler drops it where the result is constant, as that of an integer x - x is.
         arguments = shader.get("arguments", None)
         size = 0 if arguments is None else arguments.array_length * 16

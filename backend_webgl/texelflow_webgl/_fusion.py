@@ -36,7 +36,8 @@ class Stage:
         # counts only its own against that, so an elementwise loop shares a shader with no other.
         if _may_loop(value) and any(map(_may_loop, self.computed)):
             return False
-        repeats = min(value.tile, 8) if isinstance(value, Pass) else 1
+        producer = value if isinstance(value, Pass) else self.producer
+        repeats = min(producer.tile, 8) if producer else 1
         inputs = self.fetched - {value} | set(value.reads)
         return len(inputs) <= _MAX_INPUTS and len(self.computed) * repeats <= _MAX_LENGTH
 

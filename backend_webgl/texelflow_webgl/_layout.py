@@ -2,8 +2,9 @@
 
 A tensor is seen as (planes, rows, columns): its last two axes, and all before them as one. A texel
 holds `lanes` neighbouring columns. A tile is `tile` neighbouring rows, which lie at one position in
-the layers of an array texture, so that one fragment can write them all. Positions are numbered by
-(plane, tile, texel), and that sequence is folded into rows of the texture.
+the layers of an array texture, so that one fragment can write them all. Each plane starts a new
+tile, unless the layout is `gapless`. Positions are numbered by (tile, texel), and that sequence is
+folded into rows of the texture.
 """
 
 import functools
@@ -51,6 +52,7 @@ class Layout(NamedTuple):
     columns: int
     lanes: int
     tile: int = 1
+    gapless: bool = False
 
     @property
     def texels(self) -> int:
@@ -58,21 +60,29 @@ class Layout(NamedTuple):
         return ceil_div(self.columns, self.lanes)
 
     @property
+    def pitch(self) -> int:
+        """The rows from the start of one plane to that of the next."""
+        return self.rows if self.gapless else ceil_div(self.rows, self.tile) * self.tile
+
+    @property
     def tiles(self) -> int:
-        """In a plane."""
-        return ceil_div(self.rows, self.tile)
+        return ceil_div(self.planes * self.pitch, self.tile)
 
     @property
     def positions(self) -> int:
-        return self.planes * self.tiles * self.texels
+        return self.tiles * self.texels
 
     def viewed_as(self, shape: Shape) -> "Layout | None":
         """The layout of the same texture for another shape, if no element has to move."""
-        view = Layout(*three_axes(shape), self.lanes, self.tile)
-        if view.columns == self.columns:
-            fits = view.rows == self.rows or view.rows % self.tile == self.rows % self.tile == 0
+        gapless = self.pitch == self.rows or self.planes == 1
+        planes, rows, columns = three_axes(shape)
+        view = Layout(
+            planes, rows, columns, self.lanes, self.tile, gapless and rows % self.tile > 0
+        )
+        if columns == self.columns:
+            fits = gapless or rows == self.rows
         else:
-            fits = self.tile == 1 and view.columns % self.lanes == self.columns % self.lanes == 0
+            fits = self.tile == 1 and columns % self.lanes == self.columns % self.lanes == 0
         return view if fits or not self.positions else None
 
     def format(self, dtype: DType, max_side: int) -> Format:
@@ -102,9 +112,10 @@ class Layout(NamedTuple):
         """The elements in a whole texture, as (planes, rows, columns)."""
         width = self.texels * self.lanes
         used = layers.reshape(self.tile, -1)[:, : self.positions * self.lanes]
-        tiles = used.reshape(self.tile, self.planes, self.tiles, width).transpose(1, 2, 0, 3)
-        rows = tiles.reshape(self.planes, self.tiles * self.tile, width)
-        return np.ascontiguousarray(rows[:, : self.rows, : self.columns], NUMPY_DTYPES[dtype])
+        tiles = used.reshape(self.tile, self.tiles, width).transpose(1, 0, 2)
+        rows = tiles.reshape(self.tiles * self.tile, width)[: self.planes * self.pitch]
+        planes = rows.reshape(self.planes, self.pitch, width)
+        return np.ascontiguousarray(planes[:, : self.rows, : self.columns], NUMPY_DTYPES[dtype])
 
 
 @functools.lru_cache(maxsize=4096)

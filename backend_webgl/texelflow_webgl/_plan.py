@@ -9,7 +9,14 @@ from texelflow_webgl._device import Device, Draw, Program
 from texelflow_webgl._fusion import Stage, fuse
 from texelflow_webgl._layout import Format, Layout, ceil_div, three_axes
 from texelflow_webgl._pool import Lease, Pool
-from texelflow_webgl._program import GROUP_SIZE, Placed, linked, sampler_name, write_shader
+from texelflow_webgl._program import (
+    GROUP_SIZE,
+    Placed,
+    linked,
+    sampler_name,
+    vertex_shader,
+    write_shader,
+)
 from texelflow_webgl._values import Reshaped, Target, Value, shader
 
 MAX_PROGRAMS = 1024
@@ -29,7 +36,8 @@ def cached_program(
     device: Device, declarations: str, definitions: str, inputs: int, compute: bool
 ) -> Program:
     samplers = [sampler_name(unit) for unit in range(inputs)]
-    return device.compile(linked(declarations, definitions), samplers, compute)
+    vertex = None if compute else vertex_shader(declarations)
+    return device.compile(vertex, linked(declarations, definitions), samplers)
 
 
 def _relayout(value: Reshaped, lanes: int) -> Stage:
@@ -65,9 +73,8 @@ class Plan:
                     owners[value] = owners[value.base]
                     continue
                 stage = _relayout(value, lanes)
-            layout = Layout(
-                *three_axes(value.shape), lanes, stage.producer.tile if stage.producer else 1
-            )
+            tiling = (stage.producer.tile, stage.producer.gapless) if stage.producer else (1, False)
+            layout = Layout(*three_axes(value.shape), lanes, *tiling)
             placed[value] = Placed(layout, layout.format(value.dtype, device.max_side))
             owners[value] = value
             if not value.size:

@@ -10,7 +10,7 @@ import numpy as np
 
 from texelflow_shaders import link, return_type, template
 from texelflow_webgl._fusion import Stage
-from texelflow_webgl._layout import Format, Layout, three_axes
+from texelflow_webgl._layout import Format, Layout, ceil_div, three_axes
 from texelflow_webgl._values import Map, Pass, Uniform, Value, known_value
 
 # Desktop GLSL ignores these, and GLSL ES needs them.
@@ -19,6 +19,8 @@ _PRECISIONS = "".join(
 )
 #: The invocations in a work group of a compute shader.
 GROUP_SIZE = 64
+# As many ivec4 as GL guarantees between a vertex shader and a fragment shader.
+_MAX_PASSED = 15
 
 
 class Placed(NamedTuple):
@@ -49,6 +51,12 @@ def linked(declarations: str, definitions: str) -> str:
     return _PRECISIONS + declarations + link(definitions)
 
 
+def vertex_shader(declarations: str) -> str:
+    """The one that hands a fragment shader with these declarations its arguments."""
+    lengths = re.findall(r"ivec4 (arguments|passed)\[(\d+)\]", declarations)
+    return _PRECISIONS + string.Template(template("vertex")).substitute(dict(lengths))
+
+
 @functools.cache
 def _instantiated(name: str, accessor: str, integer: bool) -> str:
     types = {"T": "ivec4", "S": "int"} if integer else {"T": "vec4", "S": "float"}
@@ -64,16 +72,18 @@ def _storage_word(placed: Placed) -> int:
     layout, format = placed
     long_axes = sum((length > 1) << axis for axis, length in enumerate(layout[:3]))
     shifts = (layout.tile.bit_length() - 1) | (format.width.bit_length() - 1) << 3
-    return shifts | long_axes << 8 | format.height << 11
+    return shifts | long_axes << 8 | layout.gapless << 11 | format.height << 12
 
 
 class _Uniforms:
     """Named uniforms as words of one array, so that a draw sets them all with one call.
 
-    llvmpipe pays for every word in every fragment, so whatever can be is derived instead.
+    llvmpipe gathers each word anew for every fragment, but gets a flat input for next to nothing.
+    So the first vectors are `passed` on by the vertex shader, and whatever can be is derived.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, passed: int) -> None:
+        self._passed = passed
         self.declarations = ""
         self.loads = ""
         self.words: list[bytes] = []
@@ -95,15 +105,22 @@ class _Uniforms:
         self.loads += f"    {name} = {expression};\n"
         return name
 
+    def arrays(self) -> str:
+        """The declarations of what holds the words."""
+        count = ceil_div(len(self.words), 4)
+        passed = f"flat in ivec4 passed[{min(count, self._passed)}];\n" if self._passed else ""
+        return f"uniform ivec4 arguments[{count}];\n{passed}"
+
+    def _word(self, i: int) -> str:
+        return f"{'passed' if i // 4 < self._passed else 'arguments'}[{i // 4}].{'xyzw'[i % 4]}"
+
     def _stored(self, item: float | tuple[float, ...]) -> tuple[str, str]:
         """Its GLSL type, and the expression that reads it."""
         parts, first = item if isinstance(item, tuple) else (item,), len(self.words)
         floating = any(isinstance(part, float) for part in parts)
         with np.errstate(over="ignore"):
             self.words += [w.tobytes() for w in np.array(parts).astype("f4" if floating else "i4")]
-        read = ", ".join(
-            f"arguments[{i // 4}].{'xyzw'[i % 4]}" for i in range(first, len(self.words))
-        )
+        read = ", ".join(map(self._word, range(first, len(self.words))))
         whole, real = (
             ("int", "float") if len(parts) == 1 else (f"ivec{len(parts)}", f"vec{len(parts)}")
         )
@@ -116,10 +133,12 @@ def _fragment_parts(format: Format, rows: list[str]) -> tuple[str, str, str]:
     """The outputs' declarations, the statements that set `place`, and those that store the rows."""
     kinds = ("int", "ivec4") if format.integer else ("float", "vec4")
     kind, lanes = (kinds[1], "") if format.lanes == 4 else (kinds[0], ".x")
+    stores = "".join(f"    target{i} = {row}{lanes};\n" for i, row in enumerate(rows))
     return (
         "".join(f"layout(location = {i}) out {kind} target{i};\n" for i in range(len(rows))),
         "    ivec2 place = ivec2(gl_FragCoord.xy);\n",
-        "".join(f"    target{i} = {row}{lanes};\n" for i, row in enumerate(rows)),
+        # llvmpipe compiles a shader twice unless it may discard.
+        f"{stores}    if (idle) discard;\n",
     )
 
 
@@ -148,7 +167,7 @@ class _Writer:
     ) -> None:
         self._compute = compute
         self._stage, self._placed, self._output = stage, placed, output
-        self._uniforms = _Uniforms()
+        self._uniforms = _Uniforms(0 if compute else _MAX_PASSED)
         self._samplers = ""
         self._definitions = ""
         self._inputs: dict[Value, str] = {}
@@ -167,8 +186,9 @@ class _Writer:
         uniforms.derive("out_fold", "ivec2", f"ivec2(fold_of({word}).x + 1, {last})")
         body = self._producer(producer) if producer else ""
         self._expression("finished", "out_shape", root, producer)
+        step = "next_row(at, out_shape.y)" if layout.gapless else "at + ivec3(0, 1, 0)"
         rows = [
-            f"finished(at + ivec3(0, {row}, 0){f', tile[{row}]' if producer else ''})"
+            f"finished({f'at = {step}' if row else 'at'}{f', tile[{row}]' if producer else ''})"
             for row in range(layout.tile)
         ]
         targets, place, stores = (_compute_parts if self._compute else _fragment_parts)(
@@ -176,14 +196,13 @@ class _Writer:
         )
         main = (
             f"void main() {{\n{uniforms.loads}{place}"
-            "    ivec3 at = locate(min(place.y * out_fold.x + place.x, out_fold.y), out_grid);\n"
+            "    int number = place.y * out_fold.x + place.x;\n"
+            "    idle = number > out_fold.y;\n"
+            "    ivec3 at = locate(min(number, out_fold.y), out_grid);\n"
             f"{body}{stores}}}\n"
         )
-        header = (
-            f"uniform ivec4 arguments[{-(-len(uniforms.words) // 4)}];\n{self._samplers}{targets}"
-        )
         return Shader(
-            header + uniforms.declarations,
+            f"{uniforms.arrays()}{self._samplers}{targets}{uniforms.declarations}bool idle;\n",
             self._definitions + main,
             list(self._inputs),
             b"".join(uniforms.words) + bytes(-len(uniforms.words) % 4 * 4),
@@ -223,7 +242,11 @@ class _Writer:
         kind = _vector(root)
         if root not in self._stage.computed:
             fetch = self._input(root, shape)
-            self._definitions += f"{kind} {name}(ivec3 at) {{ return {fetch}(at); }}\n"
+            self._definitions += (
+                f"{kind} {name}(ivec3 at) {{ return {fetch}(at); }}\n"
+                f"ivec2 {name}_start(ivec2 at) {{ return {fetch}_start(at); }}\n"
+                f"{kind} {name}_along(ivec2 at, int i) {{ return {fetch}_along(at, i); }}\n"
+            )
             return
         variables: dict[Value, str] = {producer: "produced"} if producer else {}
         statements = []
@@ -260,12 +283,12 @@ class _Writer:
         lengths, planes = three_axes(value.shape), three_axes(root.shape)[0]
         fetch = self._input(value, shape)
         follows = f"{fetch}_long"
-        plane = f"at.x * {follows}.x"
+        # Spelled out in a tile, where the compiler then fetches a bias once for all of the rows.
+        plane = "0" if repeated and lengths[:2] == (1, 1) else f"at.x * {follows}.x"
+        row = "0" if repeated and lengths[1] == 1 else f"at.y * {follows}.y"
         if lengths[0] not in (1, planes):
             runs = map(self._uniforms.fresh, _plane_runs(value.shape[:-2], root.shape[:-2]))
             plane = " + ".join(f"planes_of_run(at.x, {run})" for run in runs)
-        # Spelled out in a tile, where the compiler then fetches a bias once for all of the rows.
-        row = "0" if repeated and lengths[1] == 1 else f"at.y * {follows}.y"
         texel = f"{fetch}(ivec3({plane}, {row}, at.z * {follows}.z))"
         return f"spread_unless({follows}.z, {texel})"
 

@@ -110,6 +110,7 @@ class Pass(Value):
     uniforms: Mapping[str, Uniform] = field(default_factory=dict)
     constants: Mapping[str, int | str] = field(default_factory=dict)
     tile: int = 1
+    gapless: bool = False
     reads_once: bool = False
 
     @property
@@ -167,6 +168,7 @@ def shader(
     inputs: Mapping[str, Value],
     *,
     tile: int = 1,
+    gapless: bool = False,
     reads_once: bool = False,
     **arguments: Any,
 ) -> Value:
@@ -181,9 +183,11 @@ def shader(
     It reads an input x as `x(at)`, or through templates/accessors.glsl, and finds (planes, rows,
     columns) in `x_shape` and `out_shape`. Padding lanes read as 0, and are cleared on writing.
     Arguments in lower case are uniforms. Those in upper case are compiled in, so each value costs a
-    program; for a count N, `EACH_N(i, statements)` unrolls. With `reads_once`, elementwise work
-    that feeds an input is done as it is read, instead of in a pass before.
+    program; for a count N, `EACH_N(i, statements)` unrolls. With `gapless`, a tile's rows run on
+    into the next plane. With `reads_once`, elementwise work that feeds an input is done as it is
+    read, instead of in a pass before.
     """
     constants: dict[str, Any] = {name: v for name, v in arguments.items() if name.isupper()}
     uniforms: dict[str, Any] = {name: v for name, v in arguments.items() if not name.isupper()}
-    return Pass(tuple(shape), dtype, function, inputs, uniforms, constants, tile, reads_once)
+    tiling = (tile, gapless and tile > 1)
+    return Pass(tuple(shape), dtype, function, inputs, uniforms, constants, *tiling, reads_once)

@@ -9,3 +9,15 @@ T gather(ivec3 at) {
     if (WHOLE_ROWS == 1) return select(bvec4(in_range(index.x, count)), x_row(from.x, at.z), T(0));
     return select(in_range(index, count), x_gather_flat(from), T(0));
 }
+
+// The row-major position of DEPTH coordinates within `lengths`, or -1 where one is out of range.
+int flat_position(ivec3 at) {
+    int first = ((at.x * out_shape.y + at.y) * out_shape.z + at.z) * DEPTH, position = 0;
+    bool inside = true;
+    EACH_DEPTH(d,
+        int index = indices_flat(first + d);
+        inside = inside && in_range(index, lengths[d]);
+        position = position * lengths[d] + index;
+    )
+    return inside ? position : -1;
+}

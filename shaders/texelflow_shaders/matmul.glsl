@@ -26,12 +26,20 @@ T add_product(T sum, T left, T block[LANES]) {
 }
 
 // `batched` says for a and b whether they have a plane for each of the output's, or only one.
+// Rows are counted on through a's planes, which the output may have joined into one.
 void matmul(ivec3 at, out T tile[TILE]) {
     ivec2 steps = take_part(at, parts), planes = at.x * batched;
-    EACH_TILE(r, tile[r] = T(0);)
+    ivec2 starts[TILE];
+    ivec3 row = ivec3(planes.x * out_shape.y + at.y, 0, 0);
+    row.y = take_digit(row.x, a_shape.y);
+    EACH_TILE(r,
+        tile[r] = T(0);
+        starts[r] = a_start(row.xy);
+        row = next_row(row, a_shape.y);
+    )
     for (int i = steps.x; i < steps.y; i++) {
         T block[LANES];
         FETCH_BLOCK(planes.y, i, at.z, block);
-        EACH_TILE(r, tile[r] = add_product(tile[r], a(ivec3(planes.x, at.y + r, i)), block);)
+        EACH_TILE(r, tile[r] = add_product(tile[r], a_along(starts[r], i), block);)
     }
 }

@@ -31,3 +31,10 @@ T remap(ivec3 at) {
         : x_from(ivec3(from.xy, lanes.x), SHIFTED == 1);
     return select(both(bvec4(inside), in_range(lanes, axes[0].w)), texel, T(fill));
 }
+
+// Each pixel of x holds a square of the output's pixels, `side` of them across, row by row.
+T depth_to_space(ivec3 at) {
+    int down = take_digit(at.x, side), across = take_digit(at.y, side);
+    int column = (down * side + across) * out_shape.z + at.z * LANES;
+    return x_from(ivec3(at.xy, column), SHIFTED == 1);
+}

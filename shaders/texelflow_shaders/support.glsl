@@ -73,32 +73,40 @@ ivec4 counted_on(ivec4 digits, ivec4 bases) {
 
 // A long loop is cut into parts that lie along a new first axis. Gives the steps [first, last) of
 // the part at `at`, and takes that axis off `at`. `parts` is (planes, steps) of one, and all steps.
+// Fragments past the output's end are `idle`, and get none.
 ivec2 take_part(inout ivec3 at, ivec3 parts) {
     int part = at.x;
     at.x = take_digit(part, parts.x);
-    return ivec2(part * parts.y, min((part + 1) * parts.y, parts.z));
+    return ivec2(part * parts.y, idle ? 0 : min((part + 1) * parts.y, parts.z));
 }
 
 // A stored tensor's word holds log2 of its tile in 3 bits, log2 of its texture's width in 5, a bit for
-// each of its three axes that is longer than 1, and its texture's height.
+// each of its three axes that is longer than 1, a bit for `gapless`, and its texture's height.
 
-// (tiles in a plane, log2 of the tile, texels in a row, tile - 1).
+// (rows from one plane to the next, log2 of the tile, texels in a row, tile - 1).
 ivec4 grid_of(ivec3 shape, int word) {
     int shift = word & 7, mask = (1 << shift) - 1;
-    return ivec4((shape.y + mask) >> shift, shift, (shape.z + LANES - 1) >> LANE_BITS, mask);
+    int pitch = (word >> 11 & 1) == 1 ? shape.y : (shape.y + mask) & ~mask;
+    return ivec4(pitch, shift, (shape.z + LANES - 1) >> LANE_BITS, mask);
 }
 
 // (width - 1, log2 of the width).
 ivec2 fold_of(int word) { return ivec2((1 << (word >> 3 & 31)) - 1, word >> 3 & 31); }
 ivec3 long_axes_of(int word) { return ivec3(word) >> ivec3(8, 9, 10) & 1; }
 vec2 scale_of(int word) {
-    return vec2(intBitsToFloat((127 - fold_of(word).y) << 23), 1.0 / float(word >> 11));
+    return vec2(intBitsToFloat((127 - fold_of(word).y) << 23), 1.0 / float(word >> 12));
 }
 
 // (plane, first row, texel) of the fragment with this number. `grid` is the output's, as in fetch.
 ivec3 locate(int fragment, ivec4 grid) {
-    int texel = take_digit(fragment, grid.z), tile = take_digit(fragment, grid.x);
-    return ivec3(fragment, tile * TILE, texel);
+    int texel = take_digit(fragment, grid.z), plane = fragment * TILE;
+    int row = take_digit(plane, grid.x);
+    return ivec3(plane, row, texel);
+}
+
+// One row further on, where a plane has this many.
+ivec3 next_row(ivec3 at, int rows) {
+    return at.y + 1 == rows ? ivec3(at.x + 1, 0, at.z) : at + ivec3(0, 1, 0);
 }
 
 // An operand's share of a plane number: a run of axes as (planes below it, length, stride).

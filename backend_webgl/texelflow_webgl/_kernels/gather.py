@@ -1,7 +1,7 @@
 import math
 
-from texelflow.kernels.gather import GatherV2
-from texelflow_webgl._values import Value, shader, webgl
+from texelflow.kernels.gather import GatherNd, GatherV2
+from texelflow_webgl._values import Value, reshape, shader, webgl
 
 
 @webgl.register(GatherV2)
@@ -17,3 +17,14 @@ def gather(k: GatherV2, x: Value, indices: Value) -> Value:
         inner=math.prod(x.shape[axis + 1 : -1]),
         WHOLE_ROWS=axis < x.ndim - 1,
     )
+
+
+@webgl.register(GatherNd, when=lambda k, params, indices: indices.shape[-1] > 0)
+def gather_nd(k: GatherNd, params: Value, indices: Value) -> Value:
+    *outer, depth = indices.shape
+    lengths = list(params.shape[:depth])
+    positions = shader(
+        "flat_position", outer, "int32", {"indices": indices}, lengths=lengths, DEPTH=depth
+    )
+    slices = reshape(params, (math.prod(lengths), *params.shape[depth:]))
+    return gather(GatherV2(), slices, positions)

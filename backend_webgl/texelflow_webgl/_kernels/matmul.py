@@ -5,8 +5,8 @@ from texelflow.extend import Shape
 from texelflow.kernels.matmul import BatchMatMul
 from texelflow_webgl._kernels.reduce import looped
 from texelflow_webgl._kernels.shape import broadcast, transposed
-from texelflow_webgl._layout import three_axes
-from texelflow_webgl._values import TARGET, Value, texel_count, webgl
+from texelflow_webgl._layout import Layout, three_axes
+from texelflow_webgl._values import TARGET, Value, lanes, reshape, texel_count, webgl
 
 # Well inside llvmpipe's budget of 65,535 iterations, which neighbouring fragments share.
 MAX_STEPS = 4096
@@ -15,7 +15,7 @@ _BUSY_FRAGMENTS = 1024
 
 def tile_for(rows: int, largest: int = 8) -> int:
     """The rows that one fragment computes. Few sizes, since each one costs a program."""
-    tile = 1 if rows == 1 else 4 if rows <= 4 else 16 if -rows % 16 < 8 else 8
+    tile = 1 if rows == 1 else 4 if rows <= 4 else 16 if -rows % 16 < 8 or rows > 100 else 8
     return min(tile, largest, TARGET.get().largest_tile)
 
 
@@ -25,14 +25,20 @@ def sum_of_products(
     inputs: dict[str, Value],
     steps: int,
     tile: int = 0,
+    gapless: bool = False,
     **arguments: Any,
 ) -> Value:
     """A tiled `looped` sum. A long loop for few fragments is cut up for parallelism too."""
     planes, rows, columns = three_axes(shape)
     tile = tile or tile_for(rows)
-    fragments = planes * -(-rows // tile) * texel_count(columns)
+    fragments = Layout(planes, rows, columns, lanes(), tile, gapless).positions
     per_part = min(MAX_STEPS, max(256, steps * fragments // _BUSY_FRAGMENTS))
-    return looped(function, shape, inputs, steps, per_part, tile=tile, **arguments)
+    if gapless and steps > per_part:  # Parts lie in planes, so a tile must keep to its own.
+        joined = looped(
+            function, (planes * rows, columns), inputs, steps, per_part, tile=tile, **arguments
+        )
+        return reshape(joined, shape)
+    return looped(function, shape, inputs, steps, per_part, tile=tile, gapless=gapless, **arguments)
 
 
 def product(a: Value, b: Value, shape: Shape, transpose_b: bool = False) -> Value:
@@ -42,12 +48,14 @@ def product(a: Value, b: Value, shape: Shape, transpose_b: bool = False) -> Valu
         x if three_axes(x.shape)[0] in (1, planes) else broadcast(x, shape[:-2] + x.shape[-2:])
         for x in (a, b)
     )
+    one_b = three_axes(b.shape)[0] == 1  # Then any rows can share a tile, and none is wasted.
     return sum_of_products(
         "matmul",
         shape,
         {"a": a, "b": b},
         texel_count(a.shape[-1]),
-        tile_for(shape[-2], 16),
+        tile_for(shape[-2] * (planes if one_b else 1), 16),
+        gapless=one_b,
         batched=tuple(int(three_axes(x.shape)[0] > 1) for x in (a, b)),
         FETCH_BLOCK="fetch_transposed_block" if transpose_b else "fetch_block",
     )

@@ -2,7 +2,16 @@ import math
 from collections.abc import Sequence
 
 from texelflow.extend import Shape
-from texelflow.kernels.shape import BroadcastTo, MirrorPad, Padded, PadV2, Reshape, Tile, Transpose
+from texelflow.kernels.shape import (
+    BroadcastTo,
+    DepthToSpace,
+    MirrorPad,
+    Padded,
+    PadV2,
+    Reshape,
+    Tile,
+    Transpose,
+)
 from texelflow_webgl._values import (
     Value,
     elementwise,
@@ -85,6 +94,13 @@ def transpose(k: Transpose, x: Value) -> Value:
 @webgl.register(BroadcastTo)
 def broadcast_to(k: BroadcastTo, x: Value) -> Value:
     return broadcast(x, k.shape)
+
+
+@webgl.register(DepthToSpace, when=lambda k, x: k.data_format == "NHWC")
+def depth_to_space(k: DepthToSpace, x: Value) -> Value:
+    y = k.infer(x.spec)
+    shifted = not starts_texel(y.shape[-1])
+    return shader("depth_to_space", *y, {"x": x}, side=k.block_size, SHIFTED=shifted)
 
 
 @webgl.register(Tile)

@@ -9,13 +9,26 @@ from texelflow._ops import every as ops
 from texelflow._spec import Spec
 from texelflow._tensor import Tensor
 from texelflow.kernels import binary, gather, reduce, shape, slicing, unary
-from texelflow.kernels.complex import ComplexAbs
+from texelflow.kernels.complex import ComplexAbs, FromComplex
 from texelflow.kernels.create import Fill
 from texelflow.kernels.matmul import BatchMatMul
+from texelflow.kernels.spectral import Fourier
 
 
 def on_complex(k: Kernel, *specs: Spec) -> bool:
     return any(spec.dtype == "complex64" for spec in specs)
+
+
+def _only_built_from_others(k: Kernel, *specs: Spec) -> bool:
+    composite = on_complex(k, *specs) and not isinstance(k, FromComplex | Fourier)
+    return composite and DECOMPOSITIONS.find(k, specs) is not None
+
+
+@SIMPLIFICATIONS.register(Kernel, when=_only_built_from_others)
+def decomposed(k: Kernel, *inputs: Tensor) -> Any:
+    """What no rule below covers is decomposed, even where the backend has the kernel."""
+    decomposition: Any = DECOMPOSITIONS.find(k, [x.spec for x in inputs])
+    return decomposition(k, *inputs)
 
 
 def _parts(z: Tensor) -> tuple[Tensor, Tensor]:

@@ -1,8 +1,17 @@
-// The texel at (plane, row, texel) of a stored tensor. Outside the tensor it is unspecified.
-$T $x(ivec3 at) {
-    int index = (at.x * ${x}_grid.x + (at.y >> ${x}_grid.y)) * ${x}_grid.z + at.z;
+// The position and layer at which (plane, row) of a stored tensor starts. llvmpipe moves nothing out
+// of a loop, so one that walks along a row takes this first.
+ivec2 ${x}_start(ivec2 at) {
+    int row = at.x * ${x}_grid.x + at.y;
+    return ivec2((row >> ${x}_grid.y) * ${x}_grid.z, row & ${x}_grid.w);
+}
+
+$T ${x}_along(ivec2 start, int texel) {
+    int index = start.x + texel;
     vec2 place = vec2(index & ${x}_fold.x, index >> ${x}_fold.y) + 0.5;
     // Sampling texel centres is exact, and faster than texelFetch on llvmpipe.
-    $T texel = textureLod(${x}_texture, vec3(place * ${x}_scale, at.y & ${x}_grid.w), 0.0);
-    return LANES == 4 ? texel : $T(texel.x, 0, 0, 0);
+    $T found = textureLod(${x}_texture, vec3(place * ${x}_scale, start.y), 0.0);
+    return LANES == 4 ? found : $T(found.x, 0, 0, 0);
 }
+
+// The texel at (plane, row, texel). Outside the tensor it is unspecified.
+$T $x(ivec3 at) { return ${x}_along(${x}_start(at.xy), at.z); }
