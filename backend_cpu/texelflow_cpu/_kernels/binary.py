@@ -4,7 +4,7 @@ import numpy as np
 
 from texelflow.extend import Array, Kernel
 from texelflow.kernels import binary as kernels
-from texelflow_cpu._kernels.unary import prelu, to_int32
+from texelflow_cpu._kernels.unary import prelu, select, to_int32
 from texelflow_cpu._table import WRITERS, cpu
 
 
@@ -48,8 +48,8 @@ _FUNCTIONS: dict[type[Kernel], Callable[..., Array]] = {
     kernels.LogicalXor: np.logical_xor,
     kernels.BitwiseAnd: np.bitwise_and,
     kernels.Prelu: prelu,
-    kernels.EluGrad: lambda dy, y: np.where(y > 0, dy, dy * (y + 1)),
-    kernels.Select: np.where,
+    kernels.EluGrad: lambda dy, y: select(y > 0, dy, dy * (y + 1)),
+    kernels.Select: select,
 }
 
 

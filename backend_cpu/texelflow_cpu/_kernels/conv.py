@@ -3,9 +3,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from texelflow.extend import Array, Shape
+from texelflow.extend import Array
 from texelflow.kernels.conv import Conv2D, Conv3D, Convolution, DepthwiseConv2dNative
-from texelflow.kernels.window import Window
 from texelflow_cpu._kernels.window import padded, strided, windows
 from texelflow_cpu._table import cpu
 from texelflow_cpu._threads import in_parallel
@@ -25,13 +24,20 @@ def blocks(batch: int, rows: int, row_size: int) -> Iterator[tuple[slice, slice]
             yield slice(first, first + images), slice(row, row + step)
 
 
-def _patches(view: Array) -> Array:
-    """A copy of windows. Neighbouring taps move as one item, where numpy would loop over few."""
+def _patches(view: Array, count: int, depth: int) -> Array:
+    """Windows as a matrix, copied in long runs, since numpy pays for each of them."""
     *outer, width, channels = view.shape
-    if view.strides[-2] != channels * view.itemsize or not view.size:
-        return np.ascontiguousarray(view)
-    runs = view.reshape(*outer, width * channels).view(f"V{width * channels * view.itemsize}")
-    return np.ascontiguousarray(runs).view(view.dtype)
+    if channels == 1:  # Tap by tap, which moves whole rows of pixels.
+        pixel_axes = range(view.ndim // 2)
+        return (
+            np.moveaxis(view, pixel_axes, [a - len(pixel_axes) for a in pixel_axes])
+            .reshape(depth, count)
+            .T
+        )
+    if view.strides[-2] == channels * view.itemsize and view.size:  # Neighbouring taps as one item.
+        runs = view.reshape(*outer, width * channels).view(f"V{width * channels * view.itemsize}")
+        view = np.ascontiguousarray(runs).view(view.dtype)
+    return view.reshape(count, depth)
 
 
 @cpu.register(Conv2D, Conv3D)
@@ -46,59 +52,60 @@ def conv(k: Convolution, x: Array, filter: Array) -> Array:
     view = windows(x, window)
     for block in blocks(len(x), window.output[0], math.prod(window.output[1:]) * depth):
         target = y[block].reshape(-1, channels)
-        np.matmul(_patches(view[block]).reshape(len(target), depth), matrix, out=target)
+        np.matmul(_patches(view[block], len(target), depth), matrix, out=target)
     return y
 
 
-def _filter_rows(
-    x: Array, weights: Array, y: Array, row_stride: int, dilations: Shape, stride: int
-) -> None:
-    """y = x filtered by (height, width, channels) weights. At stride 1, pixels join into runs."""
-    batch, rows, width, channels = y.shape
-    most = min(width, _RUN // channels) if stride == 1 else 1
+def _padded_block(x: Array, rows: range, columns: range) -> Array:
+    """These rows and columns of images, which may lie outside them, in C order."""
+    inside, before, after = [], [], []
+    for taken, length in zip((rows, columns), x.shape[1:3], strict=True):
+        head = min(len(taken), max(0, -(taken.start // taken.step)))
+        real = range(taken.start + head * taken.step, min(taken.stop, length), taken.step)
+        inside.append(slice(real.start, real.stop, real.step) if real else slice(0))
+        before.append(head)
+        after.append(len(taken) - head - len(real))
+    return padded(x[:, inside[0], inside[1]], tuple(before), tuple(after))
+
+
+def _joined_pixels(width: int, channels: int) -> int:
+    """How many pixels make a run: a divisor of the width."""
+    most = min(width, _RUN // channels)
     joined = next(n for n in range(max(most, 1), 0, -1) if width % n == 0)
-    joined = width if joined * 4 < most else joined
-    images, row, pixel, item = x.strides
-    view = strided(
-        x,
-        (batch, rows, width // joined, *weights.shape[:2], joined * channels),
-        (
-            images,
-            row * row_stride,
-            pixel * joined * stride,
-            row * dilations[0],
-            pixel * dilations[1],
-            item,
-        ),
-    )
-    runs, tiled = y.reshape(batch, rows, width // joined, -1), np.tile(weights, joined)
-    in_parallel(
-        lambda block: np.einsum("nyxijc,ijc->nyxc", view[block], tiled, out=runs[block]),
-        list(blocks(batch, rows, width * channels)),
-        view.size,
-    )
-
-
-def _by_phase(x: Array, weights: Array, y: Array, window: Window) -> None:
-    """A strided filter as several of stride 1, each over the columns of one remainder."""
-    row_stride, stride = window.strides
-    for phase in range(min(stride, window.size[1])):
-        columns = _patches(x[:, :, phase::stride, None]).reshape(*x.shape[:2], -1, x.shape[3])
-        part = np.empty_like(y) if phase else y
-        _filter_rows(columns, weights[:, phase::stride], part, row_stride, window.dilations, 1)
-        if phase:
-            y += part
+    return width if joined * 4 < most else joined
 
 
 @cpu.register(DepthwiseConv2dNative)
 def depthwise(k: DepthwiseConv2dNative, x: Array, filter: Array) -> Array:
+    """Block by block, so that the padded copy of the input stays in the cache.
+
+    A strided filter is several of stride 1, each over the columns of one remainder: its phase.
+    """
     window, weights = k.window(x.shape, filter.shape), filter.reshape(*filter.shape[:2], -1)
-    if filter.shape[3] > 1:
-        x = x.repeat(filter.shape[3], axis=3)
-    x = padded(x, window.before, window.after)
-    y = np.empty((len(x), *window.output, x.shape[3]), np.float32)
-    if window.strides[1] > 1 and window.dilations[1] == 1 and x.shape[3] < _RUN // 8:
-        _by_phase(x, weights, y, window)
-    else:
-        _filter_rows(x, weights, y, window.strides[0], window.dilations, window.strides[1])
+    x = x.repeat(filter.shape[3], axis=3) if filter.shape[3] > 1 else x
+    (height, width), channels = window.output, x.shape[3]
+    (down, across), (row_gap, gap) = window.strides, window.dilations
+    phases = across // math.gcd(across, gap)
+    joined, gap_in_phase = _joined_pixels(width, channels), gap * phases // across
+    tiled = [np.tile(weights[:, p::phases], joined) for p in range(min(phases, window.size[1]))]
+    y = np.empty((len(x), height, width, channels), np.float32)
+    runs = y.reshape(len(x), height, width // joined, joined * channels)
+
+    def convolve(block: tuple[slice, slice]) -> None:
+        out, top = runs[block], block[1].start * down - window.before[0]
+        rows = range(top, top + (out.shape[1] - 1) * down + (len(weights) - 1) * row_gap + 1)
+        for phase, taps in enumerate(tiled):
+            left = phase * gap - window.before[1]
+            count = width + (taps.shape[1] - 1) * gap_in_phase
+            cells = _padded_block(x[block[0]], rows, range(left, left + count * across, across))
+            row = count * channels * 4
+            steps = (row * down, joined * channels * 4, row * row_gap, channels * 4 * gap_in_phase)
+            view = strided(cells, (*out.shape[:3], *taps.shape), (len(rows) * row, *steps, 4))
+            if phase:
+                out += np.einsum("nyxijc,ijc->nyxc", view, taps)
+            else:
+                np.einsum("nyxijc,ijc->nyxc", view, taps, out=out)
+
+    pieces = list(blocks(len(x), height, width * channels * down))
+    in_parallel(convolve, pieces, y.size * math.prod(window.size))
     return y

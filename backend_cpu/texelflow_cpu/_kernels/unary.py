@@ -8,6 +8,7 @@ from texelflow.kernels.unary import Cast, ClipByValue, LeakyRelu, Selu, Step
 from texelflow_cpu._table import WRITERS, cpu
 
 _INT32 = np.iinfo(np.int32)
+_SHORTEST_BITWISE = 2048
 # Chebyshev fits: erf(x) / x in x * x below 1, and log(erfc(x)) in x - 2.5 from 1 to 4.
 _ERF_NEAR = (1.12837917, -0.376126269, 0.112835975, -0.0268543288, 0.00518931194, -0.0008018855,
              7.88249712e-05)  # fmt: skip
@@ -23,14 +24,29 @@ def _polynomial(x: Array, *coefficients: float) -> Array:
     return total
 
 
+def select(condition: Array, yes: Array, no: Array) -> Array:
+    """np.where, but by bits for large arrays, where its branch on every element costs far more."""
+    if condition.size < _SHORTEST_BITWISE or yes.dtype != no.dtype or yes.dtype.char not in "fi":
+        return np.where(condition, yes, no)
+    kept = no.view(np.int32)
+    return np.asarray((yes.view(np.int32) ^ kept) * condition ^ kept).view(yes.dtype)
+
+
 def _erf(x: Array) -> Array:
     near = x * _polynomial(x * x, *_ERF_NEAR)
     far = _polynomial(np.minimum(np.abs(x), 4) - 2.5, *_ERF_FAR)
-    return np.where(np.abs(x) < 1, near, np.copysign(1 - np.exp(far), x))
+    return select(np.abs(x) < 1, near, np.copysign(1 - np.exp(far), x))
 
 
-def _elu(x: Array) -> Array:
-    return np.where(x > 0, x, np.expm1(x))
+def _elu(x: Array, alpha: float = 1) -> Array:
+    half = np.tanh(x * 0.5)  # numpy has a vector loop for tanh, and none for expm1.
+    return select(x > 0, x, np.asarray(2 * alpha * half / (1 - half)))
+
+
+def _softplus(x: Array) -> Array:
+    decay = np.exp(-np.abs(x))
+    rounded = 1 + decay  # np.log1p has no vector loop, so what this sum loses is added back.
+    return np.asarray(np.maximum(x, 0) + (np.log(rounded) + (decay - (rounded - 1)) / rounded))
 
 
 def prelu(x: Array, alpha: Array, out: Array | None = None) -> Array:
@@ -82,9 +98,9 @@ _FUNCTIONS: dict[type[Kernel], Callable[[Array], Array]] = {
     kernels.Atanh: np.arctanh,
     kernels.Erf: _erf,
     kernels.Sigmoid: lambda x: 1 / (1 + np.exp(-x)),
-    kernels.Softplus: lambda x: np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x))),
+    kernels.Softplus: _softplus,
     kernels.Elu: _elu,
-    kernels.Selu: lambda x: Selu.SCALE * np.where(x > 0, x, Selu.ALPHA * np.expm1(x)),
+    kernels.Selu: lambda x: Selu.SCALE * _elu(x, Selu.ALPHA),
     kernels.IsNan: np.isnan,
     kernels.IsInf: np.isinf,
     kernels.IsFinite: np.isfinite,
