@@ -63,7 +63,7 @@ def load_inputs(options: argparse.Namespace, expected: Sequence[TensorInfo]) -> 
     for name, info in by_name.items():
         source = chosen[name]
         array = _read_image(source, info, options) if isinstance(source, Path) else source
-        arrays.append(info.accept(array).numpy())
+        arrays.append(info._accept(array).numpy())
     return arrays
 
 

@@ -18,7 +18,7 @@ class TensorInfo(NamedTuple):
         lengths = ["..."] if self.shape is None else ["?" if n is None else n for n in self.shape]
         return f"{self.dtype or '?'}[{','.join(map(str, lengths))}]"
 
-    def accept(self, value: Any) -> Tensor:
+    def _accept(self, value: Any) -> Tensor:
         """`value` as a tensor that fits. Integers widen to floats; nothing else is converted."""
         x = as_tensor(value)
         if self.dtype == "float32" and x.spec.dtype == "int32":
@@ -49,4 +49,4 @@ def match_inputs(expected: Sequence[TensorInfo], given: Any) -> list[Tensor]:
         values = list(given)
     else:
         raise ValueError(f"the model takes the inputs {names}; pass them as a list or a dict")
-    return [info.accept(value) for info, value in zip(expected, values, strict=True)]
+    return [info._accept(value) for info, value in zip(expected, values, strict=True)]

@@ -27,7 +27,7 @@ class Batch(NamedTuple):
 class _Unconverted(TensorInfo):
     """Takes a value as it is, so that a large array is copied only a batch at a time."""
 
-    def accept(self, value: Any) -> Any:
+    def _accept(self, value: Any) -> Any:
         array = value if isinstance(value, Operand) else np.asarray(value)
         wanted = (None,) * max(array.ndim, 1) if self.shape is None else self.shape
         if array.ndim != len(wanted) or any(
@@ -124,7 +124,7 @@ class Samples:
 
     def batch(self) -> Batch:
         return Batch(
-            [info.accept(x) for info, x in zip(self.infos, self.inputs, strict=True)],
+            [info._accept(x) for info, x in zip(self.infos, self.inputs, strict=True)],
             [None if y is None else from_host(y, "float32") for y in self.labels],
             [None if w is None else from_host(w, "float32") for w in self.weights],
         )

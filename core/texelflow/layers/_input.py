@@ -60,6 +60,6 @@ class IndexInfo(TensorInfo):
 
     limit: int
 
-    def accept(self, value: Any) -> Tensor:
+    def _accept(self, value: Any) -> Tensor:
         check_indices(as_tensor(value), self.limit, f"the input {self.name!r}")
-        return super().accept(value)
+        return super()._accept(value)

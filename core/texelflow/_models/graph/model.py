@@ -130,7 +130,7 @@ class GraphModel:
             if port in feeds:
                 raise ValueError(f"the input {name!r} is given twice")
             info = infos.get(port) or describe_port(self._program.main, name, port, {})
-            feeds[port] = info.accept(value)
+            feeds[port] = info._accept(value)
         return feeds
 
     def _wanted(self, outputs: str | Sequence[str] | None) -> dict[str, Port]:
