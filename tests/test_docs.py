@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from graph_builder import small_convnet
+from texelflow import extend
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("benchmarks/*.md")])
@@ -37,3 +38,8 @@ def test_the_readme_lists_every_page():
     assert [
         page.name for page in ROOT.glob("docs/*.md") if f"(docs/{page.name})" not in readme
     ] == []
+
+
+def test_every_name_for_backend_authors_is_explained():
+    page = (ROOT / "docs" / "writing-a-backend.md").read_text("utf-8")
+    assert [name for name in extend.__all__ if f"`{name}`" not in page] == []

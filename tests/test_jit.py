@@ -1,3 +1,6 @@
+import pickle
+
+import cloudpickle
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -60,6 +63,31 @@ def test_variables_are_read_and_assigned_on_every_call(backend):
     assert (float(step(np.array(2.0))), float(total), len(traces)) == (80, 8, 1)
 
 
+def test_a_function_may_make_its_variables_on_its_first_call_but_not_on_each():
+    made = {}
+
+    def running_total(x):
+        total = made["total"] = made["total"] if made else tx.Variable(0.0)
+        total.assign(total + x)
+        return total.value
+
+    def with_scratch(x):
+        made.clear()
+        return running_total(x)
+
+    fast = tx.jit(running_total)
+    assert [float(fast(np.array(2.0))) for _ in range(3)] == [2, 4, 6]
+    with pytest.raises(tx.TracingError, match="on every call"):
+        tx.jit(with_scratch)(np.array(2.0))
+
+
+def test_a_jitted_function_travels_to_other_processes_without_its_traces(webgl):
+    offset = tx.tensor([1.0, 2.0]) * 2
+    fast = tx.jit(lambda x: x + offset)
+    assert fast(np.ones(2)).tolist() == [3, 5]
+    assert pickle.loads(cloudpickle.dumps(fast))(np.zeros(2)).tolist() == [2, 4]
+
+
 def test_random_ops_draw_anew(backend):
     draw = tx.jit(lambda: tx.random_uniform((8,)))
     assert draw().tolist() != draw().tolist()
@@ -86,7 +114,7 @@ def test_the_cache_of_traces_is_bounded():
     assert len(traces) == MAX_TRACES + 2
 
 
-@pytest.mark.parametrize("gather", [tx.gather, tx.gather_nd], ids=["native", "decomposed"])
+@pytest.mark.parametrize("gather", [tx.gather, tx.gather_nd])
 def test_host_indices_are_checked_on_every_call(backend, gather):
     pick = tx.jit(lambda i: gather([1.0, 2.0], i).reshape(1))
     assert pick(np.array([1])).tolist() == [2]

@@ -39,7 +39,8 @@ def is_ours(thing):
 
 
 def class_lines(path, cls):
-    yield path + (signature(cls.__init__) if inspect.isfunction(cls.__init__) else "")
+    constructible = inspect.isfunction(cls.__init__) and cls is not tx.Tensor
+    yield path + (signature(cls.__init__) if constructible else "")
     for name, member in inspect.getmembers_static(cls):
         owner = next(base for base in cls.__mro__ if name in vars(base))
         inherited = owner is not cls and owner.__name__ in ("Layer", "Weighted", "Configurable")

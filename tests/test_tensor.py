@@ -175,3 +175,8 @@ def test_dlpack_and_pickle(backend):
 def test_a_list_of_tensors_keeps_its_gradient():
     gradient = tx.grad(lambda x: tx.sum(tx.tensor([[x, 1], [x * x, x]])))(3.0)
     assert float(gradient) == 8
+
+
+def test_the_class_itself_points_to_the_function():
+    with pytest.raises(TypeError, match=r"tx\.tensor"):
+        tx.Tensor([1, 2])

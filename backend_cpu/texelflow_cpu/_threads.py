@@ -1,9 +1,9 @@
-"""Shares independent pieces of numpy work, during which the GIL is free, among the cores."""
+"""Cuts numpy work into pieces that fit in the cache, and shares them among the cores."""
 
 import contextvars
 import functools
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
@@ -13,6 +13,16 @@ _Piece = TypeVar("_Piece")
 # BLAS keeps its own threads spinning between products.
 _WORK_PER_THREAD = 1 << 22
 _MAX_THREADS = 8
+_BLOCK = 1 << 17
+
+
+def blocks(batch: int, rows: int, row_size: int) -> Iterator[tuple[slice, slice]]:
+    """Cut the first two axes into contiguous runs of about _BLOCK elements."""
+    step = max(1, _BLOCK // max(row_size, 1))
+    images = max(1, step // rows)
+    for first in range(0, batch, images):
+        for row in range(0, rows, step):
+            yield slice(first, first + images), slice(row, row + step)
 
 
 @functools.cache

@@ -1,5 +1,6 @@
 """Opens a headless OpenGL context on the calling thread."""
 
+import functools
 import os
 import sys
 from collections.abc import Callable
@@ -23,12 +24,18 @@ def open_context() -> tuple[moderngl.Context, Any]:
     # moderngl remembers its latest context for `get_context()`, which belongs to the user.
     store: Any = getattr(moderngl, "_store")  # noqa: B009
     theirs = store.default_context
+    gpu = os.environ.get("TEXELFLOW_GPU") or "0"
+    if not gpu.isdecimal():
+        raise BackendError(f"TEXELFLOW_GPU must be a device's number, from 0, not {gpu!r}")
+    if native and int(gpu):
+        raise BackendError("TEXELFLOW_GPU needs Linux; choose the GPU in the system's settings")
     try:
-        loader = _newest(_native_loader if native else _egl_loader)
+        loader = _newest(_native_loader if native else functools.partial(_egl_loader, int(gpu)))
         settings: dict[str, Any] = {"context": loader}
         return moderngl.create_context(330, standalone=True, **settings), loader
     except Exception as error:  # glcontext raises nothing more specific.
         remedy = _OTHER_REMEDY if native else _LINUX_REMEDY
+        remedy = f"Check TEXELFLOW_GPU, which is {gpu}" if int(gpu) else remedy
         raise BackendError(f"no OpenGL 3.3 context ({error}). {remedy}") from error
     finally:
         store.default_context = theirs
@@ -46,12 +53,12 @@ def _native_loader(version: int) -> Any:
     return glcontext.default_backend()(mode="standalone", glversion=version)
 
 
-def _egl_loader(version: int) -> Any:
+def _egl_loader(gpu: int, version: int) -> Any:
     # libEGL serves GL's functions too, so neither libGL nor a display is needed.
     return glcontext.get_backend_by_name("egl")(
         mode="standalone",
         glversion=version,
         libgl="libEGL.so.1",
         libegl="libEGL.so.1",
-        device_index=int(os.environ.get("TEXELFLOW_GPU", "0")),
+        device_index=gpu,
     )

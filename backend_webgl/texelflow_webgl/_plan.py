@@ -14,9 +14,9 @@ from texelflow_webgl._program import (
     Placed,
     linked,
     sampler_name,
-    vertex_shader,
     write_shader,
 )
+from texelflow_webgl._uniforms import vertex_shader
 from texelflow_webgl._values import Reshaped, Target, Value, shader
 
 MAX_PROGRAMS = 1024

@@ -6,21 +6,14 @@ import string
 from collections.abc import Mapping
 from typing import NamedTuple
 
-import numpy as np
-
 from texelflow_shaders import link, return_type, template
 from texelflow_webgl._fusion import Stage
-from texelflow_webgl._layout import Format, Layout, ceil_div, three_axes
-from texelflow_webgl._values import Map, Pass, Uniform, Value, known_value
+from texelflow_webgl._layout import Format, Layout, three_axes
+from texelflow_webgl._uniforms import PRECISIONS, Uniforms
+from texelflow_webgl._values import Map, Pass, Value, known_value
 
-# Desktop GLSL ignores these, and GLSL ES needs them.
-_PRECISIONS = "".join(
-    f"precision highp {kind};\n" for kind in ("float", "int", "sampler2DArray", "isampler2DArray")
-)
 #: The invocations in a work group of a compute shader.
 GROUP_SIZE = 64
-# As many ivec4 as GL guarantees between a vertex shader and a fragment shader.
-_MAX_PASSED = 15
 
 
 class Placed(NamedTuple):
@@ -48,13 +41,7 @@ def linked(declarations: str, definitions: str) -> str:
     for name, count in counts.items():
         copies = " ".join(f"{{ const int i = {i}; statements }}" for i in range(int(count)))
         definitions += f"#define EACH_{name}(i, statements) {copies}\n"
-    return _PRECISIONS + declarations + link(definitions)
-
-
-def vertex_shader(declarations: str) -> str:
-    """The one that hands a fragment shader with these declarations its arguments."""
-    lengths = re.findall(r"ivec4 (arguments|passed)\[(\d+)\]", declarations)
-    return _PRECISIONS + string.Template(template("vertex")).substitute(dict(lengths))
+    return PRECISIONS + declarations + link(definitions)
 
 
 @functools.cache
@@ -73,60 +60,6 @@ def _storage_word(placed: Placed) -> int:
     long_axes = sum((length > 1) << axis for axis, length in enumerate(layout[:3]))
     shifts = (layout.tile.bit_length() - 1) | (format.width.bit_length() - 1) << 3
     return shifts | long_axes << 8 | layout.gapless << 11 | format.height << 12
-
-
-class _Uniforms:
-    """Named uniforms as words of one array, so that a draw sets them all with one call.
-
-    llvmpipe gathers each word anew for every fragment, but gets a flat input for next to nothing.
-    So the first vectors are `passed` on by the vertex shader, and whatever can be is derived.
-    """
-
-    def __init__(self, passed: int) -> None:
-        self._passed = passed
-        self.declarations = ""
-        self.loads = ""
-        self.words: list[bytes] = []
-
-    def add(self, name: str, value: Uniform) -> str:
-        if not isinstance(value, list):
-            return self.derive(name, *self._stored(value))
-        for i, item in enumerate(value):
-            kind, read = self._stored(item)
-            self.loads += f"    {name}[{i}] = {read};\n"
-        self.declarations += f"{kind} {name}[{len(value)}];\n"
-        return name
-
-    def fresh(self, value: Uniform) -> str:
-        return self.add(f"uniform{len(self.words)}", value)
-
-    def derive(self, name: str, kind: str, expression: str) -> str:
-        self.declarations += f"{kind} {name};\n"
-        self.loads += f"    {name} = {expression};\n"
-        return name
-
-    def arrays(self) -> str:
-        """The declarations of what holds the words."""
-        count = ceil_div(len(self.words), 4)
-        passed = f"flat in ivec4 passed[{min(count, self._passed)}];\n" if self._passed else ""
-        return f"uniform ivec4 arguments[{count}];\n{passed}"
-
-    def _word(self, i: int) -> str:
-        return f"{'passed' if i // 4 < self._passed else 'arguments'}[{i // 4}].{'xyzw'[i % 4]}"
-
-    def _stored(self, item: float | tuple[float, ...]) -> tuple[str, str]:
-        """Its GLSL type, and the expression that reads it."""
-        parts, first = item if isinstance(item, tuple) else (item,), len(self.words)
-        floating = any(isinstance(part, float) for part in parts)
-        with np.errstate(over="ignore"):
-            self.words += [w.tobytes() for w in np.array(parts).astype("f4" if floating else "i4")]
-        read = ", ".join(map(self._word, range(first, len(self.words))))
-        whole, real = (
-            ("int", "float") if len(parts) == 1 else (f"ivec{len(parts)}", f"vec{len(parts)}")
-        )
-        return (
-            (real, f"intBitsToFloat({whole}({read}))") if floating else (whole, f"{whole}({read})")
-        )
 
 
 def _fragment_parts(format: Format, rows: list[str]) -> tuple[str, str, str]:
@@ -167,7 +100,7 @@ class _Writer:
     ) -> None:
         self._compute = compute
         self._stage, self._placed, self._output = stage, placed, output
-        self._uniforms = _Uniforms(0 if compute else _MAX_PASSED)
+        self._uniforms = Uniforms(compute)
         self._samplers = ""
         self._definitions = ""
         self._inputs: dict[Value, str] = {}

@@ -38,6 +38,10 @@ class Recorder(Protocol):
     def state(self) -> dict[object, Tensor]:
         """The value that each variable has at this point of the trace."""
 
+    @property
+    def new_variables(self) -> list[Any]:
+        """Those that were created during the trace."""
+
 
 class Context(NamedTuple):
     backend: Backend[Any] | None = None
@@ -93,9 +97,12 @@ def active_backend() -> Backend[Any]:
 def _default_backend() -> Backend[Any]:
     if name := os.environ.get("TEXELFLOW_BACKEND"):
         return load_backend(name)
-    with contextlib.suppress(BackendError):
+    try:
         if (gpu := load_backend("webgl")).accelerated:
             return gpu
+    except BackendError:
+        if os.environ.get("TEXELFLOW_GPU"):  # Whoever chose a GPU must hear that it is missing.
+            raise
     return load_backend("cpu")
 
 

@@ -10,9 +10,9 @@ import numpy as np
 
 from texelflow._backend import Backend
 from texelflow._context import CONTEXT, active_backend, changed_context
-from texelflow._tensor import Tensor, as_tensor
+from texelflow._tensor import Tensor, TracingError, as_tensor
 from texelflow._trace import Trace
-from texelflow._tree import flatten, map_leaves, unflatten
+from texelflow._tree import flatten, unflatten
 from texelflow._variable import Variable
 
 MAX_TRACES = 32
@@ -77,13 +77,51 @@ class _Identity:
 
 
 def _compile(function: Callable[..., Any], backend: Backend[Any], arguments: Any) -> _Compiled:
-    trace = Trace(backend)
-    args, kwargs = map_leaves(
-        lambda x: trace.argument(x.spec) if isinstance(x, Tensor) else x, arguments
+    # A function may make its variables on its first call. One that makes them anew every time
+    # would have them keep their values between replays, unlike outside jit.
+    for _ in range(2):
+        trace = Trace(backend)
+        leaves, structure = flatten(arguments)
+        stand_ins = [trace.argument(x.spec) if isinstance(x, Tensor) else x for x in leaves]
+        args, kwargs = unflatten(structure, stand_ins)
+        with changed_context(backend=backend, recorder=trace):
+            result = function(*args, **kwargs)
+        if not any(variable.assign in trace.sinks for variable in trace.new_variables):
+            return _Compiled(trace, result)
+    raise TracingError(
+        "a function under jit creates and assigns a variable on every call; create it outside, "
+        "or use a plain tensor"
     )
-    with changed_context(backend=backend, recorder=trace):
-        result = function(*args, **kwargs)
-    return _Compiled(trace, result)
+
+
+class _Traces:
+    """The latest traces of a function. A pickled copy starts with none."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+        self._compiled: OrderedDict[Hashable, _Compiled] = OrderedDict()
+        self._lock = threading.RLock()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Traces, (self._function,)
+
+    def run(self, arguments: Any) -> Any:
+        leaves, structure = flatten(arguments)
+        leaves = [_as_argument(leaf) for leaf in leaves]
+        context = CONTEXT.get()
+        if context.hooks or context.recorder:  # A tape or an outer trace must see each kernel.
+            args, kwargs = unflatten(structure, leaves)
+            return self._function(*args, **kwargs)
+        backend, traces = active_backend(), self._compiled
+        key = (backend, structure, *map(_signature, leaves))
+        with self._lock:
+            if key not in traces:
+                traces[key] = _compile(self._function, backend, unflatten(structure, leaves))
+                if len(traces) > MAX_TRACES:
+                    traces.popitem(last=False)
+            traces.move_to_end(key)
+            compiled = traces[key]
+        return compiled([leaf for leaf in leaves if isinstance(leaf, Tensor)])
 
 
 def jit(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
@@ -94,26 +132,10 @@ def jit(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result
     tensors that it closes over are constants, variables are read on every call, and reading a
     value that depends on the inputs raises TracingError. The latest 32 traces are kept.
     """
-    traces: OrderedDict[Hashable, _Compiled] = OrderedDict()
-    lock = threading.RLock()
+    traces = _Traces(function)
 
     @functools.wraps(function)
     def replaying(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> Any:
-        leaves, structure = flatten((args, kwargs))
-        leaves = [_as_argument(leaf) for leaf in leaves]
-        context = CONTEXT.get()
-        if context.hooks or context.recorder:  # A tape or an outer trace must see each kernel.
-            args, kwargs = unflatten(structure, leaves)
-            return function(*args, **kwargs)
-        backend = active_backend()
-        key = (backend, structure, *map(_signature, leaves))
-        with lock:
-            if key not in traces:
-                traces[key] = _compile(function, backend, unflatten(structure, leaves))
-                if len(traces) > MAX_TRACES:
-                    traces.popitem(last=False)
-            traces.move_to_end(key)
-            compiled = traces[key]
-        return compiled([leaf for leaf in leaves if isinstance(leaf, Tensor)])
+        return traces.run((args, kwargs))
 
     return replaying

@@ -33,6 +33,10 @@ class Tensor(Operand):
         copies: dict[Backend[Any], Any] | None = None,
         traced: tuple[object, int] | None = None,
     ) -> None:
+        if type(spec) is not Spec:
+            raise TypeError(
+                "make a tensor with tx.tensor(values); the class has no public constructor"
+            )
         self.spec = spec
         # Set only where the values came from the host, which is what lets indices be checked.
         self._host = host

@@ -21,6 +21,7 @@ class Trace:
         self.sources: list[Callable[[], Tensor]] = []
         self.sinks: dict[Callable[[Tensor], None], Tensor] = {}
         self.state: dict[object, Tensor] = {}
+        self.new_variables: list[Any] = []
         self.nodes: list[Node] = []
         #: Checks, with the position of each of their inputs among the trace's own.
         self.checks: list[tuple[Check, list[int | None]]] = []

@@ -36,6 +36,8 @@ class Variable(Operand):
         self.spec = self._value.spec
         self.name = name
         self.trainable = trainable
+        if (recorder := CONTEXT.get().recorder) is not None:
+            recorder.new_variables.append(self)
 
     @property
     def value(self) -> Tensor:

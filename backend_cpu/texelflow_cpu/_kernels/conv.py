@@ -1,43 +1,15 @@
 import math
-from collections.abc import Iterator
 
 import numpy as np
 
 from texelflow.extend import Array
 from texelflow.kernels.conv import Conv2D, Conv3D, Convolution, DepthwiseConv2dNative
-from texelflow_cpu._kernels.window import padded, strided, windows
+from texelflow_cpu._kernels.window import padded, patches, strided, windows
 from texelflow_cpu._table import cpu
-from texelflow_cpu._threads import in_parallel
+from texelflow_cpu._threads import blocks, in_parallel
 
-# Patches are copied out this many elements at a time, so that they stay in the cache.
-_BLOCK = 1 << 17
 # einsum pays for each run of its inner loop, so pixels are joined into runs of about this length.
 _RUN = 1024
-
-
-def blocks(batch: int, rows: int, row_size: int) -> Iterator[tuple[slice, slice]]:
-    """Cut the first two axes into contiguous runs of about _BLOCK elements."""
-    step = max(1, _BLOCK // max(row_size, 1))
-    images = max(1, step // rows)
-    for first in range(0, batch, images):
-        for row in range(0, rows, step):
-            yield slice(first, first + images), slice(row, row + step)
-
-
-def _patches(view: Array, count: int, depth: int) -> Array:
-    """Windows as a matrix, copied in long runs, since numpy pays for each of them."""
-    *outer, width, channels = view.shape
-    if channels == 1:  # Tap by tap, which moves whole rows of pixels.
-        pixel_axes = range(view.ndim // 2)
-        return (
-            np.moveaxis(view, pixel_axes, [a - len(pixel_axes) for a in pixel_axes])
-            .reshape(depth, count)
-            .T
-        )
-    if view.strides[-2] == channels * view.itemsize and view.size:  # Neighbouring taps as one item.
-        runs = view.reshape(*outer, width * channels).view(f"V{width * channels * view.itemsize}")
-        view = np.ascontiguousarray(runs).view(view.dtype)
-    return view.reshape(count, depth)
 
 
 @cpu.register(Conv2D, Conv3D)
@@ -52,7 +24,7 @@ def conv(k: Convolution, x: Array, filter: Array) -> Array:
     view = windows(x, window)
     for block in blocks(len(x), window.output[0], math.prod(window.output[1:]) * depth):
         target = y[block].reshape(-1, channels)
-        np.matmul(_patches(view[block], len(target), depth), matrix, out=target)
+        np.matmul(patches(view[block], len(target), depth), matrix, out=target)
     return y
 
 

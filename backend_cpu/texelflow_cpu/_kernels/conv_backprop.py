@@ -9,10 +9,10 @@ from texelflow.kernels.conv_backprop import (
     DepthwiseConv2dNativeBackpropFilter,
     DepthwiseConv2dNativeBackpropInput,
 )
-from texelflow_cpu._kernels.conv import blocks
-from texelflow_cpu._kernels.window import windows
+from texelflow_cpu._kernels.window import patches, windows
 from texelflow_cpu._kernels.window_backprop import folded
 from texelflow_cpu._table import cpu
+from texelflow_cpu._threads import blocks
 
 
 @cpu.register(ConvBackpropInput)
@@ -38,17 +38,12 @@ def depthwise_backprop_input(k: ConvBackpropInput, dy: Array, filter: Array) -> 
 
 @cpu.register(ConvBackpropFilter)
 def backprop_filter(k: ConvBackpropFilter, x: Array, dy: Array) -> Array:
-    window, rank = k.window(x.shape, k.filter_shape), k.spatial_rank
+    window = k.window(x.shape, k.filter_shape)
     view, depth = windows(x, window), math.prod(k.filter_shape[:-1])
-    # Patches are copied out in runs along the window's width or the image's, whichever is longer.
-    along_image = x.shape[-1] == 1 and window.output[-1] > window.size[-1]
     total = np.zeros((depth, dy.shape[-1]))
     for block in blocks(len(x), window.output[0], math.prod(window.output[1:]) * depth):
-        if along_image:
-            seen = np.moveaxis(view[block], range(rank + 1), range(-rank - 1, 0)).reshape(depth, -1)
-        else:
-            seen = view[block].reshape(-1, depth).T
-        total += seen @ dy[block].reshape(-1, dy.shape[-1])
+        changes = dy[block].reshape(-1, dy.shape[-1])
+        total += patches(view[block], len(changes), depth).T @ changes
     return total.reshape(k.filter_shape)
 
 

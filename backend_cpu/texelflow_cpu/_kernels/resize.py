@@ -4,9 +4,8 @@ import numpy as np
 
 from texelflow.extend import Array, splice
 from texelflow.kernels.resize import ResizeBilinear, ResizeNearestNeighbor
-from texelflow_cpu._kernels.conv import blocks
 from texelflow_cpu._table import cpu
-from texelflow_cpu._threads import in_parallel
+from texelflow_cpu._threads import blocks, in_parallel
 
 _SHORT_CELL = 256
 # What blending an element costs, beside adding one.

@@ -1,4 +1,4 @@
-"""Sliding windows as views."""
+"""Sliding windows as views, and as matrices."""
 
 import numpy as np
 
@@ -32,3 +32,15 @@ def windows(x: Array, window: Window, fill: float = 0) -> Array:
     batch, *spatial, channel = x.strides
     steps = [a * b for a, b in zip(spatial * 2, window.strides + window.dilations, strict=True)]
     return strided(x, (len(x), *window.output, *window.size, x.shape[-1]), (batch, *steps, channel))
+
+
+def patches(view: Array, count: int, depth: int) -> Array:
+    """Windows as a matrix, copied in long runs, since numpy pays for each of them."""
+    *outer, width, channels = view.shape
+    half = view.ndim // 2
+    if channels == 1 and view.shape[half - 1] > width:  # Tap by tap, in whole rows of pixels.
+        return np.moveaxis(view, range(half), range(-half, 0)).reshape(depth, count).T
+    if view.strides[-2] == channels * view.itemsize and view.size:  # Neighbouring taps as one item.
+        runs = view.reshape(*outer, width * channels).view(f"V{width * channels * view.itemsize}")
+        view = np.ascontiguousarray(runs).view(view.dtype)
+    return view.reshape(count, depth)

@@ -7,8 +7,8 @@ import numpy as np
 
 from texelflow.extend import Array, Shape
 from texelflow.kernels.window import Window
-from texelflow_cpu._kernels.conv import blocks
 from texelflow_cpu._kernels.window import windows
+from texelflow_cpu._threads import blocks
 
 
 def tap_major(x: Array, window: Window, fill: float = 0) -> Array:

@@ -1,6 +1,5 @@
 from texelflow.kernels.lrn import LRN, LocalResponse, LRNGrad
-from texelflow_webgl._kernels.matmul import MAX_STEPS
-from texelflow_webgl._kernels.reduce import looped
+from texelflow_webgl._kernels.reduce import MAX_STEPS, looped
 from texelflow_webgl._values import Value, elementwise, scalar, texel_count, webgl
 
 

@@ -3,13 +3,11 @@ from typing import Any
 
 from texelflow.extend import Shape
 from texelflow.kernels.matmul import BatchMatMul
-from texelflow_webgl._kernels.reduce import looped
+from texelflow_webgl._kernels.reduce import MAX_STEPS, looped
 from texelflow_webgl._kernels.shape import broadcast, transposed
 from texelflow_webgl._layout import Layout, three_axes
 from texelflow_webgl._values import TARGET, Value, lanes, reshape, texel_count, webgl
 
-# Well inside llvmpipe's budget of 65,535 iterations, which neighbouring fragments share.
-MAX_STEPS = 4096
 _BUSY_FRAGMENTS = 1024
 
 

@@ -6,9 +6,8 @@ from texelflow.kernels.morphology import (
     Dilation2DBackpropInput,
     Morphology,
 )
-from texelflow_webgl._kernels.matmul import MAX_STEPS
 from texelflow_webgl._kernels.pool_backprop import find_winners, shared_out
-from texelflow_webgl._kernels.reduce import MAX, looped
+from texelflow_webgl._kernels.reduce import MAX, MAX_STEPS, looped
 from texelflow_webgl._kernels.window import geometry, in_3d
 from texelflow_webgl._kernels.window_backprop import is_reversible
 from texelflow_webgl._values import Value, webgl

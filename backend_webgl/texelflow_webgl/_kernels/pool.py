@@ -1,8 +1,7 @@
 import math
 
 from texelflow.kernels.pool import AvgPooling, MaxPooling, Pooling
-from texelflow_webgl._kernels.matmul import MAX_STEPS
-from texelflow_webgl._kernels.reduce import MAX, SUM, looped
+from texelflow_webgl._kernels.reduce import MAX, MAX_STEPS, SUM, looped
 from texelflow_webgl._kernels.window import geometry
 from texelflow_webgl._values import Value, webgl
 

@@ -2,9 +2,8 @@ import math
 
 from texelflow.kernels.pool_backprop import AvgPoolingGrad, MaxPoolingGrad, MaxPoolWithArgmax
 from texelflow.kernels.window import Window
-from texelflow_webgl._kernels.matmul import MAX_STEPS
 from texelflow_webgl._kernels.pool import pool
-from texelflow_webgl._kernels.reduce import MIN, looped
+from texelflow_webgl._kernels.reduce import MAX_STEPS, MIN, looped
 from texelflow_webgl._kernels.window import geometry
 from texelflow_webgl._kernels.window_backprop import most_windows, reverse_geometry
 from texelflow_webgl._values import Value, shader, webgl

@@ -17,6 +17,8 @@ from texelflow_webgl._values import (
     webgl,
 )
 
+# Well inside llvmpipe's budget of 65,535 iterations, which neighbouring fragments share.
+MAX_STEPS = 4096
 # Short runs keep rounding errors small, and give a small output enough fragments.
 _STEPS_PER_PART = 128
 

@@ -1,0 +1,40 @@
+"""The short cuts that the cpu backend takes only for large arrays."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import texelflow as tx
+
+RANDOM = np.random.default_rng(0)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int32])
+@pytest.mark.parametrize("other", [(), (70,), (60, 1), (60, 70)])
+def test_selecting_by_bits_keeps_every_value(dtype, other):
+    pool = [np.nan, -np.inf, -0.0, 1e-42, 3] if dtype == np.float32 else [-(2**31), -1, 2**31 - 1]
+    yes, no = (RANDOM.choice(np.array(pool, dtype), shape) for shape in ((70, 60), other))
+    condition = RANDOM.random((60, 70)) < 0.5
+    chosen = tx.where(condition, tx.transpose(yes), no).numpy()
+    assert chosen.tobytes() == np.where(condition, yes.T, no).tobytes()
+
+
+@pytest.mark.parametrize(("stride", "gap"), [(1, 1), (2, 1), (3, 1), (1, 3), (2, 3), (4, 2)])
+def test_a_depthwise_filter_joins_its_blocks_and_phases(stride, gap):
+    x, filter = RANDOM.integers(-4, 5, (2, 150, 61, 48)), RANDOM.integers(-4, 5, (3, 4, 48, 1))
+    pad = [(0, 0), (7, 1), (2, 9), (0, 0)]
+    size = (2 * gap + 1, 3 * gap + 1)
+    seen = np.lib.stride_tricks.sliding_window_view(np.pad(x, pad), size, (1, 2))
+    expected = np.einsum(
+        "nyxcij,ijc->nyxc", seen[:, ::stride, ::stride, :, ::gap, ::gap], filter[..., 0]
+    )
+    attributes = {"strides": stride, "dilations": gap, "pad": pad}
+    inputs = {"x": x * 1.0, "filter": filter * 1.0}
+    assert_array_equal(tx.run_kernel("DepthwiseConv2dNative", inputs, attributes), expected)
+
+
+def test_activations_without_expm1_and_log1p_stay_accurate_near_zero():
+    x = np.float32(np.geomspace(1e-30, 80, 5000))
+    assert_allclose(tx.elu(-x), np.expm1(-x.astype(float)), rtol=1e-6)
+    for sign in (-1, 1):
+        assert_allclose(tx.softplus(sign * x), np.logaddexp(0, sign * x.astype(float)), rtol=1e-6)
