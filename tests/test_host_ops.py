@@ -7,6 +7,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 import texelflow as tx
 from texelflow_conformance import cases, run_case
 
+EVERYTHING = {"return_index": True, "return_inverse": True, "return_counts": True}
+
 BOXES = [[0, 0, 1, 1], [0, 0, 1, 0.75], [3, 3, 2, 2]]
 SCORES = [0.5, 0.75, 0.25]
 SPLITS = [0, 2, 2, 3]
@@ -19,7 +21,7 @@ def lists(tensors):
 @pytest.mark.parametrize("axis", [None, 0, -1])
 def test_unique_matches_numpy(axis):
     x = np.random.default_rng(0).integers(-1, 2, (12, 2)).astype(np.float32)
-    found, expected = (module.unique(x, True, True, True, axis) for module in (tx, np))
+    found, expected = (module.unique(x, **EVERYTHING, axis=axis) for module in (tx, np))
     for got, want in zip(found, expected, strict=True):
         assert_array_equal(got, want)
 
@@ -28,7 +30,7 @@ def test_unique_orders():
     assert tx.unique([3, 1, 3, 2], sorted=False).tolist() == [3, 1, 2]
     assert tx.unique(["b", "a", "b"]).tolist() == [b"a", b"b"]
     assert_array_equal(tx.unique([np.nan, 1, np.nan]), [1, np.nan])
-    assert lists(tx.unique([], True, True, True)) == [[]] * 4
+    assert lists(tx.unique([], **EVERYTHING)) == [[]] * 4
 
 
 def test_masks_of_computed_values(backend):

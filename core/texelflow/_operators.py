@@ -146,7 +146,7 @@ class Operand:
 
     __hash__ = object.__hash__
 
-    __neg__, __pos__ = _unary("negative"), _unary("identity")
+    __neg__, __pos__ = _unary("negative"), _unary("copy")
     __abs__, __invert__ = _unary("abs"), _unary("invert")
     __lt__, __le__ = _binary("less"), _binary("less_equal")
     __gt__, __ge__ = _binary("greater"), _binary("greater_equal")

@@ -65,19 +65,20 @@ def conv3d(
     *,
     dilations: Ints = 1,
     data_format: Literal["NDHWC", "NCDHW"] = "NDHWC",
+    dim_rounding_mode: Rounding = None,
 ) -> Tensor:
     """Convolve a batch of volumes with a (depth, height, width, in, out) filter. See `conv2d`."""
-    geometry = window_attributes(strides, pad, None, data_format, dilations)
+    geometry = window_attributes(strides, pad, dim_rounding_mode, data_format, dilations)
     return apply(kernels.Conv3D(*geometry), x, filter)
 
 
 def conv1d(
     x: TensorLike,
     filter: TensorLike,
-    stride: int = 1,
+    strides: int = 1,
     pad: Pad = "valid",
     *,
-    dilation: int = 1,
+    dilations: int = 1,
     data_format: Literal["NWC", "NCW"] = "NWC",
     dim_rounding_mode: Rounding = None,
     bias: TensorLike | None = None,
@@ -105,9 +106,9 @@ def conv1d(
     y = conv2d(
         expand_dims(x, height),
         expand_dims(filter, 0),
-        (1, stride),
+        (1, strides),
         pairs,
-        dilations=(1, dilation),
+        dilations=(1, dilations),
         data_format="NHWC" if data_format == "NWC" else "NCHW",
         dim_rounding_mode=dim_rounding_mode,
         bias=with_height(bias),

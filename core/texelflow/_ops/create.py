@@ -1,10 +1,12 @@
 """Ops that make tensors."""
 
+import operator
+
 import numpy.typing as npt
 
 from texelflow._dispatch import apply
 from texelflow._ops._arguments import Ints, attribute, ints
-from texelflow._spec import as_dtype
+from texelflow._spec import as_dtype, checked_shape
 from texelflow._tensor import Tensor, TensorLike, as_tensor, tensor
 from texelflow.kernels import create as kernels
 
@@ -74,6 +76,8 @@ def linspace(start: float, stop: float, num: int = 50, *, endpoint: bool = True)
     return apply(kernels.LinSpace(attribute(start), attribute(stop), attribute(num)))
 
 
-def eye(n: int, m: int | None = None, k: int = 0, dtype: npt.DTypeLike = "float32") -> Tensor:
-    """An n x m matrix with ones on the diagonal k places above the main one."""
-    return (arange(k, n + k).reshape(n, 1) == arange(n if m is None else m)).astype(dtype)
+def eye(N: int, M: int | None = None, k: int = 0, dtype: npt.DTypeLike = "float32") -> Tensor:
+    """An N x M matrix with ones on the diagonal k places above the main one."""
+    rows, columns, k = map(operator.index, (N, N if M is None else M, k))
+    checked_shape((rows, columns))
+    return (arange(k, rows + k).reshape(rows, 1) == arange(columns)).astype(dtype)

@@ -41,11 +41,11 @@ def boolean_mask(x: TensorLike, mask: TensorLike, axis: int = 0) -> Tensor:
 
 def unique(
     x: TensorLike,
+    *,
     return_index: bool = False,
     return_inverse: bool = False,
     return_counts: bool = False,
     axis: int | None = None,
-    *,
     sorted: bool = True,
 ) -> Any:
     """The distinct elements, or the distinct slices along an axis. All NaNs count as one value.
@@ -68,7 +68,7 @@ def unique(
     return (values, *map(as_tensor, extras)) if extras else values
 
 
-def setdiff1d(x: TensorLike, y: TensorLike, assume_unique: bool = False) -> Tensor:
+def setdiff1d(x: TensorLike, y: TensorLike, *, assume_unique: bool = False) -> Tensor:
     """The distinct elements of x that are not in y, sorted.
 
     With `assume_unique`, they keep their order and their repeats.

@@ -14,10 +14,10 @@ from texelflow.kernels import shape as kernels
 __all__ = [
     "batch_to_space_nd",
     "broadcast_to",
+    "copy",
     "depth_to_space",
     "ensure_shape",
     "expand_dims",
-    "identity",
     "moveaxis",
     "pad",
     "reshape",
@@ -28,8 +28,8 @@ __all__ = [
 ]
 
 
-def identity(x: TensorLike) -> Tensor:
-    """x itself, as TensorFlow.js's op of this name. For the identity matrix, see `eye`."""
+def copy(x: TensorLike) -> Tensor:
+    """A new tensor with the values of x. Tensors never change, so the two share their storage."""
     return apply(kernels.Identity(), x)
 
 

@@ -97,7 +97,7 @@ class _Conv(_Convolution, WithKernel, WithFilters):
             return convolve(x, kernel, **self._geometry, **fused)
         pad: Any = [(self._spans[0] - 1, 0)] if self.padding == "causal" else self.padding
         [dilation] = per_axis("dilation_rate", self.dilation_rate, 1)
-        return ops.conv1d(x, kernel, self._steps[0], pad, dilation=dilation, **fused)
+        return ops.conv1d(x, kernel, self._steps[0], pad, dilations=dilation, **fused)
 
     def _convolve(self, x: Tensor, activation: Activation) -> Tensor:
         if self.groups > 1:

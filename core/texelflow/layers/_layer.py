@@ -239,7 +239,7 @@ class Layer(Weighted, Configurable):
         ys, structure = flatten(outputs)
         for i, mask in enumerate(flatten(masks)[0]):
             if mask is not None and mask is not mask_of(ys[i]):
-                ys[i] = ops.identity(ys[i])  # It may be the caller's own tensor.
+                ys[i] = ops.copy(ys[i])  # It may be the caller's own tensor.
                 set_mask(ys[i], mask)
         return unflatten(structure, ys)
 

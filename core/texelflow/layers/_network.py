@@ -178,7 +178,7 @@ class Network(Layer):
         given = self._listed(inputs)
         for i, own in enumerate(flatten(mask)[0]):
             if own is not None and own is not mask_of(given[i]):
-                given[i] = ops.identity(given[i])
+                given[i] = ops.copy(given[i])
                 set_mask(given[i], own)
         return self._evaluate(given, lambda use, x: use.layer(x, **use.options))
 

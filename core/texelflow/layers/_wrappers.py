@@ -48,7 +48,7 @@ class TimeDistributed(Layer):
         (batch, steps, *_), outer = flatten(inputs)[0][0].shape, flatten(mask)[0][0]
 
         def folded(x: Tensor) -> Tensor:
-            flat = ops.identity(x.reshape(batch * steps, *x.shape[2:]))
+            flat = ops.copy(x.reshape(batch * steps, *x.shape[2:]))
             if (own := mask_of(x)) is not None and own.ndim > 2:
                 set_mask(flat, folded(own))
             return flat

@@ -66,7 +66,7 @@ def conv1d(node: Node, x: Tensor, filter: Tensor) -> Tensor:
     window = _window(node, 1)
     del window["strides"]
     stride, dilation = node.attrs.get("stride", 1), node.attrs.get("dilation", 1)
-    return ops.conv1d(x, filter, stride, dilation=dilation, **window)
+    return ops.conv1d(x, filter, stride, dilations=dilation, **window)
 
 
 @graph_op("Conv3D")
