@@ -42,6 +42,13 @@ AS_IN_NUMPY = [
     lambda m: m.logical_xor(X.round(), 1),
     lambda m: m.conj(X * 1j) / (X + 1j),
     lambda m: m.abs(X * (3 + 4j)),
+    lambda m: m.divide([1 + 2j, 3e38j], np.array([np.inf, 3e38 + 3e38j])),
+    lambda m: m.divide(np.arange(3, dtype=np.int32), 2**32),
+    lambda m: m.sign([np.nan, -2, 0]),
+    lambda m: m.moveaxis(X, (0, -1), (-1, 1)),
+    lambda m: m.concatenate([X, X[0]], None),
+    lambda m: m.full((3, 2), [1, 2], "float32"),
+    lambda m: m.eye(2, M=3),
 ]
 
 
@@ -77,6 +84,56 @@ def test_elu_grad_takes_the_result_first():
     assert_allclose(tx.elu_grad([-0.25, 2], 4), [3, 4])
 
 
+def test_an_empty_list_serves_as_indices():
+    assert tx.gather(X, []).shape == (0, 3, 4) and tx.one_hot([], 2).shape == (0, 2)
+    assert tx.bincount([], minlength=1).tolist() == [0]
+    assert tx.scatter_nd([], [], 1).tolist() == tx.unsorted_segment_sum([], [], 1).tolist() == [0]
+
+
+def test_a_bias_and_slopes_may_be_integers():
+    assert tx.matmul([[1.0]], [[2.0]], bias=[-3], activation="prelu", alpha=[2]).item() == -2
+
+
+def test_linspace_leaves_its_arguments_alone():
+    stop = np.array(1.0)
+    assert tx.linspace(0, stop, 2, endpoint=False).tolist() == [0, 0.5] and stop == 1
+
+
+@pytest.mark.parametrize(
+    "op",
+    [
+        lambda t: tx.random_normal(3, t),
+        lambda t: tx.truncated_normal(3, 0, t),
+        lambda t: tx.random_uniform(3, 0, t),
+        lambda t: tx.random_gamma(3, t),
+        lambda t: tx.dropout(X, t),
+        lambda t: tx.linspace(0, t),
+        lambda t: tx.arange(t, 3),
+        lambda t: tx.pad(X, 1, constant_values=t),
+        lambda t: tx.l2_normalize(X, epsilon=t),
+    ],
+)
+def test_a_tensor_that_is_taken_as_a_number_does_not_lose_its_gradient_in_silence(op):
+    for t in (0.5, tx.Variable(0.5)):
+        with pytest.raises(tx.MissingGradientError, match="plain number"):
+            tx.grad(lambda t: tx.sum(op(t)))(t)
+    assert tx.grad(lambda t: tx.sum(op(tx.stop_gradient(t))))(0.5).item() == 0
+
+
+@pytest.mark.parametrize(
+    ("function", "at", "slope"),
+    [
+        (lambda t: tx.sum(tx.full(3, t)), 2.0, 3),
+        (tx.prod, [1e-30, 1e-20, 1e10], [1e-10, 1e-20, 0]),
+        (tx.max, [1, np.nan], [0, 1]),
+        (lambda t: tx.arctan2(t, 1e-25), 1e-25, 5e24),
+        (lambda t: tx.gelu(t, approximate=True), 1e20, 1),
+    ],
+)
+def test_gradients_at_awkward_values(backend, function, at, slope):
+    assert_allclose(tx.grad(function)(np.float32(at)), slope, rtol=1e-5, atol=1e-37)
+
+
 def test_divide_no_nan_has_a_finite_gradient_at_zero():
     assert tx.grad(lambda b: tx.sum(tx.divide_no_nan(2.0, b)))(0.0).item() == 0
 
@@ -93,6 +150,10 @@ def test_divide_no_nan_has_a_finite_gradient_at_zero():
         (lambda: tx.conv2d(X[None], X[None], pad="full"), ValueError, "pad must be.*'same'"),
         (lambda: tx.max_pool(X[None], 1, pad=[(1, 0)] * 4), ValueError, "only spatial axes"),
         (lambda: tx.gather(X, [2]), IndexError, "index 2 at .* length 2"),
+        (lambda: tx.pad([1], 1, constant_values=2**31), ValueError, "does not fit in int32"),
+        (lambda: tx.pad(X, 1, constant_values=(1, 2)), TypeError, "one real number"),
+        (lambda: tx.eye(-1), ValueError, "negative length"),
+        (lambda: tx.moveaxis(X, (0, 1), 0), ValueError, "as many places"),
         (lambda: tx.concatenate([]), ValueError, "at least one"),
         (lambda: tx.run_kernel("Conv", {}), ValueError, "unknown kernel"),
         (lambda: tx.run_kernel("Abs", {"y": X}), TypeError, r"takes the inputs \['x'\]"),

@@ -82,6 +82,7 @@ def pad(make: Maker, kind: type[kernels.PadV2]) -> Iterator[Example]:
     others = (kind(((1, 2), (0, 0)), -math.inf), (0, 3)), (kind(((1, 0), (0, 1)) * 4), RANK_8)
     yield from moving(make, *shifts, *others, dtypes=OTHER_DTYPES[:3])
     yield Example(kind(((1, 1),), 2**24 + 1), make.ints(3))
+    yield from (Invalid(kind(((1, 1),), value), make.ints(3)) for value in (2**31, math.nan))
     yield from (Invalid(kind(pairs), make.floats(3)) for pairs in (((-1, 0),), ((0, 0), (0, 0))))
 
 

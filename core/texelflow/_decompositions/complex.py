@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from texelflow._autodiff import stop_gradient
 from texelflow._dispatch import DECOMPOSITIONS, SIMPLIFICATIONS, apply, apply_many
 from texelflow._kernel import Kernel
 from texelflow._ops import every as ops
@@ -64,8 +65,12 @@ def square(k: unary.Square, z: Tensor) -> Tensor:
 
 @SIMPLIFICATIONS.register(binary.RealDiv, when=on_complex)
 def quotient(k: binary.RealDiv, z: Tensor, w: Tensor) -> Tensor:
-    size = ops.abs(w)  # Dividing by it twice keeps its square from overflowing.
-    (a, b), (c, d) = _parts(z), (part / size for part in _parts(w))
+    # The divisor's larger part is scaled to 1, which keeps the squares from overflowing.
+    (a, b), parts = _parts(z), _parts(w)
+    size = stop_gradient(ops.maximum(*map(ops.abs, parts)))
+    c, d = (ops.where(ops.isinf(part), ops.sign(part), part / size) for part in parts)
+    square = c * c + d * d
+    c, d = c / square, d / square
     return ops.complex((a * c + b * d) / size, (b * c - a * d) / size)
 
 

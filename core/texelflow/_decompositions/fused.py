@@ -8,6 +8,7 @@ from texelflow.kernels.fused import Fused
 @DECOMPOSITIONS.register(Fused)
 def unfused(k: Fused, a: Tensor, b: Tensor, *extras: Tensor) -> Tensor:
     y = apply(k.product, a, b)
-    for step, operands in k.steps([extra.reshape(k.aligned(extra.spec).shape) for extra in extras]):
+    aligned = [extra.reshape(k._aligned(extra.spec).shape) for extra in extras]
+    for step, operands in k.steps(aligned):
         y = apply(step, y, *operands)
     return y

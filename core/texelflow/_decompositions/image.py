@@ -118,12 +118,12 @@ def _floor_of_sums(by_row: Array, by_column: Array) -> Tensor:
 @DECOMPOSITIONS.register(kernels.RotateWithOffset)
 def rotate_with_offset(k: kernels.RotateWithOffset, image: Tensor) -> Tensor:
     count, height, width, channels = image.shape
-    center_x, center_y = k.center_xy[0] * width, k.center_xy[1] * height
+    center_x, center_y = k._center_xy[0] * width, k._center_xy[1] * height
     dx, dy = np.arange(width) - center_x, np.arange(height) - center_y
     sin, cos = math.sin(k.radians), math.cos(k.radians)
     x = _floor_of_sums(center_x + 0.5 - dy * sin, dx * cos)
     y = _floor_of_sums(center_y + 0.5 + dy * cos, dx * sin)
-    fill = as_tensor(k.fill(channels), image.spec.dtype)
+    fill = as_tensor(k._fill(channels), image.spec.dtype)
     return apply(kernels.SamplePixels("nearest"), image, ops.arange(count), y, x, fill)
 
 

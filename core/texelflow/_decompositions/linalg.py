@@ -7,12 +7,12 @@ from texelflow._dispatch import DECOMPOSITIONS
 from texelflow._ops import every as ops
 from texelflow._ops.linalg import diagonal_numbers, zero_unless
 from texelflow._tensor import Tensor
-from texelflow.kernels.linalg import Diag, Einsum, Labels, MatrixBandPart
+from texelflow.kernels.linalg import Diag, Einsum, MatrixBandPart
 
 
 class _Factor(NamedTuple):
     tensor: Tensor
-    labels: Labels
+    labels: tuple[str, ...]
 
     def length(self, label: str) -> int:
         return self.tensor.shape[self.labels.index(label)]
@@ -35,7 +35,7 @@ class _Factor(NamedTuple):
         return _Factor(ops.sum(self.tensor, axes), kept) if axes else self
 
 
-def _plain_factor(x: Tensor, labels: Labels) -> _Factor:
+def _plain_factor(x: Tensor, labels: tuple[str, ...]) -> _Factor:
     """Without axes of length 1, and with the diagonal in place of a repeated label."""
     labels = tuple(label for label, n in zip(labels, x.shape, strict=True) if n != 1)
     factor = _Factor(ops.squeeze(x), labels)
@@ -72,7 +72,7 @@ def _product(a: _Factor, b: _Factor, needed: Collection[str]) -> _Factor:
 
 @DECOMPOSITIONS.register(Einsum)
 def einsum(k: Einsum, *tensors: Tensor) -> Tensor:
-    operands, output, lengths = k.parsed(*(x.shape for x in tensors))
+    operands, output, lengths = k._parsed(*(x.shape for x in tensors))
     if not all(lengths.values()):
         return ops.zeros([lengths[label] for label in output], tensors[0].dtype)
     factors = list(map(_plain_factor, tensors, operands))

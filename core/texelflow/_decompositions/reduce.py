@@ -28,9 +28,8 @@ def first_extreme(k: ArgReduction, x: Tensor) -> Tensor:
 
 @DECOMPOSITIONS.register(Min)
 def smallest(k: Min, x: Tensor) -> Tensor:
-    flip = (
-        ops.invert if x.spec.dtype == "int32" else ops.negative
-    )  # The lowest int has no negative.
+    # The lowest int has no negative.
+    flip = ops.invert if x.spec.dtype == "int32" else ops.negative
     return flip(ops.max(flip(x), k.axis, keepdims=k.keep_dims))
 
 

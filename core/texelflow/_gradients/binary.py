@@ -1,3 +1,4 @@
+from texelflow._autodiff import stop_gradient
 from texelflow._dispatch import apply
 from texelflow._gradients._broadcast import broadcasting
 from texelflow._ops import every as ops
@@ -60,8 +61,12 @@ def squared_difference(k: kernels.SquaredDifference, y: Tensor, a: Tensor, b: Te
 
 @GRADIENTS.register(kernels.Atan2)
 def atan2(k: kernels.Atan2, y: Tensor, a: Tensor, b: Tensor) -> Pullbacks:
+    def over_squared_radius(side: Tensor) -> Tensor:
+        size = stop_gradient(ops.maximum(abs(a), abs(b)))  # Keeps the squares in range.
+        return side / size / (ops.square(a / size) + ops.square(b / size)) / size
+
     return broadcasting(
-        (a, lambda dy: dy * b / (a * a + b * b)), (b, lambda dy: -dy * a / (a * a + b * b))
+        (a, lambda dy: dy * over_squared_radius(b)), (b, lambda dy: -dy * over_squared_radius(a))
     )
 
 

@@ -7,6 +7,7 @@ from texelflow._spec import Array
 from texelflow._tape import GRADIENTS, Pullbacks
 from texelflow._tensor import Tensor
 from texelflow.kernels import ragged as kernels
+from texelflow.kernels._values import rows_and_columns
 
 
 @GRADIENTS.register(kernels.RaggedGather)
@@ -26,7 +27,7 @@ def ranges(k: kernels.RaggedRange, outputs: Tensors, *bounds: Tensor) -> Pullbac
     splits, (starts, _, deltas) = outputs[0], (x.shape for x in bounds)
 
     def by_row(dy: Tensor, times_column: bool) -> Tensor:
-        rows, columns = kernels.rows_and_columns(splits.numpy())
+        rows, columns = rows_and_columns(splits.numpy())
         return ops.unsorted_segment_sum(dy * columns if times_column else dy, rows, splits.size - 1)
 
     return (
@@ -42,7 +43,7 @@ def to_tensor(k: kernels.RaggedTensorToTensor, y: Tensor, *inputs: Tensor) -> Pu
     spec, default_shape = values.spec, default.shape
 
     def sources() -> Array:
-        return k.sources(shape.numpy(), spec, tuple(x.numpy() for x in partitions))
+        return k._sources(shape.numpy(), spec, tuple(x.numpy() for x in partitions))
 
     return (
         None,

@@ -22,7 +22,7 @@ def mean(k: Mean, y: Tensor, x: Tensor) -> Pullback:
 def extreme(k: Reduction, y: Tensor, x: Tensor) -> Pullback:
     def shared_among_ties(dy: Tensor) -> Tensor:
         kept = k.kept_shape(x.shape)
-        wins = x == y.reshape(kept)
+        wins = (x == y.reshape(kept)) | ops.isnan(x)
         return ops.where(wins, dy.reshape(kept) / ops.sum(wins, k.axes(x.ndim), keepdims=True), 0)
 
     return shared_among_ties
@@ -31,14 +31,14 @@ def extreme(k: Reduction, y: Tensor, x: Tensor) -> Pullback:
 @GRADIENTS.register(Prod)
 def product(k: Prod, y: Tensor, x: Tensor) -> Pullback:
     def product_of_the_others(dy: Tensor) -> Tensor:
-        axes, zero = k.axes(x.ndim), x == 0
-        factors = ops.where(zero, 1, x)
-        others = ops.prod(factors, axes, keepdims=True) / factors
-        other_zeros = ops.sum(zero, axes, keepdims=True) - zero
-        # A lone zero among the others stays a factor, so that second derivatives see it.
-        zeros = ops.where(zero, x, 0)
-        lone = ops.where(other_zeros == 1, ops.sum(zeros, axes, keepdims=True) - zeros, 0)
-        return dy.reshape(k.kept_shape(x.shape)) * others * ops.where(other_zeros == 0, 1, lone)
+        # Not y / x, which fails at a zero, and where y alone underflows.
+        axes = k.axes(x.ndim)
+        ends = range(-len(axes), 0)
+        moved = ops.moveaxis(x, axes, ends)
+        rows = moved.reshape(dy.size, math.prod(x.shape[axis] for axis in axes))
+        before, after = (ops.cumprod(rows, 1, exclusive=True, reverse=r) for r in (False, True))
+        dx = dy.reshape(dy.size, 1) * (before * after)
+        return ops.moveaxis(dx.reshape(moved.shape), ends, axes)
 
     return product_of_the_others
 

@@ -4,7 +4,8 @@ from texelflow._context import Tensors
 from texelflow._ops import every as ops
 from texelflow._tape import GRADIENTS, Pullbacks
 from texelflow._tensor import Tensor
-from texelflow.kernels.sets import Unique, first_places
+from texelflow.kernels._values import first_places
+from texelflow.kernels.sets import Unique
 
 
 @GRADIENTS.register(Unique)

@@ -25,7 +25,7 @@ def segments(
 
     def to_data(dy: Tensor) -> Tensor:
         if isinstance(k, kernels.SparseSegmentMean):
-            dy = dy / k.divisors(ids.numpy(), dy.ndim)
+            dy = dy / k._divisors(ids.numpy(), dy.ndim)
         return ops.unsorted_segment_sum(ops.gather(dy, ids), indices, count)
 
     return to_data

@@ -15,7 +15,7 @@ from texelflow.kernels.unary import Selu
 Rule = Callable[[Any, Tensor, Tensor], Tensor]
 
 _FROM_INPUT: dict[type[Kernel], Rule] = {
-    kernels.Abs: lambda k, dy, x: dy * ops.sign(x),
+    kernels.Abs: lambda k, dy, x: dy * apply(kernels.Sign(), x),
     kernels.Square: lambda k, dy, x: dy * (2 * x),
     kernels.Log: lambda k, dy, x: dy / x,
     kernels.Log1p: lambda k, dy, x: dy / (1 + x),

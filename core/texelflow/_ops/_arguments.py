@@ -5,8 +5,10 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
+from texelflow._context import CONTEXT
 from texelflow._operators import Operand
 from texelflow._spec import DType, as_dtype, promote
+from texelflow._tape import MissingGradientError, Tape
 from texelflow._tensor import Tensor, TensorLike, as_tensor, holds_tensors
 
 Ints: TypeAlias = int | Sequence[int]
@@ -34,20 +36,30 @@ def promoted(*values: TensorLike, at_least: DType | None = None) -> list[Tensor]
 
 def ints(value: Any) -> Any:
     """One length or several as a tuple. The kernel checks the items."""
-    if isinstance(value, Operand | np.ndarray):
-        value = value.tolist()
+    value = attribute(value)
     return tuple(value) if isinstance(value, Iterable) else (value,)
 
 
 def as_indices(value: TensorLike) -> Tensor:
     """Indices or lengths as a tensor. An empty list has no dtype of its own, and becomes int32."""
     x = as_tensor(value)
-    return x if x.spec.size or not isinstance(value, list | tuple) else as_tensor(value, "int32")
+    return x if x.spec.size or not isinstance(value, Sequence) else as_tensor(value, "int32")
 
 
 def attribute(value: Any) -> Any:
     """An argument that the kernel will convert and check, whatever its static type."""
-    return value.tolist() if isinstance(value, Operand | np.ndarray) else value
+    if isinstance(value, Operand):
+        value = as_tensor(value)
+        if any(isinstance(hook, Tape) and hook.follows(value) for hook in CONTEXT.get().hooks):
+            raise MissingGradientError(
+                f"this op takes a plain number where it got a {value.spec} whose gradient is "
+                "needed; apply that to the op's result, or wrap it in tx.stop_gradient"
+            )
+    return value.tolist() if isinstance(value, Tensor | np.ndarray) else value
+
+
+def number(value: Any) -> float:
+    return float(attribute(value))
 
 
 def window_attributes(

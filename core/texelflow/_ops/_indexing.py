@@ -10,18 +10,20 @@ import numpy as np
 from texelflow._context import CONTEXT
 from texelflow._dispatch import apply
 from texelflow._operators import Operand
+from texelflow._ops._arguments import as_indices
 from texelflow._ops.binary import where
 from texelflow._ops.shape import broadcast_to, transpose
 from texelflow._ops.slicing import stack
 from texelflow._spec import broadcast_shapes
 from texelflow._tensor import Tensor, TensorLike, as_tensor
-from texelflow.kernels.gather import GatherNd, require_in_range
+from texelflow.kernels._values import require_in_range
+from texelflow.kernels.gather import GatherNd
 from texelflow.kernels.slicing import StridedSlice
 
 
 def from_the_start(indices: TensorLike, length: int) -> Tensor:
     """Indices of which the negative ones count from the end, as non-negative ones."""
-    indices = _as_index_tensor(indices)
+    indices = as_indices(indices)
     indices.spec.require("int32")
     if indices._host is not None:
         return as_tensor(_wrapped_on_host(length, [indices]))
@@ -69,17 +71,13 @@ def _permuted(x: Tensor, order: list[int]) -> Tensor:
     return x if order == sorted(order) else transpose(x, order)
 
 
-def _as_index_tensor(value: Any) -> Tensor:
-    return as_tensor(value, "int32" if isinstance(value, list) and not np.size(value) else None)
-
-
 def _as_entry(entry: Any) -> Any:
     if entry is None or entry is ... or isinstance(entry, slice):
         return entry
     if isinstance(entry, int | np.integer) and not isinstance(entry, bool):
         return int(entry)
     if isinstance(entry, Operand | np.ndarray | list | tuple | range):
-        array = _as_index_tensor(entry)
+        array = as_indices(entry)
         if array.spec.dtype == "int32" or (array.spec.dtype == "bool" and array.ndim):
             return array
     raise IndexError(

@@ -3,7 +3,7 @@
 import math
 
 from texelflow._ops._arguments import promoted
-from texelflow._ops.binary import maximum
+from texelflow._ops.binary import maximum, minimum
 from texelflow._ops.unary import erf, sigmoid, softplus
 from texelflow._tensor import Tensor, TensorLike
 
@@ -30,5 +30,6 @@ def gelu(x: TensorLike, *, approximate: bool = False) -> Tensor:
     """x times the normal distribution function of x, or the usual tanh approximation of that."""
     x = _floored(x)
     if approximate:  # (1 + tanh(t)) / 2 is sigmoid(2 * t), which does not cancel.
-        return x * sigmoid(math.sqrt(8 / math.pi) * x * (1 + 0.044715 * x * x))
+        t = minimum(x, 200.0)  # A cube that overflows would make the gradient NaN.
+        return x * sigmoid(math.sqrt(8 / math.pi) * t * (1 + 0.044715 * t * t))
     return x * (0.5 + 0.5 * erf(x * math.sqrt(0.5)))

@@ -6,6 +6,7 @@ from texelflow._dispatch import apply
 from texelflow._kernel import Kernel
 from texelflow._ops._arguments import promoted
 from texelflow._ops.unary import cast, floor, isfinite, isinf, round
+from texelflow._spec import DType
 from texelflow._tensor import Tensor, TensorLike
 from texelflow.kernels import binary as kernels
 
@@ -50,9 +51,9 @@ _ON_BOOLS: dict[type[Kernel], Kernel] = {
 }
 
 
-def _binary(kernel: Kernel, a: TensorLike, b: TensorLike) -> Tensor:
+def _binary(kernel: Kernel, a: TensorLike, b: TensorLike, at_least: DType | None = None) -> Tensor:
     if not (type(a) is Tensor and type(b) is Tensor and a.spec.dtype == b.spec.dtype):
-        a, b = promoted(a, b)
+        a, b = promoted(a, b, at_least=at_least)
     return apply(_ON_BOOLS.get(type(kernel), kernel) if a.spec.dtype == "bool" else kernel, a, b)
 
 
@@ -73,7 +74,7 @@ def multiply(a: TensorLike, b: TensorLike) -> Tensor:
 
 def divide(a: TensorLike, b: TensorLike) -> Tensor:
     """a / b, as float32 also for integers."""
-    return _binary(kernels.RealDiv(), a, b)
+    return _binary(kernels.RealDiv(), a, b, "float32")
 
 
 def mod(a: TensorLike, b: TensorLike) -> Tensor:
@@ -103,7 +104,7 @@ def squared_difference(a: TensorLike, b: TensorLike) -> Tensor:
 
 def arctan2(a: TensorLike, b: TensorLike) -> Tensor:
     """The angle of the point (b, a), in [-pi, pi]."""
-    return _binary(kernels.Atan2(), a, b)
+    return _binary(kernels.Atan2(), a, b, "float32")
 
 
 def equal(a: TensorLike, b: TensorLike) -> Tensor:

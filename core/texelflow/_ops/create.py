@@ -6,6 +6,7 @@ import numpy.typing as npt
 
 from texelflow._dispatch import apply
 from texelflow._ops._arguments import Ints, attribute, ints
+from texelflow._ops.shape import broadcast_to
 from texelflow._spec import as_dtype, checked_shape
 from texelflow._tensor import Tensor, TensorLike, as_tensor, tensor
 from texelflow.kernels import create as kernels
@@ -23,10 +24,10 @@ __all__ = [
 ]
 
 
-def full(
-    shape: Ints, fill_value: complex | str | bytes, dtype: npt.DTypeLike | None = None
-) -> Tensor:
-    """One value throughout, in its own dtype unless one is given."""
+def full(shape: Ints, fill_value: TensorLike, dtype: npt.DTypeLike | None = None) -> Tensor:
+    """One value throughout, or a tensor that broadcasts, in its own dtype unless one is given."""
+    if not isinstance(fill_value, int | float | complex | str | bytes):
+        return broadcast_to(tensor(fill_value, dtype), shape)
     wanted = tensor(fill_value).spec.dtype if dtype is None else as_dtype(dtype)
     return apply(kernels.Fill(ints(shape), attribute(fill_value), wanted))
 
@@ -51,7 +52,7 @@ def ones_like(x: TensorLike, dtype: npt.DTypeLike | None = None) -> Tensor:
     return apply(kernels.OnesLike(), x) if dtype is None else ones(as_tensor(x).shape, dtype)
 
 
-def full_like(x: TensorLike, fill_value: complex, dtype: npt.DTypeLike | None = None) -> Tensor:
+def full_like(x: TensorLike, fill_value: TensorLike, dtype: npt.DTypeLike | None = None) -> Tensor:
     """One value in the shape of x, and in its dtype unless one is given."""
     x = as_tensor(x)
     return full(x.shape, fill_value, x.dtype if dtype is None else dtype)
@@ -71,9 +72,10 @@ def arange(
 
 def linspace(start: float, stop: float, num: int = 50, *, endpoint: bool = True) -> Tensor:
     """`num` evenly spaced float32 values from start to stop."""
+    start, stop, num = map(attribute, (start, stop, num))
     if not endpoint and num > 0:
         stop -= (stop - start) / num
-    return apply(kernels.LinSpace(attribute(start), attribute(stop), attribute(num)))
+    return apply(kernels.LinSpace(start, stop, num))
 
 
 def eye(N: int, M: int | None = None, k: int = 0, dtype: npt.DTypeLike = "float32") -> Tensor:

@@ -7,7 +7,7 @@ which would take a read-back to check, the result there is zero.
 import numpy.typing as npt
 
 from texelflow._dispatch import apply
-from texelflow._ops._arguments import attribute
+from texelflow._ops._arguments import as_indices, attribute
 from texelflow._ops._indexing import from_the_start
 from texelflow._spec import as_dtype, normalize_axis
 from texelflow._tensor import Tensor, TensorLike, as_tensor
@@ -22,7 +22,7 @@ def gather(x: TensorLike, indices: TensorLike, axis: int = 0, batch_dims: int = 
     An index outside the axis, a negative one included, raises IndexError if it came from the host,
     and gives zeros if a backend computed it.
     """
-    return apply(kernels.GatherV2(axis, batch_dims), x, indices)
+    return apply(kernels.GatherV2(axis, batch_dims), x, as_indices(indices))
 
 
 def take(x: TensorLike, indices: TensorLike, axis: int | None = None) -> Tensor:
@@ -34,7 +34,7 @@ def take(x: TensorLike, indices: TensorLike, axis: int | None = None) -> Tensor:
 
 def gather_nd(x: TensorLike, indices: TensorLike) -> Tensor:
     """Take slices by coordinates, which run along the last axis of the indices. See `gather`."""
-    return apply(kernels.GatherNd(), x, indices)
+    return apply(kernels.GatherNd(), x, as_indices(indices))
 
 
 def one_hot(
@@ -45,4 +45,5 @@ def one_hot(
     dtype: npt.DTypeLike = "float32",
 ) -> Tensor:
     """Add a last axis of length `depth` with `on_value` at each index that lies within it."""
-    return apply(kernels.OneHot(depth, on_value, off_value, attribute(as_dtype(dtype))), indices)
+    kernel = kernels.OneHot(depth, on_value, off_value, attribute(as_dtype(dtype)))
+    return apply(kernel, as_indices(indices))

@@ -5,7 +5,7 @@ from typing import Literal
 
 from texelflow._autodiff import stop_gradient
 from texelflow._ops import reduce, unary
-from texelflow._ops._arguments import Axes, ints, promoted
+from texelflow._ops._arguments import Axes, ints, number, promoted
 from texelflow._ops.binary import divide_no_nan, maximum, where
 from texelflow._ops.complex import conj, real
 from texelflow._ops.matmul import matmul
@@ -94,7 +94,7 @@ def norm(
     elif len(axes) == 2:
         y = _matrix_norm(x, ord, *(normalize_axis(i, x.ndim) for i in given))
     elif len(axes) == 1 and not isinstance(ord, str):
-        y = _vector_norm(unary.abs(x), float(ord), axes)
+        y = _vector_norm(unary.abs(x), number(ord), axes)
     else:
         raise ValueError(f"norm: ord {ord!r} does not apply to the axes {list(axes)} of {x.spec}")
     return y if keepdims else squeeze(y, axes)
@@ -103,4 +103,4 @@ def norm(
 def l2_normalize(x: TensorLike, axis: Axes = None, epsilon: float = 1e-12) -> Tensor:
     """x divided by its Euclidean norm over these axes, or by sqrt(epsilon) if that is larger."""
     [x] = promoted(x, at_least="float32")
-    return x / maximum(norm(x, axis=axis, keepdims=True), math.sqrt(epsilon))
+    return x / maximum(norm(x, axis=axis, keepdims=True), math.sqrt(number(epsilon)))

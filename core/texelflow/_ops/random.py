@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from texelflow._dispatch import apply
-from texelflow._ops._arguments import Ints, ints, promoted
+from texelflow._ops._arguments import Ints, ints, number, promoted
 from texelflow._ops._seeds import GLOBAL_SEEDS, seed_tensor
 from texelflow._ops.binary import minimum, where
 from texelflow._ops.unary import clip, cos, erf, exp, log, log1p, sign, sqrt
@@ -58,17 +58,18 @@ def _tries(rejection_rate: float) -> int:
 
 
 def _shifted(op: str, standard: Tensor, mean: float, stddev: float) -> Tensor:
+    mean, stddev = number(mean), number(stddev)
     if not stddev >= 0:
         raise ValueError(f"{op}: stddev cannot be negative, got {stddev}")
-    scaled = standard if stddev == 1 else standard * float(stddev)
-    return scaled + float(mean) if mean else scaled
+    scaled = standard if stddev == 1 else standard * stddev
+    return scaled + mean if mean else scaled
 
 
 def random_uniform(
     shape: Ints, minval: float = 0.0, maxval: float = 1.0, *, seed: int | None = None
 ) -> Tensor:
     """Floats spread evenly over [minval, maxval). A seed gives the same bits on every backend."""
-    low, high = float(minval), float(maxval)
+    low, high = number(minval), number(maxval)
     if not -_LARGEST_FLOAT <= low <= high <= _LARGEST_FLOAT:
         raise ValueError(f"random_uniform: need finite minval <= maxval, got {low} and {high}")
     share = _uniform(ints(shape), seed_tensor(seed))
@@ -121,7 +122,7 @@ def random_gamma(
     shape: Ints, alpha: float, beta: float = 1.0, *, seed: int | None = None
 ) -> Tensor:
     """Floats from a gamma distribution of shape `alpha` and rate `beta`: mean alpha / beta."""
-    alpha, beta = float(alpha), float(beta)
+    alpha, beta = number(alpha), number(beta)
     if not (0 < alpha < math.inf and 0 < beta < math.inf):
         raise ValueError(f"random_gamma: alpha and beta must be positive, got {alpha} and {beta}")
     lengths, key = ints(shape), seed_tensor(seed)
@@ -161,7 +162,7 @@ def dropout(
 
     Elements share their fate along axes where `noise_shape` is 1. None there stands for x's length.
     """
-    [x], rate = promoted(x, at_least="float32"), float(rate)
+    [x], rate = promoted(x, at_least="float32"), number(rate)
     if not 0 <= rate < 1:
         raise ValueError(f"dropout: the rate must lie in [0, 1), got {rate}")
     given = x.shape if noise_shape is None else ints(noise_shape)

@@ -6,12 +6,12 @@ take a read-back to check, its entry is skipped.
 
 from texelflow._dispatch import apply
 from texelflow._ops import reduce
-from texelflow._ops._arguments import Ints, attribute, ints, promoted
+from texelflow._ops._arguments import Ints, as_indices, attribute, ints, promoted
 from texelflow._ops.create import ones, zeros
 from texelflow._ops.slicing import stack
 from texelflow._tensor import Tensor, TensorLike, as_tensor
 from texelflow.kernels import scatter as kernels
-from texelflow.kernels.gather import require_in_range
+from texelflow.kernels._values import require_in_range
 
 __all__ = [
     "bincount",
@@ -30,13 +30,13 @@ def scatter_nd(indices: TensorLike, updates: TensorLike, shape: Ints) -> Tensor:
     Indices of rank 1 address the first axis. One out of range raises IndexError if it came from the
     host, and is skipped if a backend computed it.
     """
-    return apply(kernels.ScatterNd(ints(shape)), indices, updates)
+    return apply(kernels.ScatterNd(ints(shape)), as_indices(indices), updates)
 
 
 def tensor_scatter_update(tensor: TensorLike, indices: TensorLike, updates: TensorLike) -> Tensor:
     """A tensor with slices replaced, by indices as in `scatter_nd`. The last of repeats wins."""
     tensor, updates = promoted(tensor, updates)
-    return apply(kernels.TensorScatterUpdate(), tensor, indices, updates)
+    return apply(kernels.TensorScatterUpdate(), tensor, as_indices(indices), updates)
 
 
 def sparse_to_dense(
@@ -53,7 +53,7 @@ def sparse_to_dense(
         sparse_values = as_tensor(sparse_values)
         default_value = b"" if sparse_values.spec.dtype == "string" else False
     kernel = kernels.SparseToDense(ints(output_shape))
-    return apply(kernel, sparse_indices, *promoted(sparse_values, default_value))
+    return apply(kernel, as_indices(sparse_indices), *promoted(sparse_values, default_value))
 
 
 def unsorted_segment_sum(x: TensorLike, segment_ids: TensorLike, num_segments: int) -> Tensor:
@@ -61,7 +61,7 @@ def unsorted_segment_sum(x: TensorLike, segment_ids: TensorLike, num_segments: i
 
     Negative ids are skipped, and a segment with no slices is zero.
     """
-    return apply(kernels.UnsortedSegmentSum(attribute(num_segments)), x, segment_ids)
+    return apply(kernels.UnsortedSegmentSum(attribute(num_segments)), x, as_indices(segment_ids))
 
 
 def bincount(
@@ -72,7 +72,7 @@ def bincount(
     There are bins up to the largest value, and at least `minlength`. That takes reading x, so under
     `jit` give their number as `size`; values beyond it are skipped.
     """
-    x = as_tensor(x)
+    x = as_indices(x)
     x.spec.require("int32")
     if minlength < 0 or (minlength and size is not None):
         raise ValueError(f"bincount takes a minlength from 0 or a size, got {minlength} and {size}")
@@ -85,7 +85,8 @@ def dense_bincount(
     x: TensorLike, weights: TensorLike | None = None, *, size: int, binary_output: bool = False
 ) -> Tensor:
     """`bincount` of a vector, or of each row of a matrix. `binary_output` marks the bins in use."""
-    return apply(kernels.DenseBincount(attribute(size), binary_output), x, _weights(weights))
+    kernel = kernels.DenseBincount(attribute(size), binary_output)
+    return apply(kernel, as_indices(x), _weights(weights))
 
 
 def _weights(weights: TensorLike | None) -> TensorLike:
@@ -96,7 +97,7 @@ def confusion_matrix(
     labels: TensorLike, predictions: TensorLike, num_classes: int, weights: TensorLike | None = None
 ) -> Tensor:
     """Element (i, j) counts the examples of class i predicted as j, or sums their weights."""
-    labels, predictions = as_tensor(labels), as_tensor(predictions)
+    labels, predictions = as_indices(labels), as_indices(predictions)
     if labels.shape != predictions.shape:
         raise ValueError(
             f"confusion_matrix needs a prediction for each label, got {predictions.spec} "

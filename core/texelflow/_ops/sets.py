@@ -11,6 +11,7 @@ from texelflow._ops.gather import gather
 from texelflow._spec import Array, normalize_axis
 from texelflow._tensor import Tensor, TensorLike, as_tensor
 from texelflow.kernels import sets as kernels
+from texelflow.kernels._values import first_places, slice_ranks
 
 __all__ = ["argwhere", "boolean_mask", "broadcast_args", "nonzero", "setdiff1d", "unique"]
 
@@ -58,10 +59,10 @@ def unique(
     values, codes = apply_many(kernels.Unique(along), x.reshape(-1) if axis is None else x)
     inverse: Array = codes.numpy()
     if sorted:
-        ranks = kernels.slice_ranks(values.numpy(), along)
+        ranks = slice_ranks(values.numpy(), along)
         values, inverse = gather(values, ranks.argsort(), along), ranks[inverse]
     extras = [
-        *([kernels.first_places(inverse)] if return_index else []),
+        *([first_places(inverse)] if return_index else []),
         *([inverse.reshape(x.shape if axis is None else -1)] if return_inverse else []),
         *([np.bincount(inverse)] if return_counts else []),
     ]

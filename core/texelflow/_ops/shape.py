@@ -1,5 +1,6 @@
 """Ops that rearrange all of a tensor's elements."""
 
+import numbers
 from collections.abc import Sequence
 from typing import Literal
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from texelflow._dispatch import apply
 from texelflow._ops._arguments import Axes, Ints, attribute, ints, promoted
-from texelflow._spec import normalize_axes, normalize_axis
+from texelflow._spec import normalize_axes
 from texelflow._tensor import Tensor, TensorLike, as_tensor
 from texelflow.kernels import shape as kernels
 
@@ -69,11 +70,15 @@ def transpose(x: TensorLike, axes: Sequence[int] | None = None) -> Tensor:
     return apply(kernels.Transpose(None if axes is None else ints(axes)), x)
 
 
-def moveaxis(x: TensorLike, source: int, destination: int) -> Tensor:
-    """Move one axis, keeping the order of the others."""
-    x = as_tensor(x)
-    order = list(range(x.ndim))
-    order.insert(normalize_axis(destination, x.ndim), order.pop(normalize_axis(source, x.ndim)))
+def moveaxis(x: TensorLike, source: Ints, destination: Ints) -> Tensor:
+    """Move an axis, or several, keeping the order of the others."""
+    x, sources, places = as_tensor(x), ints(source), ints(destination)
+    moved = normalize_axes(sources, x.ndim)
+    if len(normalize_axes(places, x.ndim)) != len(moved):
+        raise ValueError(f"moveaxis: the axes {source} need as many places, got {destination}")
+    order = [axis for axis in range(x.ndim) if axis not in moved]
+    for place, axis in sorted(zip([place % x.ndim for place in places], sources, strict=True)):
+        order.insert(place, axis % x.ndim)
     return x if order == sorted(order) else transpose(x, order)
 
 
@@ -97,8 +102,14 @@ def pad(
     *,
     constant_values: float = 0,
 ) -> Tensor:
-    """Pad by one width, one (before, after) pair, or a pair for each axis."""
-    x = promoted(x, constant_values)[0] if constant_values % 1 else as_tensor(x)
+    """Pad by one width, one (before, after) pair, or a pair for each axis.
+
+    A constant that is not a whole number makes the result float32.
+    """
+    fill = attribute(constant_values)
+    if not isinstance(fill, numbers.Real | np.bool_):
+        raise TypeError(f"pad: constant_values must be one real number, got {fill!r}")
+    x = promoted(x, float(fill))[0] if float(fill) % 1 else as_tensor(x)
     try:
         pairs = np.broadcast_to(attribute(pad_width), (x.ndim, 2)).tolist() if x.ndim else ()
     except ValueError:
@@ -106,7 +117,7 @@ def pad(
             f"pad: {pad_width} does not give a pair for each axis of {x.spec}"
         ) from None
     if mode == "constant":
-        return apply(kernels.PadV2(pairs, constant_values), x)
+        return apply(kernels.PadV2(pairs, float(fill)), x)
     return apply(kernels.MirrorPad(pairs, mode), x)
 
 

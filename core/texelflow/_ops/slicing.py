@@ -40,9 +40,12 @@ def flip(x: TensorLike, axis: Axes = None) -> Tensor:
     return apply(kernels.Reverse(attribute(axis)), x)
 
 
-def concatenate(tensors: Sequence[TensorLike], axis: int = 0) -> Tensor:
-    """Join tensors along an existing axis."""
-    return apply(kernels.Concat(axis), *promoted(*tensors))
+def concatenate(tensors: Sequence[TensorLike], axis: int | None = 0) -> Tensor:
+    """Join tensors along an existing axis, or flattened if it is None."""
+    parts = promoted(*tensors)
+    if axis is None:
+        parts, axis = [x.reshape(x.size) for x in parts], 0
+    return apply(kernels.Concat(axis), *parts)
 
 
 def stack(tensors: Sequence[TensorLike], axis: int = 0) -> Tensor:

@@ -11,7 +11,7 @@ from texelflow._ops.slicing import flip
 from texelflow._spec import normalize_axis
 from texelflow._tensor import Tensor, TensorLike, as_tensor
 from texelflow.kernels import sort as kernels
-from texelflow.kernels.gather import require_in_range
+from texelflow.kernels._values import require_in_range
 
 __all__ = ["argsort", "in_top_k", "lower_bound", "searchsorted", "sort", "topk", "upper_bound"]
 

@@ -9,7 +9,7 @@ from texelflow._ops._arguments import promoted
 from texelflow._spec import as_dtype
 from texelflow._tensor import Tensor, TensorLike, as_tensor
 from texelflow.kernels import unary as kernels
-from texelflow.kernels.binary import Maximum, Minimum
+from texelflow.kernels.binary import Maximum, Minimum, Select
 from texelflow.kernels.complex import ComplexAbs
 
 __all__ = [
@@ -64,8 +64,10 @@ def negative(x: TensorLike) -> Tensor:
 
 
 def sign(x: TensorLike) -> Tensor:
-    """-1, 0 or 1. Unlike NumPy's, it gives 0 for NaN."""
-    return apply(kernels.Sign(), x)
+    """-1, 0 or 1. NaN passes through."""
+    x = as_tensor(x)
+    y = apply(kernels.Sign(), x)
+    return apply(Select(), isnan(x), x, y) if x.spec.dtype == "float32" else y
 
 
 def square(x: TensorLike) -> Tensor:

@@ -17,11 +17,11 @@ class Binary(Kernel, abstract=True):
         return Spec(broadcast_shapes(a.shape, b.shape), self.returns or dtype)
 
 
-class Arithmetic(Binary, abstract=True):
+class _Arithmetic(Binary, abstract=True):
     accepts = NUMERIC
 
 
-class FloatBinary(Binary, abstract=True):
+class _FloatBinary(Binary, abstract=True):
     accepts: ClassVar[tuple[DType, ...]] = ("float32",)
     widen = {"a": "float32", "b": "float32"}
 
@@ -35,23 +35,23 @@ class Equality(Comparison, abstract=True):
     accepts = ("bool", *NUMERIC, "string")
 
 
-class Logical(Binary, abstract=True):
+class _Logical(Binary, abstract=True):
     accepts = ("bool",)
 
 
-class Add(Arithmetic):
+class Add(_Arithmetic):
     """a + b."""
 
 
-class Sub(Arithmetic):
+class Sub(_Arithmetic):
     """a - b."""
 
 
-class Multiply(Arithmetic):
+class Multiply(_Arithmetic):
     """a * b."""
 
 
-class RealDiv(FloatBinary):
+class RealDiv(_FloatBinary):
     """a / b."""
 
     accepts = ("float32", "complex64")
@@ -83,7 +83,7 @@ class SquaredDifference(Binary):
     """(a - b) squared."""
 
 
-class Atan2(FloatBinary):
+class Atan2(_FloatBinary):
     """The angle of the point (b, a)."""
 
 
@@ -111,15 +111,15 @@ class GreaterEqual(Comparison):
     """a >= b."""
 
 
-class LogicalAnd(Logical):
+class LogicalAnd(_Logical):
     """True where both are."""
 
 
-class LogicalOr(Logical):
+class LogicalOr(_Logical):
     """True where either is."""
 
 
-class LogicalXor(Logical):
+class LogicalXor(_Logical):
     """True where exactly one is."""
 
 
@@ -129,14 +129,14 @@ class BitwiseAnd(Binary):
     accepts = ("int32",)
 
 
-class Prelu(FloatBinary):
+class Prelu(_FloatBinary):
     """x above 0, else alpha * x."""
 
     inputs = ("x", "alpha")
     widen = {"x": "float32", "alpha": "float32"}
 
 
-class EluGrad(FloatBinary):
+class EluGrad(_FloatBinary):
     """The gradient of Elu, from its output y."""
 
     inputs = ("dy", "y")

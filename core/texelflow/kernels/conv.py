@@ -48,7 +48,7 @@ class DepthwiseConv2dNative(Convolution):
 
 class FusedConvolution(Fused, Dilated, abstract=True):
     inputs = ("x", "filter", "bias?", "prelu_activation_weights?")
-    widen = Convolution.widen
+    widen = {**Convolution.widen, **Fused.widen}
     unfused: ClassVar[type[Convolution]]
 
     @property
@@ -57,7 +57,7 @@ class FusedConvolution(Fused, Dilated, abstract=True):
             self.strides, self.pad, self.dim_rounding_mode, self.data_format, self.dilations
         )
 
-    def aligned(self, extra: Spec) -> Spec:
+    def _aligned(self, extra: Spec) -> Spec:
         along_channels = self.channels_first and extra.ndim == 1
         return extra.with_shape((*extra.shape, 1, 1)) if along_channels else extra
 

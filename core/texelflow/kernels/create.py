@@ -5,12 +5,7 @@ from typing import Literal
 
 from texelflow._kernel import Kernel
 from texelflow._spec import NUMERIC, DType, Shape, Spec, checked_shape
-
-
-def _require_int32(*values: float) -> None:
-    for value in values:
-        if not -(2**31) <= value < 2**31:
-            raise ValueError(f"{value} does not fit in int32")
+from texelflow.kernels._values import require_int32
 
 
 class Fill(Kernel):
@@ -27,7 +22,7 @@ class Fill(Kernel):
         if unfit or isinstance(self.value, bytes) != (self.dtype == "string"):
             raise TypeError(f"a {self.dtype} tensor cannot hold {self.value!r}")
         if self.dtype == "int32" and isinstance(self.value, float):
-            _require_int32(self.value)
+            require_int32(self.value)
         return Spec(checked_shape(self.shape), self.dtype)
 
 
@@ -69,7 +64,7 @@ class Range(Kernel):
         if self.dtype == "int32":
             if self.start % 1 or self.step % 1:
                 raise ValueError("an int32 range needs a whole start and step")
-            _require_int32(self.start, self.start + max(0, self.count - 1) * self.delta)
+            require_int32(self.start, self.start + max(0, self.count - 1) * self.delta)
         return Spec((self.count,), self.dtype)
 
 

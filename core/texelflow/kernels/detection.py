@@ -42,7 +42,7 @@ class NonMaxSuppression(HostKernel, abstract=True):
         return ()
 
     @np.errstate(all="ignore")
-    def select(self, boxes: Array, scores: Array, sigma: float = 0.0) -> tuple[Array, Array]:
+    def _select(self, boxes: Array, scores: Array, sigma: float = 0.0) -> tuple[Array, Array]:
         """The indices and final scores of the picked boxes."""
         left = np.flatnonzero(scores > self.score_threshold)
         corners = boxes[left].T.reshape(2, 2, -1)
@@ -70,7 +70,7 @@ class NonMaxSuppressionV3(NonMaxSuppression):
     """Gives the indices of the picked boxes."""
 
     def compute(self, boxes: Array, scores: Array) -> Array:
-        return self.select(boxes, scores)[0]
+        return self._select(boxes, scores)[0]
 
 
 class NonMaxSuppressionV4(NonMaxSuppression):
@@ -81,7 +81,7 @@ class NonMaxSuppressionV4(NonMaxSuppression):
     pad_to_max_output_size: bool = False
 
     def compute(self, boxes: Array, scores: Array) -> tuple[Array, Array]:
-        picked, _ = self.select(boxes, scores)
+        picked, _ = self._select(boxes, scores)
         spare = self.max_output_size - len(picked) if self.pad_to_max_output_size else 0
         return np.pad(picked, (0, spare)), np.array(len(picked))
 
@@ -99,4 +99,4 @@ class NonMaxSuppressionV5(NonMaxSuppression):
         return super().infer(boxes, scores)
 
     def compute(self, boxes: Array, scores: Array) -> tuple[Array, Array]:
-        return self.select(boxes, scores, self.soft_nms_sigma)
+        return self._select(boxes, scores, self.soft_nms_sigma)

@@ -20,6 +20,8 @@ class Fused(Kernel, abstract=True):
     The bias follows the two factors. PReLU's slopes come last, exactly when they are needed.
     """
 
+    widen = {"bias": "float32", "prelu_activation_weights": "float32"}
+
     activation: Activation = "linear"
     leakyrelu_alpha: float = 0.2
 
@@ -55,14 +57,14 @@ class Fused(Kernel, abstract=True):
         if given != (self.activation == "prelu"):
             raise ValueError(f"{self.name}: prelu_activation_weights go with activation 'prelu'")
 
-    def aligned(self, extra: Spec) -> Spec:
+    def _aligned(self, extra: Spec) -> Spec:
         """A bias or slopes, in the shape in which they broadcast against the product."""
         return extra
 
     def infer(self, a: Spec, b: Spec, *extras: Spec) -> Spec:
         product: Any = self.product.infer(a.require("float32"), b)
         for extra in extras:
-            shape = self.aligned(extra.require("float32")).shape
+            shape = self._aligned(extra.require("float32")).shape
             if broadcast_shapes(product.shape, shape) != product.shape:
                 raise ValueError(f"{extra} does not broadcast to the product, {product}")
         return product  # type: ignore[no-any-return]

@@ -6,18 +6,9 @@ An index out of range raises where it came from the host, and gives zeros where 
 from collections.abc import Sequence
 from typing import Literal
 
-import numpy as np
-
 from texelflow._kernel import Kernel
 from texelflow._spec import Array, Shape, Spec, checked_shape, normalize_axis
-
-
-def require_in_range(indices: Array | None, lengths: int | Shape) -> None:
-    """Raise for an index outside [0, length). Several lengths apply along the last axis."""
-    if indices is not None and (outside := (indices < 0) | (indices >= np.array(lengths))).any():
-        at = tuple(np.argwhere(outside)[0].tolist())
-        length = lengths if isinstance(lengths, int) else lengths[at[-1]]
-        raise IndexError(f"index {indices[at]} at {list(at)} is outside an axis of length {length}")
+from texelflow.kernels._values import require_in_range
 
 
 class GatherV2(Kernel):

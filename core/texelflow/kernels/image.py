@@ -10,7 +10,7 @@ from typing import Literal, TypeAlias
 
 from texelflow._kernel import Kernel
 from texelflow._spec import REAL, Array, Spec, broadcast_shapes, same_dtype
-from texelflow.kernels.gather import require_in_range
+from texelflow.kernels._values import require_in_range
 
 Interpolation: TypeAlias = Literal["bilinear", "nearest"]
 FillMode: TypeAlias = Literal["constant", "nearest", "reflect", "wrap"]
@@ -115,10 +115,10 @@ class RotateWithOffset(Kernel):
     center: float | tuple[float, float] = 0.5
 
     @property
-    def center_xy(self) -> tuple[float, float]:
+    def _center_xy(self) -> tuple[float, float]:
         return self.center if isinstance(self.center, tuple) else (self.center, self.center)
 
-    def fill(self, channels: int) -> tuple[float, ...]:
+    def _fill(self, channels: int) -> tuple[float, ...]:
         """A value for each channel. A colour is opaque in an RGBA image."""
         if not isinstance(self.fill_value, tuple):
             return (self.fill_value,) * channels
@@ -129,8 +129,8 @@ class RotateWithOffset(Kernel):
         return self.fill_value
 
     def infer(self, image: Spec) -> Spec:
-        _require_fill(image, *self.fill(image.require(*REAL, ndim=4).shape[3]))
-        if not all(map(math.isfinite, (self.radians, *self.center_xy))):
+        _require_fill(image, *self._fill(image.require(*REAL, ndim=4).shape[3]))
+        if not all(map(math.isfinite, (self.radians, *self._center_xy))):
             raise ValueError("radians and center must be finite")
         return image
 

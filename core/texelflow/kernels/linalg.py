@@ -9,14 +9,14 @@ from texelflow._kernel import Kernel
 from texelflow._spec import NUMERIC, Array, Shape, Spec, broadcast_shapes, same_dtype
 
 #: A name for each axis: a letter, or for an axis of an ellipsis its place from the ellipsis's end.
-Labels: TypeAlias = tuple[str, ...]
+_Labels: TypeAlias = tuple[str, ...]
 
 _TERM = re.compile(r"([A-Za-z]*)(\.\.\.)?([A-Za-z]*)")
 
 
-class Equation(NamedTuple):
-    operands: list[Labels]
-    output: Labels
+class _Equation(NamedTuple):
+    operands: list[_Labels]
+    output: _Labels
     lengths: dict[str, int]
 
 
@@ -28,11 +28,11 @@ def _parts_of_term(term: str) -> tuple[str, bool, str]:
     return match[1], bool(match[2]), match[3]
 
 
-def _ellipsis_labels(count: int) -> Labels:
+def _ellipsis_labels(count: int) -> _Labels:
     return tuple(map(str, range(-count, 0)))
 
 
-def _operand_labels(term: str, shape: Shape) -> Labels:
+def _operand_labels(term: str, shape: Shape) -> _Labels:
     before, ellipsis, after = _parts_of_term(term)
     spare = len(shape) - len(before + after)
     if spare < 0 or (spare and not ellipsis):
@@ -40,7 +40,7 @@ def _operand_labels(term: str, shape: Shape) -> Labels:
     return (*before, *_ellipsis_labels(spare), *after)
 
 
-def _output_labels(term: str | None, operands: Sequence[Labels]) -> Labels:
+def _output_labels(term: str | None, operands: Sequence[_Labels]) -> _Labels:
     counts = Counter(label for labels in operands for label in labels)
     unnamed = _ellipsis_labels(sum(not label.isalpha() for label in counts))
     if term is None:
@@ -61,7 +61,7 @@ class Einsum(Kernel):
 
     equation: str
 
-    def parsed(self, *shapes: Shape) -> Equation:
+    def _parsed(self, *shapes: Shape) -> _Equation:
         left, arrow, right = "".join(self.equation.split()).partition("->")
         terms = left.split(",")
         if len(terms) != len(shapes):
@@ -75,11 +75,11 @@ class Einsum(Kernel):
                     [lengths[label]] = broadcast_shapes((known,), (length,))
                 elif known != length:
                     raise ValueError(f"axis {label!r} has the lengths {known} and {length}")
-        return Equation(operands, _output_labels(right if arrow else None, operands), lengths)
+        return _Equation(operands, _output_labels(right if arrow else None, operands), lengths)
 
     def infer(self, *tensors: Spec) -> Spec:
         dtype = same_dtype(*(x.require(*NUMERIC) for x in tensors))
-        _, output, lengths = self.parsed(*(x.shape for x in tensors))
+        _, output, lengths = self._parsed(*(x.shape for x in tensors))
         return Spec(tuple(lengths[label] for label in output), dtype)
 
 

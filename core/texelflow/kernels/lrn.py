@@ -16,7 +16,7 @@ class LocalResponse(Kernel, abstract=True):
         """`depth_radius`, but no further than there are channels."""
         return min(self.depth_radius, channels - 1)
 
-    def normalized(self, x: Spec) -> Spec:
+    def _normalized(self, x: Spec) -> Spec:
         if self.depth_radius < 0:
             raise ValueError(f"depth_radius must not be negative, got {self.depth_radius}")
         return x.require("float32", ndim=4)
@@ -26,7 +26,7 @@ class LRN(LocalResponse):
     """x / (bias + alpha * s) ** beta, where s sums the squares within `depth_radius` channels."""
 
     def infer(self, x: Spec) -> Spec:
-        return self.normalized(x)
+        return self._normalized(x)
 
 
 class LRNGrad(LocalResponse):
@@ -35,7 +35,7 @@ class LRNGrad(LocalResponse):
     inputs = ("x", "y", "dy")
 
     def infer(self, x: Spec, y: Spec, dy: Spec) -> Spec:
-        if y != self.normalized(x):
+        if y != self._normalized(x):
             raise ValueError(f"LRN gives {x}, but y is {y}")
         require_cotangent(dy, y)
         return x

@@ -9,32 +9,13 @@ import numpy as np
 
 from texelflow._kernel import HostKernel
 from texelflow._spec import REAL, Array, Spec, broadcast_shapes, same_dtype
-from texelflow.kernels.gather import require_in_range
-
-
-def require_splits(splits: Array, count: int) -> None:
-    """Raise unless the splits cut `count` items into rows."""
-    if not splits.size or splits[0] != 0 or splits[-1] != count or (splits[1:] < splits[:-1]).any():
-        shown = np.array2string(splits, separator=", ", threshold=12)
-        raise ValueError(f"splits must run from 0 to {count} and never fall, got {shown}")
-
-
-def require_sorted_ids(ids: Array, what: str) -> None:
-    if ids.size and (ids[0] < 0 or (ids[1:] < ids[:-1]).any()):
-        raise ValueError(f"{what} must be sorted and not negative")
-
-
-def splits_of(lengths: Array) -> Array:
-    splits = np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
-    if splits[-1] >= 2**31:
-        raise ValueError("the result would have more values than int32 can count")
-    return splits
-
-
-def rows_and_columns(splits: Array) -> tuple[Array, Array]:
-    """The row of each item, and its place in that row."""
-    rows = np.repeat(np.arange(len(splits) - 1), np.diff(splits))
-    return rows, np.arange(len(rows)) - splits[rows]
+from texelflow.kernels._values import (
+    require_in_range,
+    require_sorted_ids,
+    require_splits,
+    rows_and_columns,
+    splits_of,
+)
 
 
 class RaggedGather(HostKernel):
@@ -110,12 +91,12 @@ class RaggedTensorToTensor(HostKernel):
     row_partition_types: tuple[Literal["FIRST_DIM_SIZE", "VALUE_ROWIDS", "ROW_SPLITS"], ...]
 
     @property
-    def ragged_types(self) -> tuple[str, ...]:
+    def _ragged_types(self) -> tuple[str, ...]:
         types = self.row_partition_types
         return types[1:] if types[:1] == ("FIRST_DIM_SIZE",) else types
 
     def infer(self, shape: Spec, values: Spec, default: Spec, *partitions: Spec) -> tuple[()]:
-        types, ragged = self.row_partition_types, self.ragged_types
+        types, ragged = self.row_partition_types, self._ragged_types
         if len(types) != len(partitions):
             raise ValueError(f"{len(partitions)} row partitions cannot have the types {types}")
         if not ragged or "FIRST_DIM_SIZE" in ragged or types[0] == "VALUE_ROWIDS":
@@ -138,7 +119,7 @@ class RaggedTensorToTensor(HostKernel):
         rows, nested = len(first) - 1 if first.ndim else int(first), []
         if rows < 0:
             raise ValueError("the first row partition gives a negative number of rows")
-        for kind, cuts in zip(self.ragged_types, partitions[1 - first.ndim :], strict=True):
+        for kind, cuts in zip(self._ragged_types, partitions[1 - first.ndim :], strict=True):
             if kind == "VALUE_ROWIDS":
                 require_sorted_ids(cuts, "row ids")
                 require_in_range(cuts, rows)
@@ -152,7 +133,7 @@ class RaggedTensorToTensor(HostKernel):
             raise ValueError(f"the row partitions cover {rows} values, but there are {count}")
         return nested
 
-    def sources(self, shape: Array, values: Spec, partitions: tuple[Array, ...]) -> Array:
+    def _sources(self, shape: Array, values: Spec, partitions: tuple[Array, ...]) -> Array:
         """For each cell of the outer and ragged axes, which value lands there, or -1."""
         nested = self._nested_splits(values.shape[0], partitions)
         fitting = [len(nested[0]) - 1, *(np.diff(s).max(initial=0) for s in nested)]
@@ -172,4 +153,4 @@ class RaggedTensorToTensor(HostKernel):
 
     def compute(self, shape: Array, values: Array, default: Array, *partitions: Array) -> Array:
         table = np.concatenate([values, np.broadcast_to(default, (1, *values.shape[1:]))])
-        return table.take(self.sources(shape, Spec.of(values), partitions), 0)
+        return table.take(self._sources(shape, Spec.of(values), partitions), 0)

@@ -9,7 +9,7 @@ import numpy as np
 
 from texelflow._kernel import Kernel
 from texelflow._spec import NUMERIC, REAL, Array, Shape, Spec, checked_shape, same_dtype
-from texelflow.kernels.gather import require_in_range
+from texelflow.kernels._values import require_in_range
 
 
 def coordinate_axes(indices: Shape) -> tuple[Shape, int]:

@@ -4,21 +4,7 @@ import numpy as np
 
 from texelflow._kernel import HostKernel
 from texelflow._spec import Array, Spec, normalize_axis
-
-
-def slice_ranks(x: Array, axis: int) -> Array:
-    """The place of each slice along `axis` among the distinct ones, sorted. NaN equals NaN."""
-    if not x.size:
-        return np.zeros(x.shape[axis], np.intp)
-    codes = np.unique(np.moveaxis(x, axis, 0).ravel(), return_inverse=True)[1]
-    if x.size > x.shape[axis]:
-        codes = np.unique(codes.reshape(x.shape[axis], -1), return_inverse=True, axis=0)[1]
-    return codes.ravel()
-
-
-def first_places(codes: Array) -> Array:
-    """Where each distinct code first appears, by rising code."""
-    return np.unique(codes, return_index=True)[1]
+from texelflow.kernels._values import first_places, slice_ranks
 
 
 class Unique(HostKernel):

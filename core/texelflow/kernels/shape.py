@@ -5,6 +5,7 @@ from typing import Literal
 
 from texelflow._kernel import Kernel
 from texelflow._spec import Shape, Spec, broadcast_shapes, checked_shape, normalize_axis, splice
+from texelflow.kernels._values import require_int32
 
 Pairs = tuple[tuple[int, int], ...]
 
@@ -106,7 +107,9 @@ class PadV2(Padded):
     constant_value: float = 0.0
 
     def infer(self, x: Spec) -> Spec:
-        return super().infer(x.require("bool", "int32", "float32", "complex64"))
+        if x.require("bool", "int32", "float32", "complex64").dtype == "int32":
+            require_int32(self.constant_value)
+        return super().infer(x)
 
 
 class MirrorPad(Padded):

@@ -6,8 +6,7 @@ import numpy as np
 
 from texelflow._kernel import HostKernel
 from texelflow._spec import REAL, Array, Shape, Spec, checked_shape, same_dtype
-from texelflow.kernels.gather import require_in_range
-from texelflow.kernels.ragged import require_sorted_ids
+from texelflow.kernels._values import require_in_range, require_sorted_ids
 
 
 def _require_coordinates(indices: Spec, shape: Spec) -> None:
@@ -89,7 +88,7 @@ class SparseSegmentReduction(HostKernel, abstract=True):
             raise ValueError("each index needs one segment id")
         return ()
 
-    def sums(self, data: Array, indices: Array, segment_ids: Array) -> Array:
+    def _sums(self, data: Array, indices: Array, segment_ids: Array) -> Array:
         require_in_range(indices, len(data))
         require_sorted_ids(segment_ids, "segment ids")
         wide = np.float64 if data.dtype.kind == "f" else np.int32
@@ -104,17 +103,17 @@ class SparseSegmentSum(SparseSegmentReduction):
     """Adds up the rows of each segment."""
 
     def compute(self, data: Array, indices: Array, segment_ids: Array) -> Array:
-        return self.sums(data, indices, segment_ids)
+        return self._sums(data, indices, segment_ids)
 
 
 class SparseSegmentMean(SparseSegmentReduction):
     """Averages the rows of each segment. A mean of integers is truncated, as in TensorFlow.js."""
 
     @staticmethod
-    def divisors(segment_ids: Array, ndim: int) -> Array:
+    def _divisors(segment_ids: Array, ndim: int) -> Array:
         return np.bincount(segment_ids).clip(1).reshape(-1, *(1,) * (ndim - 1))
 
     def compute(self, data: Array, indices: Array, segment_ids: Array) -> Array:
-        sums = self.sums(data.astype(np.float64), indices, segment_ids)
-        means: Array = sums / self.divisors(segment_ids, data.ndim)
+        sums = self._sums(data.astype(np.float64), indices, segment_ids)
+        means: Array = sums / self._divisors(segment_ids, data.ndim)
         return means.astype(data.dtype)

@@ -9,7 +9,7 @@ import numpy as np
 from texelflow._extras import import_extra
 from texelflow._kernel import HostKernel
 from texelflow._spec import Array, Spec
-from texelflow.kernels.ragged import require_splits, rows_and_columns, splits_of
+from texelflow.kernels._values import require_splits, rows_and_columns, splits_of
 
 _ESCAPE_SET_OR_END = re.compile(r"\\.|\[\^?\]?(?:\\.|[^]\\])*\]|\$", re.DOTALL)
 _REWRITE_ESCAPE = re.compile(r"\\(.?)", re.DOTALL)

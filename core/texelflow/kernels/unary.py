@@ -15,12 +15,12 @@ class Unary(Kernel, abstract=True):
         return x.require(*self.accepts).with_dtype(self.returns or x.dtype)
 
 
-class FloatUnary(Unary, abstract=True):
+class _FloatUnary(Unary, abstract=True):
     accepts = ("float32",)
     widen = {"x": "float32"}
 
 
-class Predicate(FloatUnary, abstract=True):
+class Predicate(_FloatUnary, abstract=True):
     returns = "bool"
 
 
@@ -64,106 +64,106 @@ class Relu6(Unary):
     """min(max(x, 0), 6)."""
 
 
-class Reciprocal(FloatUnary):
+class Reciprocal(_FloatUnary):
     """1 / x."""
 
 
-class Sqrt(FloatUnary):
+class Sqrt(_FloatUnary):
     """The square root."""
 
 
-class Rsqrt(FloatUnary):
+class Rsqrt(_FloatUnary):
     """1 / sqrt(x)."""
 
 
-class Exp(FloatUnary):
+class Exp(_FloatUnary):
     """e to the power x."""
 
 
-class Expm1(FloatUnary):
+class Expm1(_FloatUnary):
     """exp(x) - 1, accurate near 0."""
 
 
-class Log(FloatUnary):
+class Log(_FloatUnary):
     """The natural logarithm."""
 
 
-class Log1p(FloatUnary):
+class Log1p(_FloatUnary):
     """log(1 + x), accurate near 0."""
 
 
-class Sin(FloatUnary):
+class Sin(_FloatUnary):
     """The sine."""
 
 
-class Cos(FloatUnary):
+class Cos(_FloatUnary):
     """The cosine."""
 
 
-class Tan(FloatUnary):
+class Tan(_FloatUnary):
     """The tangent."""
 
 
-class Asin(FloatUnary):
+class Asin(_FloatUnary):
     """The inverse sine."""
 
 
-class Acos(FloatUnary):
+class Acos(_FloatUnary):
     """The inverse cosine."""
 
 
-class Atan(FloatUnary):
+class Atan(_FloatUnary):
     """The inverse tangent."""
 
 
-class Sinh(FloatUnary):
+class Sinh(_FloatUnary):
     """The hyperbolic sine."""
 
 
-class Cosh(FloatUnary):
+class Cosh(_FloatUnary):
     """The hyperbolic cosine."""
 
 
-class Tanh(FloatUnary):
+class Tanh(_FloatUnary):
     """The hyperbolic tangent."""
 
 
-class Asinh(FloatUnary):
+class Asinh(_FloatUnary):
     """The inverse hyperbolic sine."""
 
 
-class Acosh(FloatUnary):
+class Acosh(_FloatUnary):
     """The inverse hyperbolic cosine."""
 
 
-class Atanh(FloatUnary):
+class Atanh(_FloatUnary):
     """The inverse hyperbolic tangent."""
 
 
-class Erf(FloatUnary):
+class Erf(_FloatUnary):
     """The Gauss error function."""
 
 
-class Sigmoid(FloatUnary):
+class Sigmoid(_FloatUnary):
     """1 / (1 + exp(-x))."""
 
 
-class Softplus(FloatUnary):
+class Softplus(_FloatUnary):
     """log(1 + exp(x))."""
 
 
-class Elu(FloatUnary):
+class Elu(_FloatUnary):
     """x above 0, else exp(x) - 1."""
 
 
-class Selu(FloatUnary):
+class Selu(_FloatUnary):
     """SCALE * x above 0, else SCALE * ALPHA * (exp(x) - 1)."""
 
     SCALE: ClassVar[float] = 1.0507009873554805
     ALPHA: ClassVar[float] = 1.6732632423543772
 
 
-class LeakyRelu(FloatUnary):
+class LeakyRelu(_FloatUnary):
     """x above 0, else alpha * x."""
 
     alpha: float = 0.2

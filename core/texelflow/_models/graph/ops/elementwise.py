@@ -1,11 +1,14 @@
 import functools
 
+from texelflow._dispatch import apply
 from texelflow._models.graph.nodes import Node
 from texelflow._models.graph.table import graph_op, plain_ops
 from texelflow._ops import every as ops
 from texelflow._tensor import Tensor
+from texelflow.kernels.unary import Sign
 
-plain_ops(Abs=ops.abs, Neg=ops.negative, Sign=ops.sign, Reciprocal=ops.reciprocal)
+plain_ops(Abs=ops.abs, Neg=ops.negative, Reciprocal=ops.reciprocal)
+plain_ops(Sign=lambda x: apply(Sign(), x))  # As in TensorFlow.js, 0 for NaN.
 plain_ops(Ceil=ops.ceil, Floor=ops.floor, Round=ops.round)
 plain_ops(Square=ops.square, Sqrt=ops.sqrt, Rsqrt=ops.rsqrt, Erf=ops.erf)
 plain_ops(Exp=ops.exp, Expm1=ops.expm1, Log=ops.log, Log1p=ops.log1p)
