@@ -17,7 +17,8 @@ from texelflow.extend import (
     load_backend,
     route_of,
 )
-from texelflow_conformance import Example, cases
+from texelflow_conformance import cases
+from texelflow_conformance._entry import Example
 
 PAGE = Path(__file__).with_name("kernels.md")
 BACKENDS = ("cpu", "webgl", "webgl-unpacked", "gl-compute")

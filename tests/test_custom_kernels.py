@@ -59,6 +59,9 @@ def test_a_wrong_shader_or_gradient_is_caught(webgl):
         check_elementwise(WrongShader(), ["cpu", "webgl"])
     with pytest.raises(AssertionError, match="cpu, gradient of WrongSlope"):
         check_elementwise(WrongSlope(), ["cpu"])
+    check_elementwise(WrongShader(), ["webgl"], tolerance=1e-3)
+    with pytest.raises(ValueError, match="list of backends"):
+        check_elementwise(WrongShader(), [])
 
 
 def test_custom_kernels_fuse_with_each_other_and_their_producer(webgl):

@@ -4,15 +4,17 @@ After a deliberate addition: python tests/test_public_surface.py
 """
 
 import argparse
+import ast
 import importlib
 import inspect
+import pkgutil
 import re
 from pathlib import Path
 
 import texelflow as tx
 from texelflow._attributes import declared_attributes
 from texelflow._cli.main import _parser
-from texelflow.extend import KERNELS
+from texelflow.extend import KERNELS, Kernel
 
 PINNED = Path(__file__).with_name("public_surface.txt")
 
@@ -62,14 +64,51 @@ def module_lines(module):
             yield path + (signature(thing) if inspect.isfunction(thing) else "")
 
 
+def defined_in(module):
+    for node in ast.parse(inspect.getsource(module)).body:
+        if isinstance(node, ast.ClassDef | ast.FunctionDef):
+            yield node.name
+        elif isinstance(node, ast.Assign | ast.AnnAssign):
+            yield (node.targets[0] if isinstance(node, ast.Assign) else node.target).id
+
+
+def kernel_lines(path, kind):
+    """Its bases count too, since a backend may register one of them to cover it."""
+    bases = [base for base in kind.__mro__[1:-1] if not base.__name__.startswith("_")]
+    attributes = declared_attributes(kind)
+    if KERNELS.get(kind.name) is kind:
+        shown = (f"{n}={getattr(kind, n)!r}" if hasattr(kind, n) else n for n in attributes)
+        inputs = ", ".join(kind.inputs)
+        yield f"kernel {kind.name} in {kind.__module__}: {inputs}; {', '.join(shown)}".strip()
+    yield f"{path} is {', '.join(base.__name__ for base in bases)}"
+    for name in sorted(members(kind).difference(attributes, *map(members, bases))):
+        if not name.startswith("_"):
+            member = inspect.unwrap(getattr(kind, name, None))
+            yield f"{path}.{name}{signature(member) if inspect.isfunction(member) else ''}"
+
+
+def members(cls):
+    return {*dir(cls), *(name for base in cls.__mro__ for name in inspect.get_annotations(base))}
+
+
+def family_lines(module):
+    for name in sorted(n for n in defined_in(module) if not n.startswith("_")):
+        path, thing = f"{module.__name__}.{name}", getattr(module, name)
+        if inspect.isclass(thing) and issubclass(thing, Kernel):
+            yield from kernel_lines(path, thing)
+        elif inspect.isclass(thing) and is_ours(thing):
+            yield from class_lines(path, thing)
+            yield f"{path} has {', '.join(thing._fields)}"
+        else:
+            yield path + (signature(thing) if inspect.isfunction(thing) else "")
+
+
 def surface():
     yield from module_lines(tx)
     yield from module_lines(importlib.import_module("texelflow_conformance"))
-    for name, kind in sorted(KERNELS.items()):
-        if kind.__module__.startswith("texelflow."):
-            attributes = ", ".join(declared_attributes(kind))
-            inputs = ", ".join(kind.inputs)
-            yield f"kernel {name} in {kind.__module__}: {inputs}; {attributes}".strip()
+    for family in pkgutil.iter_modules(tx.kernels.__path__):
+        if not family.name.startswith("_"):
+            yield from family_lines(importlib.import_module(f"texelflow.kernels.{family.name}"))
     [commands] = [a for a in _parser()._actions if isinstance(a, argparse._SubParsersAction)]
     for name, command in commands.choices.items():
         flags = [

@@ -17,10 +17,11 @@ from texelflow_conformance._staging import survives_product
 
 @dataclass(frozen=True)
 class Case:
+    """One check of one call. `example.kernel` and `example.inputs` are the call."""
+
     #: The kernel's name, a digest of its attributes and input specs, and any further check. No
     #: seed changes it.
     id: str
-    entry: Entry
     example: Example
     #: One of CHECKS.
     check: str = "values"
@@ -124,17 +125,19 @@ def _cases_of(entry: Entry, seed: int, full: bool) -> Iterator[Case]:
         key = f"{example.kernel}{example.specs}"
         repeats[key] += 1
         id = f"{name}-{hashlib.sha256(f'{key}{repeats[key]}'.encode()).hexdigest()[:8]}"
-        yield Case(id, entry, example, "error" if isinstance(example, Invalid) else "values")
+        yield Case(id, example, "error" if isinstance(example, Invalid) else "values")
         for check, examples in chosen.items():
             if example in examples:
                 used = _ordinary(example) if check == "tiled" else example
-                yield Case(f"{id}-{check}", entry, used, check)
+                yield Case(f"{id}-{check}", used, check)
 
 
 def cases(
     kernels: Iterable[str] | None = None, *, seed: int = 0, full: bool = False
 ) -> Iterator[Case]:
     """The cases of the named kernels, or of all."""
+    if isinstance(kernels, str):
+        kernels = [kernels]
     for name in sorted(ENTRIES) if kernels is None else kernels:
         if name not in ENTRIES:
             raise ValueError(f"the suite has no entry for a kernel named {name!r}")

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from texelflow.kernels.custom import Elementwise
-from texelflow_conformance._accuracy import Accuracy, Scaled
+from texelflow_conformance._accuracy import EPSILON, Scaled
 from texelflow_conformance._cases import cases
 from texelflow_conformance._entry import Example, entry
 from texelflow_conformance._maker import Maker
@@ -18,18 +18,20 @@ def _result_or_one(k: Elementwise, *inputs: Any) -> Any:
 
 
 def check_elementwise(
-    kernel: Elementwise, backends: Sequence[str], accuracy: Accuracy | None = None
+    kernel: Elementwise, backends: Sequence[str], *, tolerance: float = 1e-5
 ) -> None:
     """Raise AssertionError unless each backend agrees with the kernel's numpy code in float64.
 
     It checks shapes, broadcasting, NaN and infinities, jit, fusion, and the gradient against finite
-    differences. By default a result may be off by 1e-5 times its size, or times 1 if it is smaller.
+    differences. A result may be off by `tolerance` times its size, or times 1 if it is smaller.
     """
+    if isinstance(backends, str) or not backends:
+        raise ValueError(f"check_elementwise needs a list of backends' names, got {backends!r}")
 
     @entry(
         type(kernel),
         reference=lambda k, *inputs: k.numpy(*np.broadcast_arrays(*inputs)),
-        accuracy=accuracy or Scaled(80, _result_or_one),
+        accuracy=Scaled(tolerance / EPSILON, _result_or_one),
     )
     def examples(make: Maker, kind: type[Elementwise]) -> Iterator[Example]:
         others = kernel.inputs[1:]

@@ -22,6 +22,8 @@ Status = Literal[
 
 @dataclass(frozen=True)
 class Result:
+    """How one case went on one backend."""
+
     case_id: str
     kernel: str
     backend: str

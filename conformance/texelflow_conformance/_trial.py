@@ -12,7 +12,7 @@ from texelflow.extend import KERNELS, Array, Kernel, SavedCase, Spec, Tolerance
 from texelflow_conformance._accuracy import Statistical
 from texelflow_conformance._cases import Case
 from texelflow_conformance._differences import differences
-from texelflow_conformance._entry import Entry, Example, widened
+from texelflow_conformance._entry import ENTRIES, Entry, Example, widened
 
 
 @dataclass(frozen=True)
@@ -43,23 +43,23 @@ def check_of(case: Case | SavedCase) -> str:
 
 
 def kernel_of(case: Case | SavedCase) -> str:
-    return case.entry.kind.name if isinstance(case, Case) else case.kernel
+    return case.example.kernel.name if isinstance(case, Case) else case.kernel
 
 
 def trial_of(case: Case | SavedCase) -> Trial:
     if isinstance(case, SavedCase):
         return _from_file(case)
-    example = case.example
+    example, entry = case.example, ENTRIES[kernel_of(case)]
     plain = Trial(example.kernel, example.inputs, case.check, example.computed)
     if case.check == "error":
         return plain
     if case.check == "gradient":
         random = np.random.default_rng(zlib.crc32(case.id.encode()))
-        inputs, dy, found, allowed = differences(case.entry, plain.kernel, plain.inputs, random)
+        inputs, dy, found, allowed = differences(entry, plain.kernel, plain.inputs, random)
         want, moving = list(found.values()), list(found)
         return replace(plain, inputs=inputs, want=want, allowed=allowed, dy=dy, moving=moving)
-    want, allowed = _expected(case.entry, example)
-    accuracy = example.accuracy or case.entry.accuracy
+    want, allowed = _expected(entry, example)
+    accuracy = example.accuracy or entry.accuracy
     trial = replace(plain, want=want, allowed=allowed, signed_zeros=accuracy.signed_zeros)
     return replace(trial, statistics=accuracy) if isinstance(accuracy, Statistical) else trial
 

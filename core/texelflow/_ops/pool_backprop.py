@@ -1,26 +1,46 @@
-"""The gradients of pools."""
+"""The gradients of pools, and the pool that tells where its maxima lie."""
 
 from typing import Literal
 
-from texelflow._dispatch import apply
-from texelflow._ops._arguments import Ints, Pad, attribute, window_attributes
+from texelflow._dispatch import apply, apply_many
+from texelflow._ops._arguments import Ints, Pad
+from texelflow._ops.pool import pool_kernel
 from texelflow._tensor import Tensor, TensorLike
-from texelflow.kernels import pool_backprop as kernels
-from texelflow.kernels.window import DataFormat, Rounding
+from texelflow.kernels.pool_backprop import (
+    AvgPool3DGrad,
+    AvgPoolGrad,
+    MaxPool3DGrad,
+    MaxPoolGrad,
+    MaxPoolWithArgmax,
+)
+from texelflow.kernels.window import Rounding
 
-__all__ = ["avg_pool3d_grad", "avg_pool_grad", "max_pool3d_grad", "max_pool_grad"]
+__all__ = [
+    "avg_pool3d_grad",
+    "avg_pool_grad",
+    "max_pool3d_grad",
+    "max_pool_grad",
+    "max_pool_with_argmax",
+]
 
 
-def _grad(
-    kind: type[kernels.BasedOnPool],
-    size: Ints,
-    strides: Ints | None,
-    pad: Pad,
-    data_format: DataFormat,
-    rounding: Rounding,
-) -> kernels.BasedOnPool:
-    geometry = window_attributes(size if strides is None else strides, pad, rounding, data_format)
-    return kind(*geometry, filter_size=attribute(size))
+def max_pool_with_argmax(
+    x: TensorLike,
+    filter_size: Ints,
+    strides: Ints | None = None,
+    pad: Pad = "valid",
+    *,
+    include_batch_in_index: bool = False,
+    dim_rounding_mode: Rounding = None,
+) -> tuple[Tensor, Tensor]:
+    """`max_pool` of channels-last images, and where the first maximum of each window lies.
+
+    A position is (y * width + x) * channels + c, or counts through the whole flattened batch with
+    `include_batch_in_index`.
+    """
+    kernel = pool_kernel(MaxPoolWithArgmax, filter_size, strides, pad, "NHWC", dim_rounding_mode)
+    values, positions = apply_many(kernel.replace(include_batch_in_index=include_batch_in_index), x)
+    return values, positions
 
 
 def max_pool_grad(
@@ -35,7 +55,7 @@ def max_pool_grad(
     dim_rounding_mode: Rounding = None,
 ) -> Tensor:
     """The gradient of `max_pool` at x, given `dy` for its result y."""
-    kernel = _grad(kernels.MaxPoolGrad, filter_size, strides, pad, data_format, dim_rounding_mode)
+    kernel = pool_kernel(MaxPoolGrad, filter_size, strides, pad, data_format, dim_rounding_mode)
     return apply(kernel, dy, x, y)
 
 
@@ -50,7 +70,7 @@ def avg_pool_grad(
     dim_rounding_mode: Rounding = None,
 ) -> Tensor:
     """The gradient of `avg_pool` at x, given `dy` for its result."""
-    kernel = _grad(kernels.AvgPoolGrad, filter_size, strides, pad, data_format, dim_rounding_mode)
+    kernel = pool_kernel(AvgPoolGrad, filter_size, strides, pad, data_format, dim_rounding_mode)
     return apply(kernel, dy, x)
 
 
@@ -66,7 +86,7 @@ def max_pool3d_grad(
     dim_rounding_mode: Rounding = None,
 ) -> Tensor:
     """The gradient of `max_pool3d` at x, given `dy` for its result y."""
-    kernel = _grad(kernels.MaxPool3DGrad, filter_size, strides, pad, data_format, dim_rounding_mode)
+    kernel = pool_kernel(MaxPool3DGrad, filter_size, strides, pad, data_format, dim_rounding_mode)
     return apply(kernel, dy, x, y)
 
 
@@ -81,5 +101,5 @@ def avg_pool3d_grad(
     dim_rounding_mode: Rounding = None,
 ) -> Tensor:
     """The gradient of `avg_pool3d` at x, given `dy` for its result."""
-    kernel = _grad(kernels.AvgPool3DGrad, filter_size, strides, pad, data_format, dim_rounding_mode)
+    kernel = pool_kernel(AvgPool3DGrad, filter_size, strides, pad, data_format, dim_rounding_mode)
     return apply(kernel, dy, x)
