@@ -157,10 +157,19 @@ def test_a_loop_whose_condition_gives_nothing_is_refused_at_load(tmp_path):
         graph.load(tmp_path, [graph.op("While", graph.input("x"), cond=cond, body=body)])
 
 
-def test_a_damaged_random_state_is_named_when_training_resumes(tmp_path):
+def test_damaged_training_settings_are_refused_or_named(tmp_path):
     x = trained(tmp_path)
     document = json.loads((tmp_path / "model.json").read_text())
-    document["texelflow"]["training"]["random"]["seed"] = "x"
-    model = tx.load_model(write_model(tmp_path, document, {}))
-    with pytest.raises(RuntimeError, match="random state"):
-        model.train_on_batch(x, model.predict(x))
+    entries = document["texelflow"]["training"]["state"][0]["weights"]
+    skipped = {id(holder) for holder, _ in fields_of(entries[2:])}  # These are all alike.
+    for holder, key in list(fields_of(document["texelflow"])):
+        whole = holder[key]
+        for value in () if id(holder) in skipped else (None, "x", -1, [], {"x": 1}):
+            holder[key] = value
+            try:
+                tx.load_model(write_model(tmp_path, document, {})).train_on_batch(x, x[:, 0, :2, 0])
+            except tx.ModelError:
+                pass
+            except RuntimeError as error:
+                assert "could not be restored" in str(error)
+        holder[key] = whole

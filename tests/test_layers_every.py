@@ -16,7 +16,7 @@ every_case = pytest.mark.parametrize("case", CASES.values(), ids=list(CASES))
 
 
 def outputs(model, inputs, training=False):
-    return model.forward(list(map(tx.tensor, inputs)), training).outputs
+    return model._forward(list(map(tx.tensor, inputs)), training).outputs
 
 
 def assert_close(got, want, message=""):

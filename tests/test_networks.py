@@ -1,4 +1,4 @@
-"""The structure of models, layers of one's own, and topologies as other tools write them."""
+"""The structure of models, and layers of one's own."""
 
 import copy
 import pickle
@@ -106,7 +106,7 @@ def test_summary(capsys):
     ],
 )
 def test_logits_reach_the_loss(make, kind):
-    [logits] = tx.Sequential([L.Input((4, 3)), make()]).forward([tx.tensor(X[None])], False).logits
+    [logits] = tx.Sequential([L.Input((4, 3)), make()])._forward([tx.tensor(X[None])], False).logits
     assert (logits and logits[0]) == kind
     if kind:
         assert_allclose(logits[1], X[None], atol=1e-6)
@@ -118,7 +118,7 @@ def test_masks_pass_through_nested_models_and_merges():
     pair = [inner(embed(a)), embed(b)]
     outputs = [pair[0], L.Add()(pair), L.Concatenate(1)(pair), L.GRU(1)(pair[0])]
     inputs = [tx.tensor([[1, 0, 2]]), tx.tensor([[1, 1, 0]])]
-    *masks, last = tx.Model([a, b], outputs).forward(inputs, False).masks
+    *masks, last = tx.Model([a, b], outputs)._forward(inputs, False).masks
     assert [mask.tolist() for mask in masks] == [[[1, 0, 1]], [[1, 0, 0]], [[1, 0, 1, 1, 1, 0]]]
     assert last is None
 
@@ -132,11 +132,11 @@ def test_penalties_and_constraints():
     model = tx.Sequential([tx.Sequential([L.Dense(3, kernel_initializer="identity", **rules)])])
     model.build((None, 3))
     for version in (model, reloaded(model)):
-        penalty = tx.jit(lambda x, version=version: version.forward([x], True).penalty)(X)
+        penalty = tx.jit(lambda x, version=version: version._forward([x], True).penalty)(X)
         assert float(penalty) == pytest.approx(6 + 0.5 * np.square(X).sum() / 4)
     model.apply_constraints()
     assert_allclose(model.get_weights()[0], np.eye(3) / 2, rtol=1e-6)
-    assert tx.Sequential([L.Dense(1)]).forward([tx.tensor(X)], True).penalty is None
+    assert tx.Sequential([L.Dense(1)])._forward([tx.tensor(X)], True).penalty is None
 
 
 def test_a_call_can_fix_the_mode():
@@ -163,7 +163,7 @@ class Residual(L.Layer):
 def test_a_layer_of_ones_own_trains_saves_and_pickles():
     model = tx.Sequential([Residual(8, gain=0.5, name="r", input_shape=(3,))])
     assert list(named_weights(model)) == ["r/back", "r/gain", "r/steps/0/kernel", "r/steps/0/bias"]
-    assert float(model.forward([tx.tensor(X)], False).penalty) == 1.5
+    assert float(model._forward([tx.tensor(X)], False).penalty) == 1.5
     assert (model(X, training=True).numpy() != model(X).numpy()).any()
     for version in (reloaded(model), pickle.loads(pickle.dumps(model))):
         assert_array_equal(version(X), model(X))
@@ -198,6 +198,82 @@ def test_a_layer_that_reads_values_declares_its_shape():
     assert L.Conv1D(4, 3).compute_output_shape((None, 8, 2)) == (None, 6, 4)
 
 
+def test_a_setting_that_was_changed_is_saved():
+    @L.register
+    class Scaled(L.Layer):
+        def __init__(self, factor, batch_size=1, bias=True):
+            super().__init__()
+            self.factor, self.batch_size, self.bias = factor, batch_size, bias
+
+        def build(self, input_shape):
+            self.bias = self.add_weight("bias", input_shape[-1:], "ones")
+
+        def call(self, inputs):
+            return inputs * self.factor / self.batch_size + self.bias
+
+    conv = L.Conv1D(1, 2)
+    model = tx.Sequential([L.Input((None, 3)), scaled := Scaled(1.0, batch_size=4), conv])
+    before = model.predict(X[None])
+    scaled.factor, conv.strides, conv.activation = 2.0, 2, "tanh"
+    assert (before.shape, model.predict(X[None]).shape) == ((1, 3, 1), (1, 2, 1))
+    assert_array_equal(reloaded(model).predict(X[None]), model.predict(X[None]))
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "message"),
+    [("kernel", X, "kernel.assign"), ("use_bias", False, "once it is built"), ("units", 0, "1 or")],
+)
+def test_a_change_that_could_not_take_effect_is_refused(name, value, message):
+    (dense := L.Dense(2))(X)
+    with pytest.raises((AttributeError, ValueError), match=message):
+        setattr(dense, name, value)
+
+
+def test_a_list_of_one_input_stays_a_list():
+    @L.register
+    class First(L.Layer):
+        def call(self, inputs):
+            return inputs[0]
+
+    x = L.Input((3,))
+    assert_array_equal(reloaded(tx.Model(x, First()([x])))(X), X)
+
+
+def test_a_class_is_never_loaded_as_its_built_in_namesake():
+    class Softmax(L.Layer):
+        def call(self, inputs):
+            return tx.softmax(inputs / 2)
+
+    class L2(tx.regularizers.Regularizer):
+        def __call__(self, x):
+            return x.sum()
+
+    for layer in (Softmax(), L.Dense(1, kernel_regularizer=L2())):
+        with pytest.raises(ValueError, match="would load as texelflow"):
+            topology_of(tx.Sequential([L.Input((3,)), layer]))
+    # As when a later release builds in a layer of the same name.
+    topology = topology_of(tx.Sequential([L.Input((3,)), Residual(1)]))
+    topology["config"]["layers"][1]["class_name"] = "ReLU"
+    with pytest.raises(tx.ModelError, match="not texelflow's; register it"):
+        network_from(topology, {})
+
+
+@pytest.mark.parametrize("base", ["Model", "Sequential"])
+@pytest.mark.parametrize(
+    ("method", "advice"), [("call", "Subclass tx.layers.Layer"), ("train_step", "minimize")]
+)
+def test_a_model_is_not_subclassed_as_in_keras(base, method, advice):
+    with pytest.raises(TypeError, match=advice):
+        type("Mine", (getattr(tx, base),), {method: lambda self, x: x})
+
+
+def test_mistakes_in_a_layer_of_ones_own_are_named():
+    with pytest.raises(TypeError, match="a layer such as Add"):
+        L.Input((3,)) + L.Input((3,))
+    with pytest.raises(TypeError, match="a name and then a shape"):
+        L.Layer().add_weight((3, 2))
+
+
 def test_a_function_must_be_registered_to_be_saved():
     def cube(x):
         return x * x * x
@@ -223,88 +299,3 @@ def test_a_layer_in_two_nested_models_is_still_one_after_loading():
         back = reloaded(model)
     assert back.layers[0].layers[0] is back.layers[1].layers[0]
     assert_array_equal(back(X), model(X))
-
-
-def entry(kind, name, nodes=None, **config):
-    wiring = {} if nodes is None else {"name": name, "inbound_nodes": nodes}
-    return {"class_name": kind, "config": {"name": name, **config}, **wiring}
-
-
-def keras(*layers):
-    return {
-        "keras_version": "2.1.6",
-        "model_config": {"class_name": "Sequential", "config": list(layers)},
-    }
-
-
-DENSE = entry("Dense", "d", units=1, batch_input_shape=[None, 3], use_bias=False)
-KERNEL = {"d/kernel": np.ones((3, 1), np.float32)}
-
-
-def test_keras_spellings_and_scoped_weight_names():
-    initializer = {"class_name": "GlorotUniform", "config": {"seed": None, "dtype": "float32"}}
-    lstm = entry("LSTM", "lstm", units=1, use_bias=False, time_major=False, implementation=2)
-    lstm["config"] |= {"kernel_initializer": initializer, "recurrent_activation": "sigmoid"}
-    topology = keras(
-        entry("InputLayer", "in", batch_input_shape=[None, 2, 3], sparse=False, ragged=False),
-        entry("BatchNormalization", "bn", axis=[2], center=False, scale=False, fused=None),
-        entry("Bidirectional", "bi", layer=lstm, dtype={"class_name": "Policy", "config": {}}),
-    )
-    weights = {
-        "bi/backward_lstm/lstm_cell_2/kernel": np.full((3, 4), 5),
-        "bi/backward_lstm/lstm_cell_2/recurrent_kernel": np.full((1, 4), 6),
-        "bi/forward_lstm/lstm_cell_1/kernel": np.full((3, 4), 3),
-        "bi/forward_lstm/lstm_cell_1/recurrent_kernel": np.full((1, 4), 4),
-        "sequential/bn/moving_mean:0": np.full(3, 1),
-        "sequential/bn/moving_variance:0": np.full(3, 2),
-    }
-    assert [w.mean() for w in network_from(topology, weights).get_weights()] == [1, 2, 3, 4, 5, 6]
-
-
-def test_missing_keys_take_the_defaults_of_tfjs():
-    assert L.GRU.from_config({"units": 1}).recurrent_activation is tx.activations.hard_sigmoid
-    assert L.GRU(1).recurrent_activation is tx.activations.sigmoid
-    assert L.Softmax.from_config({"axis": None}).axis == 1
-
-
-@pytest.mark.parametrize("node", [0, 1])
-def test_layers_out_of_order_and_either_numbering_of_a_nested_model(node):
-    layers = [
-        entry("Add", "sum", [[["inner", node, 0, {}], ["x", 0, 0]]]),
-        entry("Sequential", "inner", [[["x", 0, 0, {"mask": None}]]], layers=[DENSE]),
-        entry("InputLayer", "x", [], batch_input_shape=[None, 3]),
-    ]
-    ends = {"input_layers": [["x", 0, 0]], "output_layers": {"y": ["sum", 0, 0]}}
-    model = network_from(entry("Functional", "m", layers=layers, **ends), KERNEL)
-    assert_allclose(model(X), X + X.sum(1, keepdims=True), atol=1e-6)
-    assert [layer.name for layer in model.layers] == ["sum", "inner", "x"]
-
-
-def cyclic():
-    layers = [entry("ReLU", "a", [[["a", 0, 0]]])]
-    return entry("Model", "m", layers=layers, input_layers=[], output_layers=[["a", 0, 0]])
-
-
-@pytest.mark.parametrize(
-    ("topology", "weights", "message"),
-    [
-        (
-            keras(entry("Lambda", "a"), entry("TimeDistributed", "b", layer=entry("Odd", "c"))),
-            {},
-            "unknown layers: Lambda, Odd;",
-        ),
-        (keras(DENSE), {}, "missing: d/kernel"),
-        (keras(DENSE), {**KERNEL, "e/bias": np.ones(1)}, "without a layer: e/bias"),
-        (keras(DENSE), {"d/kernel": np.ones((1, 3))}, r"d/kernel is \[1, 3\], not \[3, 1\]"),
-        (keras(DENSE, entry("LSTM", "l", units=1, time_major=True)), {}, "'l'.*time_major=True"),
-        (keras(DENSE, entry("ReLU", "r", leak=0.5)), KERNEL, r"'r'.*\['leak'\]"),
-        (keras(DENSE, entry("Dense", "e")), KERNEL, "'e'.*units"),
-        (keras(entry("ReLU", "r")), {}, "no input shape"),
-        (keras(DENSE, {"class_name": "ReLU", "config": 5}), KERNEL, "damaged"),
-        (cyclic(), {}, "cycle"),
-        ({**keras(DENSE), "keras_version": "3.4.1"}, KERNEL, "Keras 3"),
-    ],
-)
-def test_a_file_that_cannot_be_honoured_is_refused(topology, weights, message):
-    with pytest.raises(tx.ModelError, match=message):
-        network_from(topology, weights)

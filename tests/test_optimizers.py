@@ -200,3 +200,8 @@ def test_an_optimizer_pickles_with_its_variables():
     for w, optimizer in (pair, copy):
         optimizer.apply_gradients([(GRADIENTS[1], w)])
     assert pair[0].tolist() == copy[0].tolist()
+
+
+def test_the_second_argument_of_adamw_is_its_decay_as_in_keras():
+    optimizer = tx.optimizers.AdamW(0.001, 0.01)
+    assert (optimizer.weight_decay, optimizer.beta_1) == (0.01, 0.9)

@@ -7,7 +7,6 @@ import os
 import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,10 +14,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import texelflow as tx
 from conftest import on_cpu_and_webgl
-from test_training import CLASSES, HOT, SPARSE, TARGET, X, classifier, flat, two_headed
 from texelflow import layers, optimizers
 from texelflow._training import folder as folder_module
 from tfjs import tfjs as tfjs
+from training_cases import CLASSES, HOT, SPARSE, TARGET, X, classifier, flat, two_headed
 
 
 def trained(steps=1):
@@ -123,37 +122,74 @@ def test_an_unregistered_loss_is_not_taken_for_its_namesake(tmp_path):
     model.save(tmp_path)
     loaded = tx.load_model(tmp_path)
     assert_array_equal(loaded.predict(X), model.predict(X))
-    with pytest.raises(RuntimeError, match=r"not compiled.*huber \(unregistered\)"):
+    with pytest.raises(RuntimeError, match=r"not compiled.*'huber' is its author's own"):
         loaded.train_on_batch(X, HOT)
     loaded.compile(loaded.optimizer, huber)
     loaded.train_on_batch(X, HOT), model.train_on_batch(X, HOT)
     assert state(loaded) == state(model)
 
 
+def test_own_code_may_be_registered_after_it_was_saved(tmp_path):
+    def cubic(y_true, y_pred):
+        return abs(y_true - y_pred) ** 3
+
+    def doubt(y_true, y_pred):
+        return y_pred.min(-1)
+
+    (model := classifier(loss=cubic, metrics=[doubt])).save(tmp_path)
+    with pytest.raises(RuntimeError, match="'cubic'; register it"):
+        tx.load_model(tmp_path).evaluate(X, HOT)
+    tx.losses.register(cubic), tx.metrics.register(doubt)
+    assert tx.load_model(tmp_path).evaluate(X, HOT) == model.evaluate(X, HOT)
+
+
+def test_a_copy_without_the_optimizers_shard_predicts(tmp_path):
+    (model := trained()).save(tmp_path)
+    edit(tmp_path, lambda d: d["texelflow"]["training"]["state"][0].update(paths=["gone.bin"]))
+    loaded = tx.load_model(tmp_path)
+    assert_array_equal(loaded.predict(X), model.predict(X))
+    with pytest.raises(RuntimeError, match=r"gone\.bin"):
+        loaded.fit(X, CLASSES)
+    with pytest.warns(match="saved uncompiled"):
+        loaded.save(tmp_path / "again")
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda ours: ours.update(version=2), "needs a newer texelflow"),
-        (lambda ours: ours["training"]["state"][0].update(paths=["gone.bin"]), "gone.bin"),
+        (lambda ours: ours.update(version=2), "format 2.*upgrade texelflow"),
+        (lambda ours: ours.update(version="1"), "its version"),
+        (lambda ours: ours.update(frozen="out/bias"), "list of names"),
         (lambda ours: ours["training"].pop("random"), "lacks 'random'"),
+        (lambda ours: ours["training"]["random"].update(seed="x"), "random state"),
+        (lambda ours: ours["training"]["optimizer"]["config"].update(beta_1=None), "beta_1"),
+        (lambda ours: ours["training"]["optimizer"]["config"].update(amsgrad="no"), "amsgrad"),
+        (lambda ours: ours["training"]["optimizer"]["config"].update(amsgrad=True), "largest_v"),
     ],
 )
-def test_unusable_training_state_leaves_a_model_that_predicts(change, message, tmp_path):
+def test_newer_or_damaged_training_settings_are_refused_at_load(change, message, tmp_path):
     (model := trained()).save(tmp_path)
     edit(tmp_path, lambda document: change(document["texelflow"]))
-    loaded = tx.load_model(tmp_path)
-    assert_array_equal(loaded.predict(X), model.predict(X))
-    with pytest.raises(RuntimeError, match=message):
-        loaded.fit(X, CLASSES)
+    with pytest.raises(tx.ModelError, match=message):
+        tx.load_model(tmp_path)
+    edit(tmp_path, lambda document: document.pop("texelflow"))
+    assert_array_equal(tx.load_model(tmp_path).predict(X), model.predict(X))
 
 
-def test_a_file_of_format_1_resumes():
-    # Saved after one step. The losses are those that the saving process went on to get.
-    folder = Path(__file__).parent / "saved" / "format-1"
-    model, x = tx.load_model(folder), np.arange(16).reshape(4, 4) / 8 - 1
-    history = model.fit(x, [0, 1, 2, 1], 2, 3, verbose=0).history
-    assert_allclose(history["loss"], [1.385462, 1.042945, 0.893057], rtol=1e-5)
-    assert list(history) == ["loss", "accuracy"]
+def test_layers_within_layers_stay_frozen_or_not(tmp_path):
+    @layers.register
+    class Pair(layers.Layer):
+        def __init__(self):
+            super().__init__()
+            self.first, self.second = layers.Dense(8), layers.Dense(8)
+
+        def call(self, inputs):
+            return self.second(self.first(inputs))
+
+    base = tx.Sequential([norm := layers.BatchNormalization()], trainable=False)
+    model = classifier(pair := Pair(), base)
+    pair.first.trainable, norm.trainable = False, True
+    assert_resumes(model, tmp_path)
 
 
 def test_the_optimizer_can_be_left_out_and_metadata_is_kept(tmp_path):

@@ -1,11 +1,6 @@
-"""compile, fit, evaluate and predict."""
+"""What compile, fit, evaluate and predict compute, and the mistakes that they name."""
 
-import copy
-import gc
 import itertools
-import pickle
-import sys
-import weakref
 
 import numpy as np
 import pytest
@@ -14,54 +9,18 @@ from numpy.testing import assert_allclose, assert_array_equal
 import texelflow as tx
 from conftest import on_cpu_and_webgl
 from texelflow import callbacks, layers, optimizers
-from texelflow._training import progress
-from texelflow.extend import load_backend
-
-RANDOM = np.random.default_rng(0)
-X = RANDOM.normal(size=(50, 4)).astype(np.float32)
-CLASSES = X[:, :3].argmax(-1)
-HOT = np.eye(3)[CLASSES]
-TARGET = X @ [1.0, -2.0, 0.5, 0.0]
-SPARSE = "sparse_categorical_crossentropy"
-
-
-def classifier(*middle, optimizer="adam", loss=SPARSE, metrics=("accuracy",)):
-    tx.set_seed(0)
-    model = tx.Sequential(
-        [tx.Input((4,)), layers.Dense(8, "tanh"), *middle, layers.Dense(3, "softmax", name="out")]
-    )
-    model.compile(optimizer, loss, metrics=metrics)
-    return model
-
-
-def linear(rate=0.1, loss="mse", metrics=None, **options):
-    dense = layers.Dense(1, use_bias=False, kernel_initializer="zeros", **options)
-    model = tx.Sequential([tx.Input((4,)), dense])
-    model.compile(optimizers.SGD(rate), loss, metrics=metrics)
-    return model
-
-
-def two_headed():
-    a, b = tx.Input((4,), name="a"), tx.Input((2,), name="b")
-    joined = layers.Concatenate()([a, b])
-    heads = [layers.Dense(3, "softmax", name="kind"), layers.Dense(1, name="amount")]
-    return tx.Model([a, b], [head(joined) for head in heads])
-
-
-def flat(model):
-    return np.concatenate([w.ravel() for w in model.get_weights()])
-
-
-class Spy(layers.Layer):
-    """Counts how often its Python code runs, and multiplies by `factor`."""
-
-    def __init__(self, factor=1.0, **options):
-        super().__init__(**options)
-        self.factor, self.calls = factor, 0
-
-    def call(self, inputs):
-        self.calls += 1
-        return inputs * self.factor
+from training_cases import (
+    CLASSES,
+    HOT,
+    RANDOM,
+    SPARSE,
+    TARGET,
+    X,
+    classifier,
+    flat,
+    linear,
+    two_headed,
+)
 
 
 class Misspelt(callbacks.Callback):
@@ -219,105 +178,55 @@ def test_a_model_without_an_input_learns_its_shape_from_the_data():
     assert model.predict(X[:0]).shape == (0, 3)
 
 
-@on_cpu_and_webgl
-def test_the_step_is_traced_once_whatever_the_learning_rate(backend):
-    model = classifier(spy := Spy())
-    model.train_on_batch(X, CLASSES)
-    calls, before = spy.calls, flat(model)
-    model.optimizer.learning_rate = 0
-    model.fit(X, CLASSES, 50, 3, verbose=0)
-    assert spy.calls == calls
-    assert_array_equal(flat(model), before)
+def test_a_saturated_output_still_learns_under_a_mask():
+    dense = layers.Dense(2, "softmax", use_bias=False)
+    model = tx.Sequential([tx.Input((2, 1)), layers.Masking(), dense])
+    model.set_weights([np.array([[200, -200]])])
+    model.compile(optimizers.SGD(1), SPARSE)
+    assert model.train_on_batch([[[1], [0]]], [[1, 1]]) == pytest.approx(400)
+    assert_allclose(flat(model), [199, -199])
 
 
-def test_freezing_after_compile_takes_effect():
-    model = classifier(spy := Spy())
-    first, calls = model.layers[0], []
-    for frozen in (False, True, False, True):
-        first.trainable, before = not frozen, flat(first)
-        model.train_on_batch(X, CLASSES)
-        assert (flat(first) == before).all() == frozen
-        calls.append(spy.calls)
-    assert calls[1] == calls[3]
-    model.layers[-1].bias.trainable, before = False, model.layers[-1].bias.numpy()
-    model.train_on_batch(X, CLASSES)
-    assert_array_equal(model.layers[-1].bias, before)
-    model.trainable = False
-    with pytest.raises(ValueError, match="no trainable weights"):
-        model.train_on_batch(X, CLASSES)
+def test_one_value_for_a_batch_counts_by_the_batchs_size():
+    def whole(y_true, y_pred):
+        return tx.square(y_true - y_pred).mean()
+
+    class Whole(tx.metrics.Metric):
+        call = staticmethod(whole)
+
+    model = linear(loss=whole, metrics=[whole, Whole(name="own")])
+    assert_allclose(model.evaluate(X, TARGET, 49), [np.mean(TARGET**2)] * 3, rtol=1e-5)
 
 
-def test_changed_settings_and_added_layers_take_effect():
-    model = tx.Sequential([tx.Input((4,)), tx.Sequential([spy := Spy(1.0)])])
-    model.compile("sgd", "mae")
-    assert_array_equal(model.predict(X), X)
-    assert model.evaluate(X, X) == 0
-    spy.factor = 2.0
-    assert_array_equal(model.predict(X), 2 * X)
-    assert model.evaluate(X, 2 * X) == 0
-    model.add(layers.ReLU())
-    assert_array_equal(model.predict(X), np.maximum(2 * X, 0))
+def test_short_epochs_go_on_through_the_data_and_validation_starts_anew():
+    x, y = X[:5], np.arange(5.0)
+    batches = [(x[i : i + 1], y[i : i + 1]) for i in range(5)]
+    model = linear(0, metrics=[lambda y_true, y_pred: y_true])
+    options = {"epochs": 3, "steps_per_epoch": 2, "validation_steps": 2, "verbose": 0}
+    for run in (
+        model.fit(x, y, 1, validation_data=(x, y), shuffle=False, **options),
+        model.fit(batches, validation_data=batches, **options),
+    ):
+        assert run.history["lambda"] == [0.5, 2.5, 2] and run.history["val_lambda"] == [0.5] * 3
+    with pytest.raises(ValueError, match="ran out after 5"):
+        model.evaluate(batches, steps=6)
 
 
-def test_a_callback_can_freeze_a_layer_within_an_epoch():
-    model, seen = classifier(), []
-
-    def freeze(batch, logs):
-        model.layers[0].trainable = False
-        seen.append(flat(model.layers[0]))
-
-    model.fit(X, CLASSES, 10, callbacks=[callbacks.LambdaCallback(on_batch_end=freeze)])
-    assert_array_equal(seen[0], seen[-1])
+def test_bools_are_cast_to_the_inputs_dtype():
+    x = tx.Input((4,), name="x")
+    model, flags = tx.Model(x, layers.Add()([x, x])), X > 0
+    model.compile("sgd", "mse")
+    for y in (model.predict(flags), model(flags), model({"x": tx.tensor(flags)})):
+        assert_array_equal(y, 2.0 * flags)
+    assert model.evaluate(flags, 2 * flags) == 0
 
 
-def test_fit_reads_back_once_an_epoch_and_uploads_only_the_data(gpu):
-    model = classifier()
-    model.fit(X, CLASSES, 10, verbose=0)
-    before = gpu.counters()
-    model.fit(X, CLASSES, 10, 3, verbose=2)
-    work = {kind: count - before[kind] for kind, count in gpu.counters().items()}
-    assert (work["downloads"], work["uploads"], work["compiles"]) == (3, 3 * 5 * 2, 0)
-
-
-def test_memory_stays_flat_over_a_thousand_steps(backend):
-    model = classifier(layers.Dropout(0.1))
-    device = load_backend(backend)
-
-    def after(epochs):
-        model.fit(X, CLASSES, 1, epochs, verbose=0)
-        device.synchronize()
-        memory = dict(device.memory())
-        # Garbage counts too, since it would pile up between the collector's runs.
-        return gc.collect() + sys.getallocatedblocks(), memory
-
-    after(2)
-    gc.disable()
-    try:
-        (blocks_before, device_before), (blocks_after, device_after) = after(2), after(20)
-    finally:
-        gc.enable()
-    assert blocks_after - blocks_before < 200  # One object kept per step would be 1,000.
-    assert device_after == device_before
-
-
-def test_a_dropped_model_needs_no_collector():
-    model = classifier()
-    model.train_on_batch(X, CLASSES), model.predict(X)
-    reference = weakref.ref(model)
-    del model
-    assert reference() is None
-
-
-@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
-@on_cpu_and_webgl
-def test_a_compiled_model_is_copied_whole(backend, duplicate):
-    model = classifier(layers.Dropout(0.5))
-    model.fit(X, CLASSES, 25, verbose=0)
-    twin = duplicate(model)
-    for each in (model, twin):
-        each.fit(X, CLASSES, 25, verbose=0)
-    assert_array_equal(flat(twin), flat(model))
-    assert int(twin.optimizer.iterations) == 4
+def test_indices_too_large_for_float32_stay_exact():
+    index = 2**24 + 1
+    table = layers.Embedding(
+        index + 1, 1, embeddings_initializer=lambda s: np.arange(s[0])[:, None] % 2
+    )
+    assert tx.Sequential([table]).predict(np.array([[index]])).item() == 1
 
 
 @on_cpu_and_webgl
@@ -347,6 +256,7 @@ def test_a_diverging_fit_stops_within_a_hundred_steps():
         (lambda m: m.compile("adam", "crossentropy"), "unknown loss 'crossentropy'; known: "),
         (lambda m: m.compile("adma", "mse"), "unknown optimizer 'adma'"),
         (lambda m: m.compile("adam", "mse", metrics=["auc"]), "unknown metric 'auc'"),
+        (lambda m: m.compile("adam", "mse", metrics=[None]), "not None"),
         (lambda m: m.compile("adam"), "needs a loss"),
         (lambda m: m.compile(print, "mse"), "pass an optimizer"),
         (lambda m: m.compile("adam", {"other": "mse"}), r"outputs are \['out'\]"),
@@ -383,73 +293,3 @@ def test_mistakes_are_named_and_change_nothing(call, message):
         call(model)
     assert_array_equal(flat(model), before)
     assert model.optimizer is optimizer
-
-
-def scripted(name, values):
-    """A callback that reports these values as a figure, one for each epoch."""
-    return callbacks.LambdaCallback(on_epoch_end=lambda i, logs: logs.update({name: values[i]}))
-
-
-@pytest.mark.parametrize(
-    ("settings", "values", "epochs", "best"),
-    [
-        ({}, [3, 2, 2, 1], 3, 1),
-        ({"patience": 2}, [3, 4, 2, np.nan, 5, 1], 5, 2),
-        ({"patience": 2, "min_delta": 0.5}, [3, 2.8, 2.6, 1], 3, 0),
-        ({"patience": 9}, [3, 1, 2], 3, 1),
-        ({"monitor": "val_accuracy"}, [1, 2, 1, 3], 3, 1),
-        ({"start_from_epoch": 1}, [1, 3, 2, 4, 0], 4, 2),
-    ],
-)
-def test_early_stopping(settings, values, epochs, best):
-    model, weights = classifier(), []
-    stop = callbacks.EarlyStopping(**settings, restore_best_weights=True)
-    note = callbacks.LambdaCallback(on_epoch_end=lambda *_: weights.append(flat(model)))
-    listeners = [scripted(stop.monitor, values), stop, note]
-    history = model.fit(X, CLASSES, 50, len(values), callbacks=listeners, verbose=0)
-    assert (len(history.epoch), stop.best_epoch) == (epochs, best)
-    assert_array_equal(flat(model), weights[best])
-
-
-def test_monitoring_a_missing_figure_is_an_error():
-    with pytest.raises(ValueError, match="pass validation data"):
-        linear().fit(X, TARGET, callbacks=[callbacks.EarlyStopping()], verbose=0)
-
-
-def test_callbacks_that_set_the_learning_rate():
-    plateau = callbacks.ReduceLROnPlateau(factor=0.5, patience=2, min_lr=0.03)
-    listeners = [scripted("val_loss", [2, 1, 1, 1, 1, 1, 1]), plateau]
-    rates = linear().fit(X, TARGET, 50, 7, callbacks=listeners).history["learning_rate"]
-    assert_allclose(rates, [0.1, 0.1, 0.1, 0.1, 0.05, 0.05, 0.03], rtol=1e-6)
-    listeners = [callbacks.LearningRateScheduler(lambda epoch, rate: rate / epoch)]
-    history = linear().fit(X, TARGET, 50, 4, initial_epoch=2, callbacks=listeners)
-    assert_allclose(history.history["learning_rate"], [0.1 / 2, 0.1 / 6], rtol=1e-6)
-
-
-def test_checkpoints(tmp_path):
-    keep = callbacks.ModelCheckpoint(tmp_path / "{epoch}-{val_loss:.1f}", save_best_only=True)
-    model = linear()
-    model.fit(X, TARGET, 50, 3, callbacks=[scripted("val_loss", [2, 3, 1]), keep], verbose=0)
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["1-2.0", "3-1.0"]
-    assert_array_equal(flat(tx.load_model(tmp_path / "3-1.0")), flat(model))
-
-
-def test_a_callback_stops_training_within_an_epoch():
-    model = linear()
-    stop = callbacks.LambdaCallback(
-        on_train_batch_end=lambda i, logs: setattr(model, "stop_training", i == 1)
-    )
-    assert model.fit(X, TARGET, 10, 5, callbacks=[stop], verbose=0).epoch == [0]
-    assert int(model.optimizer.iterations) == 2
-
-
-def test_what_fit_prints(capsys, monkeypatch):
-    monkeypatch.setattr(progress, "_SECONDS_BETWEEN_DRAWS", 0)
-    linear().fit(X, TARGET, verbose=0)
-    assert capsys.readouterr().out == ""
-    history = linear().fit(X, TARGET, 25, 2)
-    lines = capsys.readouterr().out.splitlines()
-    assert len(lines) == 2 and lines[1].startswith("Epoch 2/2")
-    assert lines[1].endswith(f"loss {history.history['loss'][1]:.4g}")
-    linear().fit(X, TARGET, 25, verbose=1)
-    assert "[==========          ] 1/2" in capsys.readouterr().out

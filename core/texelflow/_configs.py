@@ -2,14 +2,14 @@
 
 import inspect
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 _SAVED_NAMES: dict[int, str] = {}
-
-
 _changes = 0
+# Marks a user's class in a file, so that it never loads as one that is built in, now or later.
+_CUSTOM = "texelflow_custom"
 
 
 def changes() -> int:
@@ -17,10 +17,24 @@ def changes() -> int:
     return _changes
 
 
+class MissingCodeError(ValueError):
+    """A description names code that is not registered, or a user's class that does not take it."""
+
+
+def is_built_in(item: Any) -> bool:
+    return str(getattr(item, "__module__", "")).startswith("texelflow.")
+
+
+def _mark(built_in: bool) -> dict[str, bool]:
+    return {} if built_in else {_CUSTOM: True}
+
+
 class Configurable:
     """Its config has each constructor parameter: the attribute so named, else what was passed."""
 
     _arguments: tuple[tuple[Any, ...], dict[str, Any]]
+    #: Where loading looks up the class, for objects that a layer's config may hold.
+    _registry: ClassVar["Registry | None"] = None
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         instance = super().__new__(cls)
@@ -32,27 +46,35 @@ class Configurable:
         super().__setattr__(name, value)
         _changes += 1
 
-    def get_config(self) -> dict[str, Any]:
-        """Values that JSON can hold, from which `from_config` builds an equal object."""
+    def _passed(self) -> dict[str, Any]:
+        """The constructor's arguments by name, defaults included."""
         args, kwargs = self._arguments
         signature = inspect.signature(type(self).__init__)
         bound = signature.bind(self, *args, **kwargs)
         bound.apply_defaults()
-        config: dict[str, Any] = {}
+        passed: dict[str, Any] = {}
         for name, value in list(bound.arguments.items())[1:]:
             kind = signature.parameters[name].kind
             if kind is not inspect.Parameter.VAR_POSITIONAL:
-                config.update(value if kind is inspect.Parameter.VAR_KEYWORD else {name: value})
-        return {name: serialized(self._setting(name, value)) for name, value in config.items()}
+                passed.update(value if kind is inspect.Parameter.VAR_KEYWORD else {name: value})
+        return passed
+
+    def get_config(self) -> dict[str, Any]:
+        """Values that JSON can hold, from which `from_config` builds an equal object."""
+        return {k: serialized(self._setting(k, value)) for k, value in self._passed().items()}
 
     def _setting(self, name: str, passed: Any) -> Any:
         return getattr(self, name, passed)
 
     def _serialized(self) -> dict[str, Any]:
-        return {"class_name": type(self).__name__, "config": self.get_config()}
+        if self._registry is not None:
+            self._registry.refuse_namesake(type(self))
+        mark = _mark(is_built_in(type(self)))
+        return {"class_name": type(self).__name__, "config": self.get_config(), **mark}
 
     @classmethod
     def from_config(cls, config: Mapping[str, Any]) -> Self:
+        """A new object from what `get_config` gave."""
         return cls(**config)
 
 
@@ -97,16 +119,25 @@ class Registry:
     def holds(self, item: Any) -> bool:
         return self._entries.get(_key(getattr(item, "__name__", "")), ("", None))[1] is item
 
-    def describe(self, item: Any) -> dict[str, Any]:
-        """What `get` rebuilds the object or function from.
+    def refuse_namesake(self, kind: type) -> None:
+        """Raise if this name would load as another class. One that was defined anew may."""
+        other = self._entries.get(_key(kind.__name__), ("", kind))[1]
+        if (other.__module__, other.__qualname__) != (kind.__module__, kind.__qualname__):
+            raise ValueError(
+                f"the {self._kind} {kind.__module__}.{kind.__name__} cannot be saved, since it "
+                f"would load as {other.__module__}.{other.__name__}; rename your class"
+            )
 
-        One that is not registered is marked, so that it never loads as another of the same name.
-        """
+    def describe(self, item: Any) -> dict[str, Any]:
+        """What `get` rebuilds the object or function from, once that is registered."""
         configurable = isinstance(item, Configurable)
         kind = item if hasattr(item, "__name__") and not configurable else type(item)
+        other = self._entries.get(_key(kind.__name__), ("", kind))[1]
+        taken = other is not kind and not is_built_in(other)  # As by another lambda.
         return {
-            "class_name": kind.__name__ + ("" if self.holds(kind) else " (unregistered)"),
+            "class_name": kind.__name__ + " (unregistered)" * taken,
             "config": item.get_config() if configurable else {},
+            **_mark(is_built_in(kind) and self.holds(kind)),
         }
 
     def get(self, description: Any) -> Any:
@@ -119,6 +150,22 @@ class Registry:
         name = saved.get("class_name")
         if not isinstance(name, str) or name not in self:
             known = ", ".join(sorted(known for known, _ in self._entries.values()))
-            raise ValueError(f"unknown {self._kind} {name!r}; known: {known}")
+            error = MissingCodeError if isinstance(name, str) else ValueError
+            advice = "register it before loading" if saved.get(_CUSTOM) else f"known: {known}"
+            raise error(f"unknown {self._kind} {name!r}; {advice}")
         item = self._entries[_key(name)][1]
-        return item.from_config(saved.get("config") or {}) if isinstance(item, type) else item  # type: ignore[attr-defined]
+        if saved.get(_CUSTOM) and is_built_in(item):
+            raise MissingCodeError(
+                f"the {self._kind} {name!r} is its author's own, not texelflow's; "
+                "register it before loading"
+            )
+        if not isinstance(item, type):
+            return item
+        try:
+            return item.from_config(saved.get("config") or {})  # type: ignore[attr-defined]
+        except (ValueError, TypeError, AttributeError) as fault:
+            if is_built_in(item):
+                raise
+            raise MissingCodeError(
+                f"your {name} cannot be built from its config: {fault}"
+            ) from fault

@@ -29,6 +29,8 @@ def get(constraint: Any) -> Any:
 class Constraint(Configurable):
     """Called with a weight's values, gives allowed ones. A subclass writes `__call__`."""
 
+    _registry = _CONSTRAINTS
+
     def __call__(self, w: TensorLike) -> Tensor:
         raise NotImplementedError(f"{type(self).__name__} must define __call__(w)")
 

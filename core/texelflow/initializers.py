@@ -57,6 +57,8 @@ def get(initializer: Any) -> Any:
 class Initializer(Configurable):
     """Called with a shape, gives float32 values of that shape. A subclass writes `__call__`."""
 
+    _registry = _INITIALIZERS
+
     def __call__(self, shape: Sequence[int]) -> Tensor:
         return from_host(self._values(tuple(shape)), "float32")
 

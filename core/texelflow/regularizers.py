@@ -28,6 +28,8 @@ def get(regularizer: Any) -> Any:
 class Regularizer(Configurable):
     """Called with a tensor, gives a scalar. A subclass writes `__call__`."""
 
+    _registry = _REGULARIZERS
+
     def __call__(self, x: TensorLike) -> Tensor:
         raise NotImplementedError(f"{type(self).__name__} must define __call__(x)")
 

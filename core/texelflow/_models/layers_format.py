@@ -89,6 +89,13 @@ def named_weights(network: Network) -> dict[str, Variable]:
     return {slot.name: slot.variable for slot in slots}
 
 
+def layers_by_path(layer: Layer, path: str = "") -> Iterator[tuple[str, Layer]]:
+    """The layer and all within it, under paths such as /2/cell, which loading keeps."""
+    yield path, layer
+    for key, part in layer._parts().items():
+        yield from layers_by_path(part, f"{path}/{key}")
+
+
 def topology_of(network: Network) -> dict[str, Any]:
     """The `modelTopology` of a file. Warns of whatever TensorFlow.js would not reproduce."""
     network._require_built()

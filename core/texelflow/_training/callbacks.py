@@ -62,9 +62,9 @@ def checked(callback: object) -> Callback:
 class LambdaCallback(Callback):
     """A callback made of functions, each named like the method that it stands for."""
 
-    def __init__(self, **functions: Callable[..., Any]) -> None:
+    def __init__(self, **functions: Callable[..., Any] | None) -> None:
         _require_events(functions)
-        vars(self).update(functions)
+        vars(self).update({name: f for name, f in functions.items() if f is not None})
 
 
 class History(Callback):
@@ -122,6 +122,7 @@ class EarlyStopping(_Monitor):
     """Stops once `monitor` has not improved by more than `min_delta` for `patience` epochs.
 
     With `restore_best_weights`, the model ends with its best weights, stopped early or not.
+    Afterwards `best` and `best_epoch` tell of those, and `stopped_epoch` is 0 if it did not stop.
     """
 
     monitor: str = "val_loss"
@@ -138,7 +139,7 @@ class EarlyStopping(_Monitor):
         whole_number(self.patience, "patience", least=0)
         self.best, self._waited = self.baseline, 0
         self.best_epoch: int | None = None
-        self.stopped_epoch: int | None = None
+        self.stopped_epoch = 0
         self._best_weights: list[Tensor] = []
 
     def on_epoch_end(self, epoch: int, logs: Logs) -> None:

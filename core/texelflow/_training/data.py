@@ -2,7 +2,7 @@
 
 import itertools
 import numbers
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -140,12 +140,14 @@ class Samples:
             )
         return size
 
-    def batches(self, size: int, order: Array | None = None) -> Iterator[Batch]:
+    def batches(self, size: int, order: Array | None = None, first: int = 0) -> Iterator[Batch]:
+        """Every batch once, from the one numbered `first` round to the one before it."""
         if len(self) <= size:
             yield self.batch()
             return
         samples = self.on_host()
-        for start in range(0, len(self), size):
+        starts = range(0, len(self), size)
+        for start in (*starts[first:], *starts[:first]):
             rows = slice(start, start + size)
             yield samples.rows(rows if order is None else order[rows]).batch()
 
@@ -165,28 +167,30 @@ def unpacked(item: Any, what: str) -> tuple[Any, Any, Any]:
 
 
 class Stream:
-    """Batches from an iterable. With `steps`, each pass takes that many and the next goes on."""
+    """Batches from an iterable, of which a pass takes all, or `steps` many."""
 
-    def __init__(self, source: Iterable[Any], steps: int | None) -> None:
+    def __init__(self, source: Iterable[Any], steps: int | None, goes_on: bool) -> None:
+        """With `goes_on`, a pass of `steps` starts where the last one ended."""
         self._source = source
         self._steps = None if steps is None else whole_number(steps, "the number of steps")
-        self._endless = self._repeated()
-        self.length = self._steps or (len(source) if hasattr(source, "__len__") else None)  # type: ignore[arg-type]
+        self._endless = self._repeated() if goes_on and steps else None
+        self.length = self._steps or (len(source) if isinstance(source, Sized) else None)
 
     def _once(self) -> Iterator[Any]:
-        items = iter(self._source)
-        first = list(itertools.islice(items, 1))
-        if not first:
+        count = 0
+        for item in self._source:
+            count += 1
+            yield item
+        if count < (1 if self._endless else self._steps or 1):
             raise ValueError(
-                "the batches ran out; pass a list or another iterable that can start again, "
-                "or an endless generator and the number of steps"
+                f"the batches ran out after {count}; pass a list or another iterable that can "
+                "start again, or an endless generator, and no more steps than it has"
             )
-        return itertools.chain(first, items)
 
     def _repeated(self) -> Iterator[Any]:
         while True:
             yield from self._once()
 
     def __iter__(self) -> Iterator[tuple[Any, Any, Any]]:
-        items = itertools.islice(self._endless, self._steps) if self._steps else self._once()
+        items = itertools.islice(self._endless or self._once(), self._steps)
         return (unpacked(item, "each batch") for item in items)

@@ -33,6 +33,8 @@ class Measure(Fixed):
     _labels: ClassVar[Labels] = "numbers"
 
     def __post_init__(self) -> None:
+        if not isinstance(self.name, str | None):
+            raise TypeError(f"a name is a string, got {self.name!r}")
         vars(self)["name"] = self.name or snake_case(type(self).__name__)
 
     def call(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
@@ -116,6 +118,11 @@ def tallied(values: Tensor, mask: Tensor | None) -> Tally:
         return values.sum(), float(values.size)
     keep = ops.broadcast_to(_spread(mask.astype("bool"), values, "a mask"), values.shape)
     return ops.where(keep, values, 0).sum(), keep.astype("float32").sum()
+
+
+def batch_tally(values: Tensor, mask: Tensor | None, samples: int) -> Tally:
+    """Like `tallied`, but one value for a whole batch counts once for each of its samples."""
+    return tallied(values, mask) if values.ndim else (values * samples, float(samples))
 
 
 def ratio(tally: Tally) -> Tensor:

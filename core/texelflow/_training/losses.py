@@ -61,6 +61,8 @@ class FunctionLoss(Loss):
 
 def as_loss(description: Any) -> Loss:
     loss = LOSSES.get(description)
+    if not callable(loss):
+        raise TypeError(f"a loss or metric is a name, an object or a function, not {loss!r}")
     return loss if isinstance(loss, Loss) else FunctionLoss(loss)
 
 

@@ -11,6 +11,7 @@ from texelflow._training.labels import (
     Measure,
     OpenShape,
     Tally,
+    batch_tally,
     last_mean,
     ratio,
     tallied,
@@ -46,7 +47,7 @@ class Metric(Measure):
         return ratio(self._tally(*self._operands(y_true, y_pred), None))
 
     def _tally(self, y_true: Tensor, y_pred: Tensor, mask: Tensor | None) -> Tally:
-        return tallied(self._values(y_true, y_pred), mask)
+        return batch_tally(self._values(y_true, y_pred), mask, len(y_pred) if y_pred.ndim else 1)
 
 
 def as_metric(description: Any, loss: Loss | None, output: OpenShape) -> Metric | Loss:

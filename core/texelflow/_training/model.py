@@ -20,6 +20,20 @@ _METADATA = "userDefinedMetadata"
 class _Saveable(Trainable):
     _metadata: Any = None
 
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if cls.call is not Trainable.call:
+            raise TypeError(
+                f"{cls.__name__} cannot define call, since a model is a graph of layers. Subclass "
+                f"tx.layers.Layer instead, and wrap that: x = tx.Input(shape); "
+                f"model = tx.Model(x, {cls.__name__}()(x))"
+            )
+        if steps := [n for n in ("train_step", "test_step", "predict_step") if hasattr(cls, n)]:
+            raise TypeError(
+                f"{cls.__name__} defines {steps[0]}, which would never be called. Use add_loss in "
+                "a layer, or write a loop with optimizer.minimize"
+            )
+
     def save(self, folder: str | os.PathLike[str], *, include_optimizer: bool = True) -> None:
         """Write model.json and its weights, which `load_model` and TensorFlow.js both read.
 
@@ -29,19 +43,14 @@ class _Saveable(Trainable):
         """
         topology = topology_of(self)
         shards: dict[str, bytes] = {}
-        weights = named_weights(self)
-        frozen = [name for name, weight in weights.items() if not weight.trainable]
-        ours = {"version": saved.VERSION, "frozen": frozen}
-        if include_optimizer and self._training and not self._not_restored:
-            ours["training"] = saved.describe_training(self, shards)
         document = {
             "format": "layers-model",
             "generatedBy": "texelflow",
             "convertedBy": None,
             "modelTopology": topology,
-            "weightsManifest": saved.manifest_of(weights, shards),
+            "weightsManifest": saved.manifest_of(named_weights(self), shards),
             **({} if self._metadata is None else {_METADATA: self._metadata}),
-            saved.KEY: ours,
+            saved.KEY: saved.describe_ours(self, shards, include_optimizer),
         }
         text = json.dumps(document, default=_refuse)
         path = Path(folder)
@@ -69,6 +78,7 @@ LAYERS.add(Sequential)
 
 
 def load_layers_model(files: ModelFiles) -> Model | Sequential:
+    saved.require_known_version(files.document)
     manifest = files.document.get("weightsManifest") or []
     weights = read_weights(files, manifest)
     entries = [entry for group in manifest for entry in group["weights"]]

@@ -3,11 +3,12 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from texelflow._configs import is_built_in
 from texelflow._models.signature import TensorInfo
 from texelflow._ops import every as ops
 from texelflow._spec import Array
 from texelflow._tensor import Tensor, as_tensor
-from texelflow._training.labels import Tally, ratio, tallied, weighted
+from texelflow._training.labels import Tally, batch_tally, ratio, tallied, weighted
 from texelflow._training.losses import FunctionLoss, Loss, as_loss
 from texelflow._training.metrics import Metric, as_metric
 from texelflow._training.settings import number_in
@@ -86,14 +87,19 @@ class Objective:
     ) -> tuple[Tensor, Tensor]:
         """The loss of a batch, and its tallies laid end to end."""
         penalty = forward.penalty
-        samples = float(next(len(y) for y in labels if y is not None))
+        samples = next(len(y) for y in labels if y is not None)
         terms = [] if penalty is None else [penalty]
-        tallies: list[Tally] = [(as_tensor(0.0 if penalty is None else penalty * samples), samples)]
+        tallies: list[Tally] = [
+            (as_tensor(0.0 if penalty is None else penalty * samples), float(samples))
+        ]
         for i, loss in enumerate(self.losses):
             if loss:
                 values = loss._values(labels[i], forward.outputs[i], forward.logits[i])
-                total, count = tallied(weighted(values, weights[i]), forward.masks[i])
-                tallies.append((total, 1.0 if loss.reduction == "sum" else count))
+                values, mask = weighted(values, weights[i]), forward.masks[i]
+                if loss.reduction == "sum":
+                    tallies.append((tallied(values, mask)[0], 1.0))
+                else:
+                    tallies.append(batch_tally(values, mask, samples))
                 term = ratio(tallies[-1])
                 terms.append(term if self.weights[i] == 1 else term * self.weights[i])
         for i, metrics in enumerate(self.metrics):
@@ -101,7 +107,7 @@ class Objective:
             tallies += [
                 metric._tally(y_true, y_pred, mask)
                 if isinstance(metric, Metric)
-                else tallied(metric._values(y_true, y_pred, forward.logits[i]), mask)
+                else batch_tally(metric._values(y_true, y_pred, forward.logits[i]), mask, samples)
                 for metric in metrics
             ]
         return sum(terms[1:], terms[0]), ops.stack([part for tally in tallies for part in tally])
@@ -119,4 +125,4 @@ class Objective:
 def _rises(metric: Loss | Metric) -> bool | None:
     if isinstance(metric, Loss):
         return None if isinstance(metric, FunctionLoss) else False
-    return True if type(metric).__module__ == Metric.__module__ else None
+    return True if is_built_in(type(metric)) else None

@@ -244,8 +244,7 @@ class Adam(_TwoMoments):
 class AdamW(Adam):
     """Adam with weight decay."""
 
-    _: KW_ONLY
-    weight_decay: float | None = 0.004
+    weight_decay: float | None = 0.004  # The second argument, as in Keras.
 
 
 @register

@@ -5,14 +5,16 @@ shard of its own, which a browser never fetches. docs/training.md describes the 
 """
 
 import re
+import warnings
 from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
-from texelflow._models.files import ModelFiles
-from texelflow._models.layers_format import named_weights
+from texelflow._configs import MissingCodeError, is_built_in
+from texelflow._models.files import ModelError, ModelFiles, reading
+from texelflow._models.layers_format import layers_by_path, named_weights
 from texelflow._models.weights import read_weights
 from texelflow._spec import Array
 from texelflow._training.folder import shard_name
@@ -20,7 +22,7 @@ from texelflow._training.losses import LOSSES, FunctionLoss, Loss
 from texelflow._training.metrics import METRICS, Metric
 from texelflow._training.optimizers import OPTIMIZERS, Optimizer
 from texelflow._training.schedules import InverseTimeDecay
-from texelflow._training.settings import snake_case
+from texelflow._training.settings import snake_case, whole_number
 from texelflow._training.steps import SeedStream, Training, recurrent_states
 from texelflow._training.trainable import Trainable
 from texelflow._variable import Variable
@@ -44,13 +46,14 @@ def manifest_of(variables: Mapping[str, Variable], shards: dict[str, bytes]) -> 
     return [{"paths": [shard], "weights": entries}]
 
 
-def _described(measure: Loss | Metric) -> Any:
+def _described(measure: Loss | Metric, is_metric: bool = False) -> Any:
     if isinstance(measure, Metric):
         automatic = measure.name in ("accuracy", "acc") and not METRICS.holds(type(measure))
-        own = type(measure).__module__ == Metric.__module__
-        return measure.name if automatic and own else METRICS.describe(measure)
+        return (
+            measure.name if automatic and is_built_in(type(measure)) else METRICS.describe(measure)
+        )
     if isinstance(measure, FunctionLoss):
-        if METRICS.holds(measure.function):
+        if METRICS.holds(measure.function) or (is_metric and not LOSSES.holds(measure.function)):
             return METRICS.describe(measure.function)
         return {**LOSSES.describe(measure.function), "is_loss": True}
     return {**LOSSES.describe(measure), "is_loss": True}
@@ -66,7 +69,20 @@ def _running_state(model: Trainable, optimizer: Optimizer) -> dict[str, Variable
     return {"iterations": optimizer.iterations, **carried}
 
 
-def describe_training(model: Trainable, shards: dict[str, bytes]) -> Json:
+def describe_ours(model: Trainable, shards: dict[str, bytes], include_optimizer: bool) -> Json:
+    ours = {
+        "version": VERSION,
+        "frozen": [name for name, weight in named_weights(model).items() if not weight.trainable],
+        "frozen_layers": [path for path, layer in layers_by_path(model) if not layer.trainable],
+    }
+    if include_optimizer and model._not_restored:
+        warnings.warn(f"the model is saved uncompiled. {model._not_restored}", stacklevel=3)
+    elif include_optimizer and model._training:
+        ours["training"] = _describe_training(model, shards)
+    return ours
+
+
+def _describe_training(model: Trainable, shards: dict[str, bytes]) -> Json:
     training, objective = model._require_compiled(), model._compiled().objective
     optimizer = training.optimizer
     state = _running_state(model, optimizer) | {
@@ -78,56 +94,85 @@ def describe_training(model: Trainable, shards: dict[str, bytes]) -> Json:
         "optimizer": OPTIMIZERS.describe(optimizer),
         "loss": [loss and _described(loss) for loss in objective.losses],
         "loss_weights": objective.weights,
-        "metrics": [[_described(metric) for metric in metrics] for metrics in objective.metrics],
+        "metrics": [[_described(m, is_metric=True) for m in own] for own in objective.metrics],
         "random": asdict(training.random()),
         "draws": [layer._draws for layer in _seeded(model)],
         "state": manifest_of(state, shards),
     }
 
 
+def require_known_version(document: Json) -> None:
+    if KEY in document:
+        with reading(f"the key {KEY!r} of the model"):
+            version = whole_number(document[KEY]["version"], "its version")
+        if version > VERSION:
+            raise ModelError(
+                f"the model was saved in format {version}, and this texelflow reads up to format "
+                f"{VERSION}; upgrade texelflow"
+            )
+
+
 def restore_training(model: Trainable, files: ModelFiles, tfjs_state: Mapping[str, Array]) -> None:
-    """A failure is kept until someone trains, so that it never stands in the way of `predict`."""
-    document = files.document
+    """Damage to what we saved raises. What is only absent or unsupported waits for `fit`."""
+    document, faults = files.document, (ValueError, TypeError, LookupError, AttributeError)
     try:
         if KEY in document:
-            _restore_ours(model, files, document[KEY])
+            _restore_frozen(model, document[KEY])
+            if "training" in document[KEY]:
+                _restore_ours(model, files, document[KEY]["training"])
         elif document.get("trainingConfig"):
             _restore_tfjs(model, document["trainingConfig"], tfjs_state)
-    except (ValueError, TypeError, LookupError, AttributeError, OSError) as error:
+    except (*faults, ArithmeticError, OSError) as error:
         reason = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
+        if KEY in document and not isinstance(error, MissingCodeError | OSError):
+            raise ModelError(
+                f"the model's training settings are damaged: {reason}. To load it without them, "
+                f"delete the key {KEY!r} from its JSON"
+            ) from error
         model._not_restored = f"Its saved training settings could not be restored: {reason}"
-        if "unknown" in reason:
-            model._not_restored += ". Register what is your own before loading"
 
 
-def _restore_ours(model: Trainable, files: ModelFiles, ours: Json) -> None:
-    if ours["version"] > VERSION:
-        raise ValueError(f"they are in format {ours['version']}, which needs a newer texelflow")
-    weights = named_weights(model)
-    for name, weight in weights.items():
-        weight.trainable = name not in ours["frozen"]
-    if saved := ours.get("training"):
-        seeds = SeedStream(**saved["random"])
-        optimizer: Optimizer = OPTIMIZERS.get(saved["optimizer"])
-        state = read_weights(files, saved["state"])
-        for name, variable in _running_state(model, optimizer).items():
-            variable.assign(state.pop(name))
-        for key, values in state.items():
-            name, _, kind = key.rpartition("/")
-            optimizer._slots_of(weights[name])[kind].assign(values)
-        # Set first, so that it can be passed to `compile` if the loss cannot be restored.
-        model._training = Training(optimizer, None, None, None)
-        losses = [_loss_of(loss) for loss in saved["loss"]]
-        model.compile(
-            optimizer, losses, loss_weights=saved["loss_weights"], metrics=saved["metrics"]
-        )
-        model._training.seeds = seeds
-        for layer, draws in zip(_seeded(model), saved["draws"], strict=True):
-            layer._draws = int(draws)
+def _restore_frozen(model: Trainable, ours: Json) -> None:
+    def flags(key: str, parts: Mapping[str, Any]) -> list[tuple[Any, bool]]:
+        if not isinstance(ours[key], list):
+            raise TypeError(f"{key} must be a list of names")
+        return [(part, name not in ours[key]) for name, part in parts.items()]
+
+    for weight, trainable in flags("frozen", named_weights(model)):
+        weight.trainable = trainable
+    # Outer layers come first, since each hands its flag on to those within.
+    for layer, trainable in flags("frozen_layers", dict(layers_by_path(model))):
+        layer.trainable = trainable
+
+
+def _restore_ours(model: Trainable, files: ModelFiles, saved: Json) -> None:
+    for shard in (path for group in saved["state"] for path in group["paths"]):
+        try:
+            files.size(shard)
+        except ModelError as error:  # A copy of only what a browser fetches is a whole model.
+            raise FileNotFoundError(error) from None
+    seeds = SeedStream(**saved["random"])
+    optimizer = OPTIMIZERS.get(dict(saved["optimizer"]))
+    state, weights = read_weights(files, saved["state"]), named_weights(model)
+    variables = _running_state(model, optimizer)
+    for name in {key.rpartition("/")[0] for key in state.keys() - variables.keys()}:
+        slots = optimizer._slots_of(weights[name])
+        variables |= {f"{name}/{kind}": slot for kind, slot in slots.items()}
+    if odd := sorted(state.keys() ^ variables.keys()):
+        raise ValueError(f"the saved state and the optimizer disagree on {odd[:4]}")
+    for name, variable in variables.items():
+        variable.assign(state[name])
+    for layer, draws in zip(_seeded(model), saved["draws"], strict=True):
+        layer._draws = whole_number(draws, "a count of draws", 0)
+    # Set first, so that it can be passed to `compile` if the loss cannot be restored.
+    model._training = Training(optimizer, None, None, None)
+    losses = [_loss_of(loss) for loss in saved["loss"]]
+    model.compile(optimizer, losses, loss_weights=saved["loss_weights"], metrics=saved["metrics"])
+    model._training.seeds = seeds
 
 
 def _loss_of(saved: Json | None) -> Any:
-    return saved and (LOSSES if saved.get("is_loss") else METRICS).get(saved)
+    return None if saved is None else (LOSSES if saved.get("is_loss") else METRICS).get(saved)
 
 
 _TFJS_SETTINGS = {"use_nesterov": "nesterov", "decay": "rho"}

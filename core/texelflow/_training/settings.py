@@ -1,10 +1,8 @@
-"""Settings that a traced step has built in, and must therefore notice or refuse changes to."""
+"""Checks of the settings of optimizers, losses and `fit`."""
 
-import functools
-import inspect
 import numbers
 import re
-import weakref
+from dataclasses import fields
 from typing import Any
 
 from texelflow._configs import Configurable
@@ -14,15 +12,19 @@ class Fixed(Configurable):
     """A dataclass whose fields are set once, since `jit` would not see a later change."""
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name in vars(self) and name in getattr(self, "__dataclass_fields__", ()):
+        if (field := getattr(self, "__dataclass_fields__", {}).get(name)) is not None:
             kind = type(self).__name__
-            raise AttributeError(f"{kind}.{name} cannot be changed; make a new {kind}")
+            if name in vars(self):
+                raise AttributeError(f"{kind}.{name} cannot be changed; make a new {kind}")
+            if field.type is bool and value not in (True, False):
+                raise TypeError(f"{kind}'s {name} must be True or False, got {value!r}")
         super().__setattr__(name, value)
 
     def _require(self, interval: str, *names: str) -> None:
-        """Check the named fields, unless they are None, and make them plain floats."""
+        """Check the named fields, and make them plain floats. An optional one may be None."""
+        types = {field.name: field.type for field in fields(self)}  # type: ignore[arg-type]
         for name in names:
-            if (value := getattr(self, name)) is not None:
+            if (value := getattr(self, name)) is not None or types[name] is float:
                 vars(self)[name] = number_in(interval, value, f"{type(self).__name__}'s {name}")
 
 
@@ -45,28 +47,3 @@ def whole_number(value: Any, what: str, least: int = 1) -> int:
 
 def snake_case(name: str) -> str:
     return re.sub("(?<=[a-z])(?=[A-Z0-9])|(?<=[A-Z])(?=[A-Z][a-z])", "_", name).lower()
-
-
-@functools.cache
-def _parameters(kind: type) -> tuple[str, ...]:
-    constructors = [
-        vars(base)["__init__"] for base in kind.__mro__[:-1] if "__init__" in vars(base)
-    ]
-    return tuple({name for f in constructors for name in inspect.signature(f).parameters})
-
-
-_PLAIN = frozenset([bool, int, float, str, type(None)])
-
-
-def fingerprint(value: Any) -> object:
-    """Changes when an attribute that is named like a constructor's parameter does, at any depth."""
-    if isinstance(value, Configurable):
-        kind: type = type(value)
-        parts = list(map(vars(value).get, _parameters(kind)))
-    elif isinstance(value, tuple | list):
-        parts = list(value)
-    else:
-        return value if isinstance(value, numbers.Number) or inspect.isroutine(value) else None
-    # A weak reference tells objects apart, as an id would not once it is reused.
-    own = weakref.ref(value) if isinstance(value, Configurable) else None
-    return own, *[part if type(part) in _PLAIN else fingerprint(part) for part in parts]

@@ -16,6 +16,7 @@ from texelflow._tensor import Tensor, from_host
 from texelflow._training.data import Batch
 from texelflow._training.objective import Objective
 from texelflow._training.optimizers import Optimizer
+from texelflow._training.traces import TracedIfPossible
 from texelflow._variable import Variable
 from texelflow.layers._network import Network
 from texelflow.layers._recurrent import Loop
@@ -64,7 +65,7 @@ class Steps:
             network.outputs, training.loss, training.loss_weights, training.metrics
         )
         self.zeros = from_host(np.zeros(2 * self.objective.length, np.float32))
-        self.test = jit(functools.partial(_test, network, self.objective))
+        self.test = TracedIfPossible(functools.partial(_test, network, self.objective))
         train = functools.partial(_train, network, self.objective, training.optimizer)
         self.train = jit(train) if network._trains_under_jit else train
 
@@ -86,14 +87,14 @@ def recurrent_states(network: Network) -> list[Variable]:
 
 
 def _test(network: Network, objective: Objective, batch: Batch, sums: Tensor) -> Tensor:
-    return sums + objective(network.forward(batch.inputs, False), batch.labels, batch.weights)[1]
+    return sums + objective(network._forward(batch.inputs, False), batch.labels, batch.weights)[1]
 
 
 def _train(
     network: Network, objective: Objective, optimizer: Optimizer, batch: Batch, sums: Tensor
 ) -> Tensor:
     def loss(_: list[Variable]) -> tuple[Tensor, Tensor]:
-        return objective(network.forward(batch.inputs, True), batch.labels, batch.weights)
+        return objective(network._forward(batch.inputs, True), batch.labels, batch.weights)
 
     weights = network.trainable_weights
     if not weights:
@@ -122,7 +123,8 @@ class Evaluation:
             self.figures()
 
     def _step(self, batch: Batch) -> Tensor:
-        return self.steps.test(batch, self._on_device)
+        sums: Tensor = self.steps.test(batch, self._on_device)
+        return sums
 
     def figures(self) -> dict[str, float]:
         return self.steps.objective.figures(self._on_host + self._on_device.numpy())

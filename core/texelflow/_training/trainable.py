@@ -4,12 +4,10 @@ import itertools
 import math
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from texelflow._configs import changes
-from texelflow._jit import jit
 from texelflow._models.signature import TensorInfo
 from texelflow._spec import Array
 from texelflow._tensor import Tensor
@@ -18,42 +16,17 @@ from texelflow._training.data import Batch, Samples, Stream, input_arrays, is_st
 from texelflow._training.objective import Objective
 from texelflow._training.optimizers import OPTIMIZERS, Optimizer
 from texelflow._training.progress import Progress, can_redraw, figures
-from texelflow._training.settings import fingerprint, number_in, whole_number
+from texelflow._training.settings import number_in, whole_number
 from texelflow._training.steps import Descent, Evaluation, Steps, Training
+from texelflow._training.traces import TracedIfPossible, Traces
 from texelflow.layers._network import Network
 
 ClassWeights = Mapping[int, float] | None
 
-# Enough to switch back and forth between a few sets of frozen layers without tracing again.
-_KEPT_TRACES = 4
-
-
-class _Traces:
-    """What was traced for each of the latest states of a model's settings."""
-
-    def __init__(self) -> None:
-        self._entries: list[tuple[Any, Any]] = []
-        self._seen = -1
-
-    def refresh(self, network: Network) -> Self:
-        """Walk the layers again, which is slow, only if something may have changed."""
-        if self._seen != (count := changes()):
-            self.inputs, self.outputs = network.inputs, network.outputs
-            self.settings = [fingerprint(layer) for layer in network._walk()]
-            self.weights, self._seen = network.weights, count
-        return self
-
-    def get(self, key: Any, make: Callable[[], Any]) -> Any:
-        for known, traced in self._entries:
-            if known == key:
-                return traced
-        traced = make()
-        self._entries = [(key, traced), *self._entries[: _KEPT_TRACES - 1]]
-        return traced
-
 
 class _Feed(NamedTuple):
-    batches: Callable[[], Iterable[Batch]]
+    #: Takes the number of the epoch.
+    batches: Callable[[int], Iterable[Batch]]
     length: int | None
 
 
@@ -110,7 +83,8 @@ class Trainable(Network):
         samples = self._samples(x)
         traces, network = self._kept(), weakref.proxy(self)
         forward: Callable[[list[Tensor]], list[Tensor]] = traces.get(
-            traces.settings, lambda: jit(lambda xs: network.forward(xs, False).outputs)
+            traces.settings,
+            lambda: TracedIfPossible(lambda xs: network._forward(xs, False).outputs),
         )
         batches = samples.batches(samples.batch_size(batch_size))
         parts = [[y.numpy() for y in forward(batch.inputs)] for batch in batches]
@@ -173,14 +147,17 @@ class Trainable(Network):
         of batches `(x, y)` or `(x, y, sample_weight)`. `validation_data` is one such tuple, or
         such an iterable; `validation_split` holds out that share from the end, before shuffling.
         Arrays are shuffled for each epoch, unless the model is stateful. `verbose` is 0 for
-        silence, 1 for a progress bar, and 2 for a line per epoch.
+        silence, 1 for a progress bar, and 2 for a line per epoch. An epoch of `steps_per_epoch`
+        goes on where the last one ended, whereas validation starts anew each time.
         """
         shuffle = not self.stateful if shuffle is None else shuffle
         if number_in("[0, 1)", validation_split, "validation_split") and validation_data is None:
             (x, y, sample_weight), validation_data = self._split(
                 x, y, sample_weight, validation_split
             )
-        feed = self._feed(x, y, sample_weight, batch_size, steps_per_epoch, class_weight, shuffle)
+        feed = self._feed(
+            x, y, sample_weight, batch_size, steps_per_epoch, class_weight, shuffle, goes_on=True
+        )
         held_out = None
         if is_stream(validation_data):
             held_out = self._feed(validation_data, None, None, None, validation_steps)
@@ -215,7 +192,7 @@ class Trainable(Network):
         for epoch in itertools.takewhile(lambda _: not self.stop_training, epochs):
             notify("on_epoch_begin", epoch, {})
             descent = None
-            for number, batch in enumerate(feed.batches()):
+            for number, batch in enumerate(feed.batches(epoch)):
                 notify("on_train_batch_begin", number, {})
                 descent = descent or Descent(self._compiled())
                 descent.switch_to(self._compiled())
@@ -232,7 +209,7 @@ class Trainable(Network):
         notify("on_train_end", logs)
 
     def _figures_over(self, feed: _Feed) -> Logs:
-        batches = iter(feed.batches())
+        batches = iter(feed.batches(0))
         first = next(batches)  # It builds a model that has yet to learn its input's shape.
         evaluation = Evaluation(self._compiled())
         for batch in itertools.chain([first], batches):
@@ -261,14 +238,16 @@ class Trainable(Network):
         steps: int | None,
         class_weight: ClassWeights = None,
         shuffle: bool = False,
+        goes_on: bool = False,
     ) -> _Feed:
+        """`goes_on` is for training, where an epoch of `steps` starts at the last one's end."""
         self._require_compiled()
         if y is None and is_stream(x):
             if weights is not None or batch_size is not None:
                 raise ValueError("an iterable of batches brings its own weights and batch size")
-            stream = Stream(x, steps)
+            stream = Stream(x, steps, goes_on)
             return _Feed(
-                lambda: (self._labelled(*item, class_weight).batch() for item in stream),
+                lambda _: (self._labelled(*item, class_weight).batch() for item in stream),
                 stream.length,
             )
         samples = self._labelled(x, y, weights, class_weight).on_host()
@@ -277,12 +256,13 @@ class Trainable(Network):
         if steps is not None and whole_number(steps, "the number of steps") > length:
             raise ValueError(f"the data has {length} batches, too few for {steps} steps")
 
-        def batches() -> Iterator[Batch]:
+        def batches(epoch: int) -> Iterator[Batch]:
             order = None
             if shuffle:
                 seed = self._require_compiled().random().draw()
                 order = np.argsort(np.random.PCG64(seed).random_raw(len(samples)), kind="stable")
-            return itertools.islice(samples.batches(size, order), steps)
+            first = 0 if shuffle else epoch * (steps or 0) % length
+            return itertools.islice(samples.batches(size, order, first), steps)
 
         return _Feed(batches, steps or length)
 
@@ -301,8 +281,8 @@ class Trainable(Network):
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in super().__getstate__().items() if name != "_traces"}
 
-    def _kept(self) -> _Traces:
-        traces: _Traces = vars(self).setdefault("_traces", _Traces())
+    def _kept(self) -> Traces:
+        traces: Traces = vars(self).setdefault("_traces", Traces())
         return traces.refresh(self)
 
     def _compiled(self) -> Steps:

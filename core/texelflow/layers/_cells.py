@@ -34,18 +34,11 @@ class WithStates(Layer):
         super()._ensure_built(inputs[0] if isinstance(inputs, list | tuple) else inputs)
 
 
-class Cell(WithStates):
-    """One step of a recurrence, for `RNN`. A subclass has `state_size`, `build` and `step`.
-
-    Called as a layer, it maps [input, *states] to [output, *states].
-    """
+class Recurrence(WithStates):
+    """What a loop needs of a cell. LSTM and its like are their own, and are no `Cell`."""
 
     #: The length of the state vector, or a list of lengths if there are several.
     state_size: Any
-
-    def step(self, inputs: Tensor, states: States) -> tuple[Tensor, Sequence[Tensor]]:
-        """The output and the next states, from one step's input and the present states."""
-        raise NotImplementedError(f"{type(self).__name__} must define step(inputs, states)")
 
     def _state_shapes(self, input_shape: OpenShape) -> list[OpenShape]:
         return [(input_shape[0], int(size)) for size in np.ravel(self.state_size)]
@@ -59,12 +52,7 @@ class Cell(WithStates):
 
     def _prepare(self, sequence: Tensor, states: States, training: bool) -> tuple[Tensor, Step]:
         """Do what does not depend on earlier steps, for all at once. Returns that, and the rest."""
-
-        def step(x: Tensor, states: States) -> tuple[Tensor, States]:
-            y, following = self.step(x, states)
-            return y, list(following)
-
-        return sequence, step
+        raise NotImplementedError
 
     def _run(
         self, sequence: Tensor, states: States, mask: Tensor | None, training: bool
@@ -83,11 +71,37 @@ class Cell(WithStates):
             states = following
         return outputs, states
 
+
+class Cell(Recurrence):
+    """One step of a recurrence, for `RNN`. A subclass has `state_size`, `build` and `step`.
+
+    Called as a layer, it maps [input, *states] to [output, *states].
+    """
+
+    def step(self, inputs: Tensor, states: States) -> tuple[Tensor, Sequence[Tensor]]:
+        """The output and the next states, from one step's input and the present states."""
+        raise NotImplementedError(f"{type(self).__name__} must define step(inputs, states)")
+
+    def _prepare(self, sequence: Tensor, states: States, training: bool) -> tuple[Tensor, Step]:
+        def step(x: Tensor, states: States) -> tuple[Tensor, States]:
+            y, following = self.step(x, states)
+            return y, list(following)
+
+        return sequence, step
+
     def call(self, inputs: Any, training: bool = False) -> Any:
         x, *states = inputs if isinstance(inputs, list | tuple) else [inputs]
         states = self._checked_states(x.shape, states)
         [y], states = self._run(ops.expand_dims(x, 1), states, None, training)
         return [y, *states]
+
+
+class _BuiltInCell(Cell):
+    """Runs whole sequences by a method of its own, of which a step is the shortest."""
+
+    def step(self, inputs: Tensor, states: States) -> tuple[Tensor, Sequence[Tensor]]:
+        y, *following = self([inputs, *states])
+        return y, following
 
 
 def select(mask: Tensor, real: Tensor, padding: TensorLike) -> Tensor:
@@ -101,7 +115,7 @@ class _WithUnits(Layer):
 
 
 @with_fields
-class _Gated(Cell, WithKernel, WithBias, Seeded):
+class _Gated(Recurrence, WithKernel, WithBias, Seeded):
     """Computes all of its gates with one product of the input, and one of the state."""
 
     _: KW_ONLY
@@ -152,16 +166,9 @@ class _Gated(Cell, WithKernel, WithBias, Seeded):
         step = self._recurrence(lambda h: h if factors is None else h * factors)
         return self._project(sequence.astype("float32")), step
 
-    def step(self, inputs: Tensor, states: States) -> tuple[Tensor, Sequence[Tensor]]:
-        y, *following = self([inputs, *states])
-        return y, following
 
-
-@register
 @with_fields
-class SimpleRNNCell(_Gated, _WithUnits):
-    """h = activation(x @ kernel + h @ recurrent_kernel + bias)."""
-
+class SimpleRecurrence(_Gated, _WithUnits):
     def _recurrence(self, drop: Callable[[Tensor], Tensor]) -> Step:
         def step(x: Tensor, states: States) -> tuple[Tensor, States]:
             h = self.activation(x + drop(states[0]) @ self.recurrent_kernel)
@@ -170,11 +177,8 @@ class SimpleRNNCell(_Gated, _WithUnits):
         return step
 
 
-@register
 @with_fields
-class GRUCell(_Gated, _WithUnits):
-    """A gated recurrent unit. With `reset_after`, the reset gate acts on the state's product."""
-
+class GRURecurrence(_Gated, _WithUnits):
     _: KW_ONLY
     recurrent_activation: ActivationLike = "sigmoid"
     reset_after: bool = False
@@ -245,17 +249,13 @@ class _LongShortTerm(_Gated):
         return step
 
 
-@register
 @with_fields
-class LSTMCell(_LongShortTerm, _WithUnits):
-    """A long short-term memory. Its states are the output and the carry."""
+class LSTMRecurrence(_LongShortTerm, _WithUnits):
+    pass
 
 
-@register
 @with_fields
-class ConvLSTM2DCell(_LongShortTerm, Windowed, WithFilters, rank=2):
-    """An LSTM cell on images, with convolutions for its products."""
-
+class ConvLSTMRecurrence(_LongShortTerm, Windowed, WithFilters, rank=2):
     _probe = Layer._probe  # Zero states of the probed size are really allocated.
     _idle_keys = ("implementation", "units")
 
@@ -280,15 +280,39 @@ class ConvLSTM2DCell(_LongShortTerm, Windowed, WithFilters, rank=2):
         return list(map(self._from_channels_last, ops.split(total, 4, -1)))
 
 
+@register
+@with_fields
+class SimpleRNNCell(SimpleRecurrence, _BuiltInCell):
+    """h = activation(x @ kernel + h @ recurrent_kernel + bias)."""
+
+
+@register
+@with_fields
+class GRUCell(GRURecurrence, _BuiltInCell):
+    """A gated recurrent unit. With `reset_after`, the reset gate acts on the state's product."""
+
+
+@register
+@with_fields
+class LSTMCell(LSTMRecurrence, _BuiltInCell):
+    """A long short-term memory. Its states are the output and the carry."""
+
+
+@register
+@with_fields
+class ConvLSTM2DCell(ConvLSTMRecurrence, _BuiltInCell):
+    """An LSTM cell on images, with convolutions for its products."""
+
+
 def require_cell(cell: Any) -> Cell:
-    if not isinstance(cell, Cell) or hasattr(cell, "return_sequences"):
+    if not isinstance(cell, Cell):
         raise TypeError(f"expected a cell, such as LSTMCell or a subclass of Cell; got {cell!r}")
     return cell
 
 
 @register
 @with_fields
-class StackedRNNCells(Cell):
+class StackedRNNCells(_BuiltInCell):
     """Cells that each feed the next. The last one's states come first, as in TensorFlow.js."""
 
     cells: Sequence[Cell]

@@ -40,13 +40,23 @@ class Windowed(Spatial):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.kernel_size = self._window = per_axis("kernel_size", self.kernel_size, self._rank)
-        self.strides = self._steps = per_axis("strides", self.strides, self._rank)
+        self.kernel_size, self.strides = self._window, self._steps
         self.dilation_rate = per_axis("dilation_rate", self.dilation_rate, self._rank)
-        gaps = zip(self._window, self.dilation_rate, strict=True)
-        self._spans = [(size - 1) * gap + 1 for size, gap in gaps]
         if self.padding == "causal" and self._rank != 1:
             raise ValueError(f"{type(self).__name__}: only Conv1D takes padding='causal'")
+
+    @property
+    def _window(self) -> tuple[int, ...]:
+        return per_axis("kernel_size", self.kernel_size, self._rank)
+
+    @property
+    def _steps(self) -> tuple[int, ...]:
+        return per_axis("strides", self.strides, self._rank)
+
+    @property
+    def _spans(self) -> list[int]:
+        gaps = per_axis("dilation_rate", self.dilation_rate, self._rank)
+        return [(size - 1) * gap + 1 for size, gap in zip(self._window, gaps, strict=True)]
 
     @property
     def _geometry(self) -> dict[str, Any]:

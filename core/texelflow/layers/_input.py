@@ -9,6 +9,8 @@ from texelflow.layers._layer import Layer, register
 from texelflow.layers._linear import check_indices
 from texelflow.layers._symbols import Application, Symbol
 
+_EXACT_IN_FLOAT32 = 2**24
+
 
 @register
 class InputLayer(Layer):
@@ -23,7 +25,7 @@ class InputLayer(Layer):
             raise ValueError("InputLayer needs input_shape or batch_input_shape")
         self.dtype = self.dtype or "float32"
         self._use = Application(self, [], {})
-        self._use.outputs = Symbol(tuple(self.batch_input_shape), self.dtype, self._use)
+        self._use.outputs = self._use.symbol(tuple(self.batch_input_shape), self.dtype, 0)
         self.built = True
 
     def _first_use(self) -> Application:
@@ -55,11 +57,21 @@ def Input(
     return symbol
 
 
-class IndexInfo(TensorInfo):
-    """An input that holds indices. They are checked here, while they are still on the host."""
+class InputInfo(TensorInfo):
+    """An input of a layers model. Bools are cast, and indices are checked while on the host."""
 
-    limit: int
+    #: What the values must stay below, if they are indices.
+    _limit: int | None = None
+
+    def __repr__(self) -> str:
+        return repr(TensorInfo(*self))
 
     def _accept(self, value: Any) -> Tensor:
-        check_indices(as_tensor(value), self.limit, f"the input {self.name!r}")
-        return super()._accept(value)
+        x = as_tensor(value)
+        if x.spec.dtype == "bool" and self.dtype in ("float32", "int32"):
+            x = as_tensor(value, self.dtype).astype(self.dtype)
+        if self._limit is not None:
+            check_indices(x, self._limit, f"the input {self.name!r}")
+            if self._limit > _EXACT_IN_FLOAT32 and x.spec.dtype == "int32":
+                return TensorInfo(self.name, self.shape, "int32")._accept(x)
+        return super()._accept(x)

@@ -6,17 +6,18 @@ import inspect
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, fields
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
 
-from texelflow._configs import Configurable, Registry, serialized
+from texelflow._configs import Configurable, MissingCodeError, Registry, is_built_in, serialized
 from texelflow._context import origin
 from texelflow._ops import every as ops
 from texelflow._spec import as_dtype
 from texelflow._tensor import Tensor, TensorLike, as_tensor
 from texelflow._tree import flatten, map_leaves, unflatten
+from texelflow._variable import Variable
 from texelflow.layers._fields import RegularizerLike, converted, whole
-from texelflow.layers._run import RUN, Run, mask_of, running, set_mask
+from texelflow.layers._run import RUN, Run, mask_of, running, with_mask
 from texelflow.layers._symbols import Application, Symbol, shapes_of, traced_symbols
 from texelflow.layers._weighted import Weighted
 
@@ -29,6 +30,11 @@ _COMMON = ("name", "trainable", "dtype", "batch_input_shape", "activity_regulari
 _SHORTHANDS = ("input_shape", "batch_size")
 # TensorFlow.js writes null for a setting left at its default. For these, null is a choice.
 _NULLABLE = ("activation", "recurrent_activation", "merge_mode")
+# Settings that decide which weights and states a layer has, and their shapes.
+_SHAPING = frozenset(
+    {"units", "filters", "kernel_size", "groups", "depth_multiplier", "input_dim", "output_dim"}
+    | {"use_bias", "center", "scale", "axis", "shared_axes", "reset_after", "stateful"}
+)
 _name_counts: Counter[str] = Counter()
 
 _Class = TypeVar("_Class", bound=type["Layer"])
@@ -72,6 +78,24 @@ def _with_layers_built(value: Any) -> Any:
     return LAYERS.get(value) if is_layer else value
 
 
+def _noting(method: Callable[..., None], name: str) -> Callable[..., None]:
+    """Wraps a subclass's `__init__` or `build`, to note what the outermost one did."""
+
+    @functools.wraps(method)
+    def wrapper(self: "Layer", *args: Any, **kwargs: Any) -> None:
+        before = dict(vars(self))
+        method(self, *args, **kwargs)
+        if getattr(type(self), name) is wrapper and "built" in vars(self):
+            for key, passed in self._passed().items():
+                if key not in before or before[key] is not vars(self).get(key):
+                    self._kept_arguments.discard(key)
+                    if key in vars(self) and vars(self)[key] is passed:
+                        self._kept_arguments.add(key)
+            self.built = self.built or name == "build"
+
+    return wrapper
+
+
 @with_fields
 class Layer(Weighted, Configurable):
     """A function with weights. A subclass writes `call`, and `build` if it has weights.
@@ -94,6 +118,7 @@ class Layer(Weighted, Configurable):
     supports_masking: ClassVar[bool] = False
     #: The least and the greatest rank of a layer's one input. None if it takes anything.
     _ranks: ClassVar[tuple[int, int] | None] = None
+    _registry = LAYERS
     _takes_list: ClassVar[bool] = False
     _is_model: ClassVar[bool] = False
     #: The length at which open axes are traced.
@@ -108,21 +133,11 @@ class Layer(Weighted, Configurable):
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
-        if (build := vars(cls).get("build")) is not None:
-
-            @functools.wraps(build)
-            def marking(self: Layer, *args: Any, **kwargs: Any) -> None:
-                build(self, *args, **kwargs)
-                self.built = True
-
-            cls.build = marking  # type: ignore[method-assign]
+        for name in ("__init__", "build"):
+            if name in vars(cls):
+                setattr(cls, name, _noting(vars(cls)[name], name))
 
     def __post_init__(self) -> None:
-        for field in fields(self):
-            try:
-                setattr(self, field.name, converted(field.type, getattr(self, field.name)))
-            except ValueError as error:
-                raise ValueError(f"{type(self).__name__}, {field.name}: {error}") from None
         self.name = _claim_name(self.name, type(self).__name__)
         self.dtype = self.dtype and as_dtype(self.dtype)
         if self.input_shape is not None:
@@ -132,13 +147,26 @@ class Layer(Weighted, Configurable):
         if self.batch_input_shape is not None:
             lengths = self.batch_input_shape
             self.batch_input_shape = tuple(None if n is None else whole(n) for n in lengths)
-        self._added = {}
+        del self.input_shape, self.batch_size
+        self._added, self._stems = {}, {}
+        #: The arguments that a plain constructor and `build` left in attributes of their names.
+        self._kept_arguments: set[str] = set()
         self._uses: list[Application] = []
         self.built = False
         if not self.trainable:
             self.trainable = False  # Reaches the layers within.
 
     def __setattr__(self, name: str, value: Any) -> None:
+        if (field := self.__dataclass_fields__.get(name)) is not None:
+            try:
+                value = converted(field.type, value)
+            except ValueError as error:
+                raise ValueError(f"{type(self).__name__}, {name}: {error}") from None
+        if vars(self).get("built") and (old := vars(self).get(name, value)) is not value:
+            if isinstance(old, Variable):
+                raise AttributeError(f"{name} of {self.name!r} is a weight; use {name}.assign(...)")
+            if field is not None and name in _SHAPING and old != value and self.weights:
+                raise AttributeError(f"{name} of {self.name!r} cannot change once it is built")
         super().__setattr__(name, value)
         if name == "trainable" and "built" in vars(self):
             for layer in self._walk():
@@ -239,8 +267,7 @@ class Layer(Weighted, Configurable):
         ys, structure = flatten(outputs)
         for i, mask in enumerate(flatten(masks)[0]):
             if mask is not None and mask is not mask_of(ys[i]):
-                ys[i] = ops.copy(ys[i])  # It may be the caller's own tensor.
-                set_mask(ys[i], mask)
+                ys[i] = with_mask(ys[i], mask)
         return unflatten(structure, ys)
 
     @contextlib.contextmanager
@@ -248,7 +275,7 @@ class Layer(Weighted, Configurable):
         try:
             yield
         except (ValueError, TypeError) as error:
-            if type(error) in (ValueError, TypeError):
+            if type(error) in (ValueError, TypeError, MissingCodeError):
                 error.args = (f"the layer {self.name!r} on {shapes_of(inputs)}: {error}",)
             raise
 
@@ -281,7 +308,7 @@ class Layer(Weighted, Configurable):
         inputs = map_leaves(lambda x: x, inputs)  # A copy, should the caller change its list.
         use = Application(self, inputs, options)
         found, structure = flatten(self._describe(inputs, options))
-        symbols = [Symbol(y.shape, y.dtype, use, i) for i, y in enumerate(found)]
+        symbols = [use.symbol(y.shape, y.dtype, i) for i, y in enumerate(found)]
         use.outputs = unflatten(structure, symbols)
         self._uses.append(use)
         return unflatten(structure, symbols)
@@ -311,25 +338,30 @@ class Layer(Weighted, Configurable):
     def _setting(self, name: str, passed: Any) -> Any:
         # A plain constructor may keep something else under its parameter's name.
         maker = next(base for base in type(self).__mro__ if "__init__" in vars(base))
-        return (
-            getattr(self, name) if name in vars(maker).get("__dataclass_fields__", ()) else passed
-        )
+        kept = vars(maker).get("__dataclass_fields__", self._kept_arguments)
+        return getattr(self, name, passed) if name in kept else passed
 
     def get_config(self) -> dict[str, Any]:
         """Values that JSON can hold, from which `from_config` builds a like layer."""
-        config = {k: v for k, v in super().get_config().items() if k not in _COMMON + _SHORTHANDS}
+        config = {
+            key: value
+            for key, value in super().get_config().items()
+            # A layer that keeps a shorthand's name as an attribute means something else by it.
+            if key not in _COMMON and (key not in _SHORTHANDS or key in vars(self))
+        }
         common = {key: serialized(getattr(self, key)) for key in _COMMON}
         return {key: value for key, value in common.items() if value is not None} | config
 
     def _entry(self, renames: Renames) -> dict[str, Any]:
         """The layer as a model's config lists it."""
-        config = {**serialized(self.get_config()), "name": renames.get(id(self), self.name)}
-        return {"class_name": type(self).__name__, "config": config}
+        entry = serialized(self._serialized())
+        entry["config"]["name"] = renames.get(id(self), self.name)
+        return dict(entry)
 
     @classmethod
     def from_config(cls, config: Mapping[str, Any]) -> Self:
         """A new layer from a config. A key that it cannot honour raises ValueError."""
-        built_in = cls.__init__.__module__.startswith("texelflow.layers")
+        built_in = is_built_in(cls.__init__)
         settings = dict(cls._file_defaults)
         for key, value in config.items():
             if key in cls._fixed_keys:
@@ -347,8 +379,12 @@ class Layer(Weighted, Configurable):
             raise ValueError(f"{cls.__name__} does not support the settings {unknown}")
         layer = cls(**settings)
         for key, value in later.items():
-            setattr(layer, key, converted(Layer.__annotations__[key], value))
+            setattr(layer, key, value)
         return layer
+
+
+# They are arguments only. As attributes, a Keras user would take them for the layer's real shapes.
+del Layer.input_shape, Layer.batch_size
 
 
 def ranks(least: int, most: int = 64) -> tuple[int, int]:

@@ -8,10 +8,10 @@ from texelflow._models.signature import TensorInfo, match_inputs
 from texelflow._ops import every as ops
 from texelflow._tensor import Tensor
 from texelflow._tree import flatten, map_leaves
-from texelflow.layers._input import IndexInfo, Input, InputLayer
-from texelflow.layers._layer import LAYERS, Layer, Renames
+from texelflow.layers._input import Input, InputInfo, InputLayer
+from texelflow.layers._layer import Layer, Renames
 from texelflow.layers._linear import TakesIndices
-from texelflow.layers._run import Logits, Run, logits_of, mask_of, running, set_mask
+from texelflow.layers._run import Logits, Run, logits_of, mask_of, running, with_mask
 from texelflow.layers._summary import summary_lines
 from texelflow.layers._symbols import Application, OpenShape, Symbol, source_of
 from texelflow.layers._wiring import in_order, layer_from, wire, wiring_config
@@ -108,12 +108,10 @@ class Network(Layer):
     def inputs(self) -> list[TensorInfo]:
         """The name, shape and dtype of each input."""
         self._require_built()
-        infos = []
+        infos: list[TensorInfo] = []
         for x in self._starts:
-            info = TensorInfo(source_of(x).layer.name, x.shape, x.dtype)
-            if limits := list(self._index_limits(x)):
-                info = IndexInfo(*info)
-                info.limit = min(limits)
+            info = InputInfo(source_of(x).layer.name, x.shape, x.dtype)
+            info._limit = min(self._index_limits(x), default=None)
             infos.append(info)
         return infos
 
@@ -175,11 +173,13 @@ class Network(Layer):
         return super().__call__(inputs, **options)
 
     def call(self, inputs: Any, mask: Any = None) -> Any:
-        given = self._listed(inputs)
+        given = [
+            x.astype(start.dtype) if x.spec.dtype == "bool" else x
+            for x, start in zip(self._listed(inputs), self._starts, strict=True)
+        ]
         for i, own in enumerate(flatten(mask)[0]):
             if own is not None and own is not mask_of(given[i]):
-                given[i] = ops.copy(given[i])
-                set_mask(given[i], own)
+                given[i] = with_mask(given[i], own)
         return self._evaluate(given, lambda use, x: use.layer(x, **use.options))
 
     def _infer(self, inputs: Any, options: Mapping[str, Any]) -> Any:
@@ -191,7 +191,7 @@ class Network(Layer):
             return self.output
         return self._evaluate(given, lambda use, x: use.layer._describe(x, use.options))
 
-    def forward(self, inputs: Sequence[Tensor], training: bool) -> Forward:
+    def _forward(self, inputs: Sequence[Tensor], training: bool) -> Forward:
         """The outputs for one tensor per input, with all that a loss needs besides."""
         with running(Run(training)) as run:
             outputs = flatten(self(inputs[0] if len(inputs) == 1 else list(inputs)))[0]
@@ -201,7 +201,7 @@ class Network(Layer):
         penalty = ops.add_n(terms) if terms else None
         return Forward(outputs, list(map(mask_of, outputs)), logits, penalty)
 
-    def summary(self, print_fn: Callable[[str], Any] = print) -> None:
+    def summary(self, *, print_fn: Callable[[str], Any] = print) -> None:
         """Print each layer with its output shape and its number of parameters."""
         self._require_built()
         is_graph = isinstance(self, Functional)
@@ -214,6 +214,9 @@ class Network(Layer):
     def _entry(self, renames: Renames) -> dict[str, Any]:
         config = {"name": renames.get(id(self), self.name), "trainable": self.trainable}
         return {"class_name": self._class_name, "config": config | self._layout(renames)}
+
+    def _passed(self) -> dict[str, Any]:
+        return {}  # The config is made from the layers.
 
     def _serialized(self) -> dict[str, Any]:
         return self._entry({})
@@ -378,7 +381,3 @@ def _declared_input(layer: Layer) -> Symbol | None:
     if layer.batch_input_shape is None:
         return None
     return Input(batch_shape=layer.batch_input_shape, dtype=layer.dtype, name=f"{layer.name}_input")
-
-
-LAYERS.add(Functional, "Model")
-LAYERS.add(Stack, "Sequential")

@@ -94,10 +94,14 @@ class RandomWidth(Seeded):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        self._range()
+
+    def _range(self) -> tuple[float, float]:
         factor = self.factor
-        self._low, self._high = factor if isinstance(factor, Sequence) else (-factor, factor)
-        if not -1 <= self._low <= self._high:
+        low, high = factor if isinstance(factor, Sequence) else (-factor, factor)
+        if not -1 <= low <= high:
             raise ValueError(f"RandomWidth: factor must give -1 <= low <= high, got {factor}")
+        return low, high
 
     def _infer(self, inputs: Symbol, options: Mapping[str, Any]) -> Symbol:
         return Symbol((*inputs.shape[:-2], None, inputs.shape[-1]))
@@ -106,7 +110,8 @@ class RandomWidth(Seeded):
         inputs = inputs.astype("float32")
         if not training:
             return inputs
-        stretch = 1 + self._low + float(self._uniform(())) * (self._high - self._low)
+        low, high = self._range()
+        stretch = 1 + low + float(self._uniform(())) * (high - low)
         size = inputs.shape[-3], max(1, round(inputs.shape[-2] * stretch))
         return resized(inputs, size, self.interpolation, half_pixel_centers=True)
 

@@ -11,11 +11,11 @@ from texelflow._tensor import TensorLike, as_tensor
 from texelflow._tree import flatten, unflatten
 from texelflow._variable import Variable
 from texelflow.layers._cells import (
-    Cell,
-    ConvLSTM2DCell,
-    GRUCell,
-    LSTMCell,
-    SimpleRNNCell,
+    ConvLSTMRecurrence,
+    GRURecurrence,
+    LSTMRecurrence,
+    Recurrence,
+    SimpleRecurrence,
     StackedRNNCells,
     WithStates,
     require_cell,
@@ -74,9 +74,9 @@ class Loop(OverSteps):
         self._states: list[Variable] = []
 
     @property
-    def _cell(self) -> Cell:
-        """LSTM and its like inherit from their cell, and so share its arguments and weights."""
-        assert isinstance(self, Cell)
+    def _cell(self) -> Recurrence:
+        """LSTM and its like share a base with their cell, and so its arguments and weights."""
+        assert isinstance(self, Recurrence)
         return self
 
     @property
@@ -160,7 +160,7 @@ class RNN(Loop, _WithCell):
         super().__post_init__()
 
     @property
-    def _cell(self) -> Cell:
+    def _cell(self) -> Recurrence:
         return require_cell(self.cell)
 
     def _parts(self) -> dict[str, Any]:
@@ -181,25 +181,25 @@ class RNN(Loop, _WithCell):
 
 @register
 @with_fields
-class SimpleRNN(Loop, SimpleRNNCell):
+class SimpleRNN(Loop, SimpleRecurrence):
     """`RNN` with a `SimpleRNNCell`, taking the arguments of both."""
 
 
 @register
 @with_fields
-class GRU(Loop, GRUCell):
+class GRU(Loop, GRURecurrence):
     """`RNN` with a `GRUCell`, taking the arguments of both."""
 
 
 @register
 @with_fields
-class LSTM(Loop, LSTMCell):
+class LSTM(Loop, LSTMRecurrence):
     """`RNN` with an `LSTMCell`, taking the arguments of both."""
 
 
 @register
 @with_fields
-class ConvLSTM2D(Loop, ConvLSTM2DCell):
+class ConvLSTM2D(Loop, ConvLSTMRecurrence):
     """`RNN` with a `ConvLSTM2DCell`, taking the arguments of both, for sequences of images."""
 
     _ranks = ranks(5, 5)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from texelflow import activations
+from texelflow._ops import every as ops
 from texelflow._tensor import Tensor
 from texelflow.kernels.fused import Activation
 
@@ -44,6 +45,13 @@ def mask_of(x: Any) -> Tensor | None:
 def set_mask(x: Tensor, mask: Tensor) -> None:
     _masks[x._serial] = mask
     weakref.finalize(x, _masks.pop, x._serial, None)
+
+
+def with_mask(x: Tensor, mask: Tensor) -> Tensor:
+    """The same values and logits as a new tensor, since x may be the caller's own."""
+    y = ops.copy(x)
+    set_mask(y, mask)
+    return y if (logits := logits_of(x)) is None else set_logits(y, logits)
 
 
 def logits_of(y: Tensor) -> Logits | None:

@@ -21,6 +21,12 @@ class Application:
     options: dict[str, Any]
     outputs: Any = None
 
+    def symbol(self, shape: OpenShape, dtype: DType, position: int) -> "Symbol":
+        """The symbol for one of the outputs."""
+        symbol = Symbol(shape, dtype)
+        vars(symbol).update(_source=self, _position=position)
+        return symbol
+
 
 @dataclass(frozen=True, eq=False)
 class Symbol:
@@ -28,8 +34,8 @@ class Symbol:
 
     shape: OpenShape
     dtype: DType = "float32"
-    _source: Application | None = field(default=None, repr=False)
-    _position: int = field(default=0, repr=False)
+    _source: Application | None = field(default=None, init=False, repr=False)
+    _position: int = field(default=0, init=False, repr=False)
 
     @property
     def ndim(self) -> int:
@@ -37,8 +43,12 @@ class Symbol:
 
     def __array__(self, *args: Any, **kwargs: Any) -> Any:
         raise TypeError(
-            "a symbol has no values, so only layers take it; put ops in a subclass of Layer"
+            "a symbol has no values, so only layers take it; use a layer such as Add, "
+            "or put ops in a subclass of Layer"
         )
+
+    __add__ = __sub__ = __mul__ = __truediv__ = __matmul__ = __neg__ = __array__
+    __radd__ = __rsub__ = __rmul__ = __rtruediv__ = __array__
 
 
 def source_of(x: Symbol) -> Application:

@@ -48,6 +48,8 @@ class Weighted:
     name: str
     trainable: bool
     _added: dict[str, Weight]
+    #: By a weight's name, how the attributes with its regularizer and constraint begin.
+    _stems: dict[str, str]
 
     def add_weight(
         self,
@@ -60,6 +62,8 @@ class Weighted:
         trainable: bool = True,
     ) -> Variable:
         """Create a float32 weight. The initializer, regularizer and constraint may be names."""
+        if not isinstance(name, str):
+            raise TypeError(f"add_weight takes a name and then a shape, got the name {name!r}")
         name, shape = name or f"weight_{len(self._added)}", tuple(shape)
         if name in self._added:
             raise ValueError(f"the layer {self.name!r} already has a weight named {name!r}")
@@ -77,9 +81,9 @@ class Weighted:
 
     def _weight(self, name: str, shape: Sequence[int], stem: str = "", **given: Any) -> Variable:
         """A weight with the settings in the attributes `{stem}_initializer` and so on."""
-        kinds = ("initializer", "regularizer", "constraint")
-        settings = {kind: getattr(self, f"{stem or name}_{kind}", None) for kind in kinds}
-        return self.add_weight(name, shape, **{**settings, **given})
+        self._stems[name] = stem = stem or name
+        given.setdefault("initializer", getattr(self, f"{stem}_initializer"))
+        return self.add_weight(name, shape, **given)
 
     def _held(self, kind: type) -> dict[str, Any]:
         """The instances of `kind` among the attributes, also within lists and dicts."""
@@ -96,6 +100,10 @@ class Weighted:
 
     def _own(self) -> dict[str, Weight]:
         own = dict(self._added)
+        for name in own.keys() & self._stems.keys():  # Looked up now, as they may be set later.
+            kinds = ("regularizer", "constraint")
+            rules = (getattr(self, f"{self._stems[name]}_{kind}", None) for kind in kinds)
+            own[name] = Weight(own[name].variable, *rules)
         known = {id(weight.variable) for weight in own.values()}
         for name, variable in self._held(Variable).items():
             if id(variable) not in known:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from typing import Any
 
-from texelflow._configs import serialized
+from texelflow._configs import is_built_in, serialized
 from texelflow._tree import flatten
 from texelflow.layers._input import InputLayer
 from texelflow.layers._layer import LAYERS, Layer, Renames
@@ -13,6 +13,9 @@ from texelflow.layers._symbols import Application, Symbol, source_of
 
 #: While a file is loaded, the layers that it lists in several places, by their shared_object_id.
 SHARED: ContextVar[dict[Any, Layer] | None] = ContextVar("texelflow.shared", default=None)
+
+# An option of ours in a config, which cannot otherwise tell one input from a list of one.
+_LIST_OF_ONE = "texelflow_list_of_one"
 
 
 def in_order(outputs: Sequence[Symbol], last_input_first: bool = False) -> list[Application]:
@@ -57,8 +60,11 @@ def wiring_config(
             raise ValueError(
                 f"a file cannot hold the nested inputs of {use.layer.name!r}; use a list"
             )
+        options = serialized(use.options)
+        if len(leaves) == 1 and use.inputs is not leaves[0] and not is_built_in(use.layer):
+            options[_LIST_OF_ONE] = True
         if leaves:
-            inbound.append([[*reference(x), serialized(use.options)] for x in leaves])
+            inbound.append([[*reference(x), options] for x in leaves])
     return {
         "layers": [entries[id(layer)] for layer in layers],
         "input_layers": list(map(reference, inputs)),
@@ -117,7 +123,9 @@ def wire(config: Mapping[str, Any]) -> tuple[list[Symbol], list[Symbol], list[st
             while waiting and all(tuple(r[:3]) in made for r in waiting[0]):
                 node = waiting.popleft()
                 inputs = [made[tuple(r[:3])] for r in node]
-                outputs = layers[name](_unwrapped(layers[name], inputs), **_options(name, node))
+                layer, options = layers[name], _options(name, node)
+                listed = options.pop(_LIST_OF_ONE, False) or layer._takes_list or len(inputs) > 1
+                outputs = layer(inputs if listed else inputs[0], **options)
                 made |= {(name, counts[name], i): y for i, y in enumerate(flatten(outputs)[0])}
                 counts[name] += 1
         if len(made) == before:
@@ -127,11 +135,6 @@ def wire(config: Mapping[str, Any]) -> tuple[list[Symbol], list[Symbol], list[st
         raise ValueError(f"the model's inputs and outputs {missing} do not exist")
     inputs, outputs = ([made[tuple(r[:3])] for r in end] for end in ends)
     return inputs, outputs, list(layers)
-
-
-def _unwrapped(layer: Layer, inputs: list[Symbol]) -> Any:
-    """A config cannot tell one input from a list of one."""
-    return inputs if len(inputs) > 1 or layer._takes_list else inputs[0]
 
 
 def _options(name: str, node: Sequence[Sequence[Any]]) -> dict[str, Any]:
