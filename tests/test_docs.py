@@ -20,8 +20,9 @@ def python_in(page):
 
 @pytest.mark.parametrize("page", list(filter(python_in, PAGES)), ids=lambda page: page.name)
 def test_a_pages_code_runs_from_top_to_bottom(page, tmp_path, webgl):
-    graph, output = small_convnet()
-    graph.save(tmp_path, [output])  # The model.json that pages load.
+    if page.name != "README.md":  # A newcomer has no model yet.
+        graph, output = small_convnet()
+        graph.save(tmp_path, [output])  # The model.json that pages load.
     (tmp_path / "page.py").write_text(python_in(page), "utf-8")
     run = subprocess.run([sys.executable, "page.py"], cwd=tmp_path, capture_output=True, text=True)
     assert run.returncode == 0, run.stderr

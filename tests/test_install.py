@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import sysconfig
@@ -54,6 +55,19 @@ def test_the_wheel_holds_five_typed_packages_and_its_shaders(installed, webgl):
     )
     total, location = installed("-c", code).stdout.split(maxsplit=1)
     assert total == "3" and location.startswith(str(installed.target))
+
+
+def test_mypy_sees_the_signatures_in_a_users_program(installed):
+    pytest.importorskip("mypy")
+    lines = [
+        "import texelflow as tx",
+        "y: tx.Tensor = tx.jit(tx.relu)(tx.conv2d(tx.ones((1, 2, 2, 1)), [[[[1.0]]]]) @ [1] + 1)",
+        "tx.sum(y, keep_dims=True)",
+        "tx.matmull(y, y)",
+        "count: int = tx.layers.Dense(3).count_params() + tx.argmax(y).numpy",
+    ]
+    run = installed("-m", "mypy", "--strict", "--config-file=", "-c", "\n".join(lines))
+    assert re.findall(r"^<string>:(\d+): error", run.stdout, re.MULTILINE) == ["3", "4", "5"]
 
 
 def test_a_third_party_backend_passes_with_forty_kernels(installed):

@@ -88,6 +88,45 @@ def test_a_jitted_function_travels_to_other_processes_without_its_traces(webgl):
     assert pickle.loads(cloudpickle.dumps(fast))(np.zeros(2)).tolist() == [2, 4]
 
 
+def test_an_array_of_another_library_is_an_input():
+    class Foreign:
+        values = np.ones(2)
+
+        def __array__(self, dtype=None, copy=None):
+            return self.values
+
+    double, traces = counting(lambda x: tx.multiply(x, 2))
+    x = Foreign()
+    assert double(x).tolist() == [2, 2]
+    x.values += 1
+    assert (double(x).tolist(), len(traces)) == ([4, 4], 1)
+
+
+def test_an_object_with_a_replaced_attribute_traces_again():
+    class Scale:
+        def __init__(self):
+            self.weights, self.rate = [tx.tensor(2.0)], 1.0
+
+    apply, traces = counting(lambda scale, x: x * scale.weights[0] * scale.rate)
+    scale, x = Scale(), np.array(1.0)
+    assert [float(apply(scale, x)) for _ in range(2)] == [2, 2] and len(traces) == 1
+    scale.weights[0] = tx.tensor(3.0)
+    assert float(apply(scale, x)) == 3
+    scale.rate = 0.5
+    assert float(apply(scale, x)) == 1.5
+
+
+def test_a_returned_array_is_not_shared_between_calls():
+    function = tx.jit(lambda: np.zeros(2))
+    function()[0] = 1
+    assert function().tolist() == [0, 0]
+
+
+def test_seeding_under_jit_is_refused():
+    with pytest.raises(tx.TracingError, match="outside jit"):
+        tx.jit(lambda: tx.set_seed(0))()
+
+
 def test_random_ops_draw_anew(backend):
     draw = tx.jit(lambda: tx.random_uniform((8,)))
     assert draw().tolist() != draw().tolist()

@@ -1,3 +1,5 @@
+import collections
+import copy
 import operator
 import pickle
 
@@ -161,6 +163,53 @@ def test_python_protocols():
     assert repr(x) == "Tensor([[1.5, 2. ],\n        [3. , 4. ]], float32[2,2])"
     with pytest.raises(ValueError, match="not a single value"):
         bool(x)
+
+
+def test_numpy_functions_give_arrays_and_never_write_to_a_tensor(backend):
+    x, values = tx.tensor(BASE) * 1.0, BASE.astype(np.float32)
+    for function in (np.sum, np.mean, np.max, np.min, np.tanh, np.transpose, np.add.reduce):
+        assert isinstance(function(x), np.ndarray | np.generic)
+        assert_array_equal(function(x), function(values))
+    assert_array_equal(np.concatenate(collections.deque([x, x])), np.concatenate([values, values]))
+    assert round(tx.tensor(2.567), 1) == 2.6
+    for write in (
+        lambda: np.negative(values, out=x),
+        lambda: np.copyto(x, 0),
+        lambda: np.add.at(x, 0, 1),
+    ):
+        with pytest.raises(ValueError, match="read-only"):
+            write()
+
+
+def test_augmented_assignment_changes_an_array_and_is_refused_by_a_variable():
+    array = alias = np.zeros(2, np.float32)
+    array += tx.ones(2)
+    assert array is alias and alias.tolist() == [1, 1]
+    variable = tx.Variable(1.0)
+    with pytest.raises(TypeError, match="assign"):
+        variable -= 1
+
+
+@pytest.mark.parametrize("function", [np.exp, np.sum, lambda x: np.where(x > 0, x, 0)])
+def test_numpy_does_not_cut_a_gradient_in_silence(function):
+    for start in (tx.tensor([1.0]), tx.Variable([1.0])):
+        with pytest.raises(tx.MissingGradientError, match="numpy's"):
+            tx.grad(lambda x: tx.sum(function(x) * x))(start)
+
+
+def test_what_has_no_gradient_to_lose_works_under_grad_and_jit():
+    def loss(x):
+        assert np.shape(x) == (1,) and np.result_type(x) == np.float32
+        return tx.sum(np.float32([2]) * copy.copy(x) * copy.deepcopy([x])[0] + np.ones_like(x))
+
+    assert tx.jit(tx.grad(loss))(np.float32([3])).tolist() == [12]
+    assert tx.grad(lambda x: x[np.argmax(x)] * np.exp(x.numpy()[0]))(np.float32([0, 1]))[1] == 1
+
+
+@pytest.mark.parametrize("dtype", ["uint8", np.int16, np.uint32, "float16"])
+def test_a_cast_that_would_have_to_wrap_or_round_is_refused(dtype):
+    with pytest.raises(TypeError, match="wrap or round"):
+        tx.tensor([-1, 300]).astype(dtype)
 
 
 def test_dlpack_and_pickle(backend):

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import texelflow as tx
 from texelflow_shaders import _linker
-from texelflow_webgl import _pool, _values
+from texelflow_webgl import _plan, _pool, _values
 
 RANDOM = np.random.default_rng(0)
 
@@ -148,6 +148,23 @@ def test_the_pool_is_bounded_and_can_be_emptied(gpu, monkeypatch):
     held = tx.memory()[gpu.name]
     assert (held["bytes_pooled"], held["programs"]) == (0, 0)
     assert tx.negative([1.0]).tolist() == [-1]
+
+
+def test_idle_textures_are_bounded_in_bytes(webgl):
+    for rows in range(3000, 7000, 500):  # 625 MiB in all, each of another format.
+        tx.zeros((rows, 4096))
+    assert _pool.MAX_IDLE_BYTES / 2 < tx.memory()["webgl"]["bytes_pooled"] <= _pool.MAX_IDLE_BYTES
+    tx.clear_caches()
+
+
+def test_the_cache_of_programs_is_bounded(webgl, monkeypatch):
+    tx.clear_caches()
+    with monkeypatch.context() as patch:
+        patch.setattr(webgl._device, "compile", lambda *arguments: None)
+        for number in range(_plan.MAX_PROGRAMS + 9):
+            _plan.cached_program(webgl._device, f"// {number}\n", "void main() {}\n", 0, True)
+    assert tx.memory()["webgl"]["programs"] == _plan.MAX_PROGRAMS
+    tx.clear_caches()
 
 
 def test_a_tensor_too_large_raises_and_the_backend_goes_on(gpu):

@@ -1,10 +1,12 @@
 """Cuts numpy work into pieces that fit in the cache, and shares them among the cores."""
 
+import contextlib
 import contextvars
 import functools
 import os
+import sys
+import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 _Piece = TypeVar("_Piece")
@@ -33,25 +35,28 @@ def _cores() -> int:
     return min(len(usable), _MAX_THREADS)
 
 
-@functools.cache
-def _helpers(pid: int) -> ThreadPoolExecutor:
-    """One pool for each process, since a forked child inherits no threads."""
-    return ThreadPoolExecutor(max(1, _cores() - 1), "texelflow-cpu")
-
-
 def in_parallel(function: Callable[[_Piece], object], pieces: Sequence[_Piece], work: int) -> None:
+    """With threads of its own, since a pool survives neither a fork nor the main thread's end."""
     remaining = iter(pieces)
+    failures: list[Exception] = []
 
     def drain() -> None:
-        for piece in remaining:
-            function(piece)
+        try:
+            for piece in remaining:
+                function(piece)
+        except Exception as error:
+            failures.append(error)
 
-    count = min(_cores(), len(pieces), work // _WORK_PER_THREAD) - 1
-    # The context carries numpy's error state.
-    helping = [
-        _helpers(os.getpid()).submit(contextvars.copy_context().run, drain) for _ in range(count)
-    ]
+    helpers = []
+    count = 1 if sys.is_finalizing() else min(_cores(), len(pieces), work // _WORK_PER_THREAD)
+    with contextlib.suppress(RuntimeError):  # Python may refuse a thread, as in an atexit handler.
+        for _ in range(count - 1):
+            # The context carries numpy's error state.
+            helper = threading.Thread(target=contextvars.copy_context().run, args=(drain,))
+            helper.start()
+            helpers.append(helper)
     drain()
-    for helper in helping:
-        if not helper.cancel():  # One that never started has nothing left to do.
-            helper.result()
+    for helper in helpers:
+        helper.join()
+    if failures:
+        raise failures[0]

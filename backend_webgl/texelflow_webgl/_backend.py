@@ -135,6 +135,8 @@ class WebglBackend(Backend[Stored]):
         return {kind: self._device.counters[kind] for kind in kinds}
 
     def memory(self) -> Mapping[str, int]:
+        if self._device.thread.forked:  # All of it is the parent's.
+            return {}
         return {**self._pool.memory(), "programs": cached_program.cache_info().currsize}
 
     def synchronize(self) -> None:
@@ -143,7 +145,8 @@ class WebglBackend(Backend[Stored]):
     def clear_caches(self) -> None:
         self._plan_call.cache_clear()
         cached_program.cache_clear()
-        self._pool.clear()
+        if not self._device.thread.forked:
+            self._pool.clear()
 
 
 class PackedBackend(WebglBackend):

@@ -2,19 +2,24 @@
 
 import functools
 import os
+import re
 import sys
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import glcontext
 import moderngl
 
 from texelflow.extend import BackendError
+from texelflow_webgl._thread import FORKED
 
 _LINUX_REMEDY = (
     "Install your GPU's driver or, for a software one, Mesa "
     "(Debian and Ubuntu: apt-get install libegl1 libgl1 libgl1-mesa-dri)"
 )
+# Where a driver lies in memory. These libraries are loaded only once a display is opened.
+_DRIVER_MAPPING = re.compile(rb"^(\S+) .*(?:_dri\.so|libgallium|libnvidia-e?glcore)", re.MULTILINE)
 _OTHER_REMEDY = "Install a graphics driver with OpenGL 3.3 or later"
 
 
@@ -24,6 +29,8 @@ def open_context() -> tuple[moderngl.Context, Any]:
     # moderngl remembers its latest context for `get_context()`, which belongs to the user.
     store: Any = getattr(moderngl, "_store")  # noqa: B009
     theirs = store.default_context
+    if _driver_is_inherited():
+        raise BackendError(FORKED)
     gpu = os.environ.get("TEXELFLOW_GPU") or "0"
     if not gpu.isdecimal():
         raise BackendError(f"TEXELFLOW_GPU must be a device's number, from 0, not {gpu!r}")
@@ -39,6 +46,19 @@ def open_context() -> tuple[moderngl.Context, Any]:
         raise BackendError(f"no OpenGL 3.3 context ({error}). {remedy}") from error
     finally:
         store.default_context = theirs
+
+
+def _driver_is_inherited() -> bool:
+    """Whether another library started GL before a fork, which leaves the driver without threads."""
+
+    def addresses(pid: int) -> set[bytes]:
+        return set(_DRIVER_MAPPING.findall(Path(f"/proc/{pid}/maps").read_bytes()))
+
+    try:
+        ours = addresses(os.getpid())
+        return bool(ours and ours & addresses(os.getppid()))
+    except OSError:
+        return False
 
 
 def _newest(open_loader: Callable[[int], Any]) -> Any:

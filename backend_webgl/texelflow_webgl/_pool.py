@@ -50,12 +50,10 @@ class Pool:
             return lease
 
     def clear(self) -> None:
-        self._device.thread.require_same_process()
         with self._lock:
             self._collect(0)
 
     def memory(self) -> dict[str, int]:
-        self._device.thread.require_same_process()
         with self._lock:
             self._collect()
             return {

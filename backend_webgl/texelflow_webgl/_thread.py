@@ -7,12 +7,17 @@ never lands between two GL calls.
 
 import os
 import queue
+import sys
 import threading
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 _Result = TypeVar("_Result")
 
+FORKED = (
+    "OpenGL cannot be used in a process forked after it started; use multiprocessing's 'spawn' "
+    "start method, or the cpu backend"
+)
 # Callers wait after this many jobs, which bounds the memory that waiting jobs hold.
 _MAX_WAITING = 64
 
@@ -29,10 +34,7 @@ class OwnerThread:
 
     def require_same_process(self) -> None:
         if self.forked:
-            raise RuntimeError(
-                "OpenGL cannot be used in a process forked after it started; use multiprocessing's "
-                "'spawn' start method, or the cpu backend"
-            )
+            raise RuntimeError(FORKED)
 
     def post(self, job: Callable[[], object]) -> None:
         """Run a job that never raises, after all earlier ones. Safe in a finalizer."""
@@ -49,6 +51,8 @@ class OwnerThread:
     def call(self, job: Callable[[], _Result]) -> _Result:
         """Run a job after all earlier ones, and wait for its result."""
         self.require_same_process()
+        if sys.is_finalizing():  # The thread has been stopped, and would never answer.
+            raise RuntimeError("the GPU cannot be used this late in Python's exit; use atexit")
         outcome: queue.SimpleQueue[tuple[Any, Exception | None]] = queue.SimpleQueue()
 
         def report() -> None:

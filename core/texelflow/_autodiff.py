@@ -4,8 +4,15 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
-from texelflow._context import CONTEXT, Tensors, changed_context, intercept
-from texelflow._tape import MissingGradientError, Tape, is_differentiable, zero_cotangent
+from texelflow._context import CONTEXT, Tensors, run_in_context
+from texelflow._spec import Spec
+from texelflow._tape import (
+    MissingGradientError,
+    Tape,
+    active_tapes,
+    is_differentiable,
+    zero_cotangent,
+)
 from texelflow._tensor import Tensor, TensorLike, as_tensor
 from texelflow._tree import flatten, flatten_like, unflatten
 from texelflow._variable import Variable
@@ -21,18 +28,14 @@ def _as_primal(leaf: Any) -> Tensor:
     return primal
 
 
-def _active_tapes() -> list[Tape]:
-    return [hook for hook in CONTEXT.get().hooks if isinstance(hook, Tape)]
-
-
 def _linked_alias(x: Tensor) -> Tensor:
     alias = x._alias()
-    for tape in _active_tapes():
+    for tape in active_tapes():
         tape.record([x], [alias], lambda dys: dys)
     return alias
 
 
-def _as_cotangent(value: TensorLike, spec: Any, what: str) -> Tensor:
+def _as_cotangent(value: TensorLike, spec: Spec, what: str) -> Tensor:
     cotangent = as_tensor(value)
     if cotangent.shape != spec.shape:
         raise ValueError(
@@ -55,10 +58,16 @@ def vjp(
     watched = [variables[x][1] if isinstance(x, Variable) else _as_primal(x) for x in leaves]
     leaves = [x if isinstance(x, Variable) else y for x, y in zip(leaves, watched, strict=True)]
     tape = Tape(watched)
-    with intercept(tape), changed_context(watched={**CONTEXT.get().watched, **variables}):
+
+    def forward() -> tuple[Any, list[tuple[int, Spec]]]:
         result = function(*unflatten(structure, leaves))
-        outputs, result_structure = flatten(result)
-        ends = [(y._serial, y.spec) for y in map(as_tensor, outputs)]
+        return result, [(y._serial, y.spec) for y in map(as_tensor, flatten(result)[0])]
+
+    outer = CONTEXT.get()
+    result, ends = run_in_context(
+        forward, hooks=(*outer.hooks, tape), watched={**outer.watched, **variables}
+    )
+    result_structure = flatten(result)[1]
     tape.keep_only_paths_to([serial for serial, _ in ends])
     starts = [(x._serial, x.spec) for x in watched]
 
@@ -146,7 +155,7 @@ def custom_gradient(function: Callable[..., tuple[Any, Callable[..., Any]]]) -> 
         inputs = [as_tensor(arg) for arg in args]
         specs = [x.spec for x in inputs]
         aliases = [_linked_alias(x) for x in inputs]
-        marks = [(tape, len(tape)) for tape in _active_tapes()]
+        marks = [(tape, len(tape)) for tape in active_tapes()]
         returned = function(*aliases, **kwargs)
         if not isinstance(returned, tuple) or len(returned) != 2 or not callable(returned[1]):
             raise TypeError("a function under custom_gradient returns (result, pullback)")

@@ -3,15 +3,17 @@
 import contextlib
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from types import MappingProxyType
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from texelflow._backend import Backend, BackendError, load_backend
 from texelflow._graph import Call
 from texelflow._kernel import Kernel
 from texelflow._spec import Spec
 from texelflow._tensor import Tensor
+
+_Result = TypeVar("_Result")
 
 Tensors = tuple[Tensor, ...]
 #: Sees each kernel and its inputs, and returns the outputs: as a rule, by calling the third item.
@@ -63,6 +65,13 @@ def changed_context(**changes: Any) -> Iterator[None]:
         yield
     finally:
         CONTEXT.reset(token)
+
+
+def run_in_context(function: Callable[[], _Result], **changes: Any) -> _Result:
+    """Like a `changed_context` block, but Ctrl-C can never land where it leaves the change on."""
+    inner = copy_context()
+    inner.run(CONTEXT.set, CONTEXT.get()._replace(**changes))
+    return inner.run(function)
 
 
 def intercept(hook: Hook) -> contextlib.AbstractContextManager[None]:

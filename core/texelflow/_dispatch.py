@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from texelflow._backend import Backend, load_backend
-from texelflow._context import CONTEXT, Context, Tensors, active_backend, changed_context
+from texelflow._context import CONTEXT, Context, Tensors, active_backend, run_in_context
 from texelflow._graph import Call, Route
 from texelflow._kernel import KERNELS, HostKernel, Kernel, KernelTable
 from texelflow._spec import NUMPY_DTYPES, Spec, promote
@@ -95,9 +95,10 @@ def _execute(kernel: Kernel, inputs: Tensors, context: Context) -> Tensors:
         if context.recorder is not None:
             context.recorder.check_at_replay(functools.partial(check_values, call), inputs)
     if call.route == "decomposed":
-        with changed_context(hooks=()):
-            # Aliases, since a decomposition may hand back an input, which a tape already knows.
-            return tuple(y._alias() for y in as_tuple(call.function(kernel, *inputs)))
+        decompose = functools.partial(call.function, kernel, *inputs)
+        parts = run_in_context(decompose, hooks=()) if context.hooks else decompose()
+        # Aliases, since a decomposition may hand back an input, which a tape already knows.
+        return tuple(y._alias() for y in as_tuple(parts))
     if call.route == "empty":
         return tuple(from_host(np.empty(s.shape, NUMPY_DTYPES[s.dtype])) for s in call.outputs)
     if context.recorder is not None and any(x._traced for x in inputs):

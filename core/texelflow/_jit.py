@@ -1,6 +1,7 @@
 """`jit`: trace a function once per input signature, then replay it on the backend."""
 
 import functools
+import os
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Sequence
@@ -9,11 +10,11 @@ from typing import Any, ParamSpec, TypeVar
 import numpy as np
 
 from texelflow._backend import Backend
-from texelflow._context import CONTEXT, active_backend, changed_context
-from texelflow._tensor import Tensor, TracingError, as_tensor
+from texelflow._context import CONTEXT, active_backend, run_in_context
+from texelflow._signature import as_argument, signature
+from texelflow._tensor import Tensor, TracingError
 from texelflow._trace import Trace
 from texelflow._tree import flatten, unflatten
-from texelflow._variable import Variable
 
 MAX_TRACES = 32
 
@@ -43,37 +44,12 @@ class _Compiled:
         for check, positions in self._checks:
             check([None if i is None else inputs[i] for i in positions])
         results = self._replay([x._data_on(backend) for x in inputs])
-        leaves = self._fixed.copy()
+        leaves: list[Any] = [x.copy() if isinstance(x, np.ndarray) else x for x in self._fixed]
         for (i, spec), data in zip(self._computed, results, strict=True):
             leaves[i] = Tensor(spec, None, {backend: data})
         for sink, value in zip(self._sinks, leaves, strict=False):
-            sink(value)  # type: ignore[arg-type]
+            sink(value)
         return unflatten(self._structure, leaves[len(self._sinks) :])
-
-
-def _as_argument(leaf: Any) -> Any:
-    return as_tensor(leaf) if isinstance(leaf, np.ndarray | np.generic) else leaf
-
-
-def _signature(leaf: Any) -> Hashable:
-    if isinstance(leaf, Tensor):
-        return leaf.spec
-    if isinstance(leaf, Variable):  # Its `==` is elementwise.
-        return _Identity(leaf)
-    if not isinstance(leaf, Hashable):
-        raise TypeError(f"jit takes tensors, arrays and hashable values, not {type(leaf).__name__}")
-    return type(leaf), repr(leaf) if isinstance(leaf, float | complex) else leaf
-
-
-class _Identity:
-    def __init__(self, target: object) -> None:
-        self.target = target
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Identity) and other.target is self.target
-
-    def __hash__(self) -> int:
-        return id(self.target)
 
 
 def _compile(function: Callable[..., Any], backend: Backend[Any], arguments: Any) -> _Compiled:
@@ -84,8 +60,8 @@ def _compile(function: Callable[..., Any], backend: Backend[Any], arguments: Any
         leaves, structure = flatten(arguments)
         stand_ins = [trace.argument(x.spec) if isinstance(x, Tensor) else x for x in leaves]
         args, kwargs = unflatten(structure, stand_ins)
-        with changed_context(backend=backend, recorder=trace):
-            result = function(*args, **kwargs)
+        call = functools.partial(function, *args, **kwargs)
+        result = run_in_context(call, backend=backend, recorder=trace)
         if not any(variable.assign in trace.sinks for variable in trace.new_variables):
             return _Compiled(trace, result)
     raise TracingError(
@@ -100,21 +76,22 @@ class _Traces:
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
         self._compiled: OrderedDict[Hashable, _Compiled] = OrderedDict()
-        self._lock = threading.RLock()
+        # By process, since one that is held at a fork stays held in the child.
+        self._locks: dict[int, threading.RLock] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _Traces, (self._function,)
 
     def run(self, arguments: Any) -> Any:
         leaves, structure = flatten(arguments)
-        leaves = [_as_argument(leaf) for leaf in leaves]
+        leaves = [as_argument(leaf) for leaf in leaves]
         context = CONTEXT.get()
         if context.hooks or context.recorder:  # A tape or an outer trace must see each kernel.
             args, kwargs = unflatten(structure, leaves)
             return self._function(*args, **kwargs)
         backend, traces = active_backend(), self._compiled
-        key = (backend, structure, *map(_signature, leaves))
-        with self._lock:
+        key = (backend, structure, *map(signature, leaves))
+        with self._locks.setdefault(os.getpid(), threading.RLock()):
             if key not in traces:
                 traces[key] = _compile(self._function, backend, unflatten(structure, leaves))
                 if len(traces) > MAX_TRACES:
@@ -128,9 +105,10 @@ def jit(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result
     """Trace `function` once for each backend and input signature, and replay it after that.
 
     Tensors and arrays, also within tuples, lists and dicts, are the inputs. Any other argument is
-    part of the signature, so a new value traces again. The Python code runs only while tracing:
-    tensors that it closes over are constants, variables are read on every call, and reading a
-    value that depends on the inputs raises TracingError. The latest 32 traces are kept.
+    part of the signature, so a new value traces again, as does an object with a new attribute. The
+    Python code runs only while tracing: tensors that it closes over are constants, variables are
+    read on every call, and reading a value that depends on the inputs raises TracingError. The
+    latest 32 traces are kept.
     """
     traces = _Traces(function)
 

@@ -33,7 +33,7 @@ class Operand:
     __slots__ = ("spec",)
     spec: Spec
 
-    # Makes `array + tensor` defer to the tensor.
+    # Makes subclasses of ndarray with operators of their own defer to the tensor.
     __array_priority__ = 100
 
     def numpy(self) -> Array:
@@ -98,6 +98,13 @@ class Operand:
             raise ValueError("a tensor's values cannot be viewed without a copy")
         return np.asarray(self.numpy(), dtype)
 
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
+        function = ufunc if method == "__call__" else getattr(ufunc, method)
+        return OPS["call_numpy"](function, args, kwargs)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        return OPS["call_numpy"](function, args, kwargs)
+
     def __dlpack__(self, **options: Any) -> Any:
         return self.numpy().__dlpack__(**options)
 
@@ -126,6 +133,9 @@ class Operand:
 
     def __float__(self) -> float:
         return float(self.item())
+
+    def __round__(self, digits: int | None = None) -> Any:
+        return round(self.item(), digits)
 
     def __complex__(self) -> complex:
         return complex(self.item())

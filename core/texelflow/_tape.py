@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
-from texelflow._context import Tensors
+from texelflow._context import CONTEXT, Tensors
 from texelflow._dispatch import (
     DECOMPOSITIONS,
     SIMPLIFICATIONS,
@@ -137,6 +137,14 @@ class Tape:
                 for serial, dx in zip(step.inputs, step.backward(dys), strict=True):
                     accumulate(serial, dx)
         return cotangents
+
+
+def active_tapes() -> list[Tape]:
+    return [hook for hook in CONTEXT.get().hooks if isinstance(hook, Tape)]
+
+
+def needs_gradient(x: Tensor) -> bool:
+    return any(tape.follows(x) for tape in active_tapes())
 
 
 def _missing(kernel: Kernel) -> Pullback:

@@ -53,7 +53,7 @@ class Tensor(Operand):
         if self._traced is not None:
             raise TracingError(
                 f"cannot read a {self.spec} that stands in for a value under jit; return it from "
-                "the function, or use tx.where in place of a Python `if`"
+                "the function, alone or in a tuple, list or dict, or use tx.where in place of `if`"
             )
         backend, data = next(iter(self._copies.copy().items()))
         return backend.download(data, self.spec)
@@ -78,6 +78,13 @@ class Tensor(Operand):
     def _alias(self) -> "Tensor":
         """The same values under an identity that no tape knows."""
         return Tensor(self.spec, self._host, self._copies, self._traced)
+
+    # Immutable, and a copy would be cut off from its gradient.
+    def __copy__(self) -> "Tensor":
+        return self
+
+    def __deepcopy__(self, memo: object) -> "Tensor":
+        return self
 
     def __reduce__(self) -> tuple[Any, ...]:
         return tensor, (self.numpy(), self.spec.dtype)

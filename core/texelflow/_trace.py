@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from texelflow._backend import Backend, load_backend
-from texelflow._context import CONTEXT, Check, Tensors, changed_context
+from texelflow._context import CONTEXT, Check, Tensors, run_in_context
 from texelflow._graph import Call, Graph, Node
 from texelflow._rewrites import with_pads_folded, without_dead_nodes
 from texelflow._spec import Spec
@@ -112,5 +112,7 @@ def result_specs(function: Callable[..., Any], *arguments: Any) -> Any:
     """
     trace = Trace(load_backend("cpu"))
     stand_ins = map_leaves(lambda x: trace.argument(x) if isinstance(x, Spec) else x, arguments)
-    with changed_context(backend=trace.backend, hooks=(), recorder=trace):
-        return map_leaves(lambda y: y.spec if isinstance(y, Tensor) else y, function(*stand_ins))
+    result = run_in_context(
+        lambda: function(*stand_ins), backend=trace.backend, hooks=(), recorder=trace
+    )
+    return map_leaves(lambda y: y.spec if isinstance(y, Tensor) else y, result)

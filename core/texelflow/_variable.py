@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Iterator
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy.typing as npt
 
@@ -76,6 +76,15 @@ class Variable(Operand):
 
     def _current(self) -> Tensor:
         return self.value
+
+    def __iadd__(self, other: Any) -> NoReturn:
+        raise TypeError(
+            "an operator such as += would put a tensor in the variable's place and leave it "
+            "unchanged; write v.assign(v + x)"
+        )
+
+    __isub__ = __imul__ = __itruediv__ = __ifloordiv__ = __imod__ = __ipow__ = __iadd__
+    __imatmul__ = __iand__ = __ior__ = __ixor__ = __iadd__
 
     def __getstate__(self) -> tuple[Tensor, str, bool]:
         return self._value, self.name, self.trainable

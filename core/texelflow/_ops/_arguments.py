@@ -5,10 +5,9 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from texelflow._context import CONTEXT
 from texelflow._operators import Operand
 from texelflow._spec import DType, as_dtype, promote
-from texelflow._tape import MissingGradientError, Tape
+from texelflow._tape import MissingGradientError, needs_gradient
 from texelflow._tensor import Tensor, TensorLike, as_tensor, holds_tensors
 
 Ints: TypeAlias = int | Sequence[int]
@@ -50,7 +49,7 @@ def attribute(value: Any) -> Any:
     """An argument that the kernel will convert and check, whatever its static type."""
     if isinstance(value, Operand):
         value = as_tensor(value)
-        if any(isinstance(hook, Tape) and hook.follows(value) for hook in CONTEXT.get().hooks):
+        if needs_gradient(value):
             raise MissingGradientError(
                 f"this op takes a plain number where it got a {value.spec} whose gradient is "
                 "needed; apply that to the op's result, or wrap it in tx.stop_gradient"

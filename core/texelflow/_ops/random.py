@@ -10,13 +10,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from texelflow._context import CONTEXT
 from texelflow._dispatch import apply
 from texelflow._ops._arguments import Ints, ints, number, promoted
 from texelflow._ops._seeds import GLOBAL_SEEDS, seed_tensor
 from texelflow._ops.binary import minimum, where
 from texelflow._ops.unary import clip, cos, erf, exp, log, log1p, sign, sqrt
 from texelflow._spec import Shape, broadcast_shapes
-from texelflow._tensor import Tensor, TensorLike, as_tensor
+from texelflow._tensor import Tensor, TensorLike, TracingError, as_tensor
 from texelflow.kernels.random import Multinomial, RandomUniform
 
 __all__ = [
@@ -40,6 +41,8 @@ def set_seed(seed: int | None) -> None:
 
     All threads and backends share that generator.
     """
+    if CONTEXT.get().recorder is not None:
+        raise TracingError("set_seed would act on the first call alone; call it outside jit")
     GLOBAL_SEEDS.restart(seed)
 
 

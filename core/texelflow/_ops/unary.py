@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import numpy.typing as npt
 
 from texelflow._dispatch import apply
@@ -277,4 +278,6 @@ def clip(x: TensorLike, min: TensorLike | None = None, max: TensorLike | None = 
 def cast(x: TensorLike, dtype: npt.DTypeLike) -> Tensor:
     """Convert to a dtype. Floats become int32 by truncation, and saturate; NaN becomes 0."""
     x, wanted = as_tensor(x), as_dtype(dtype)
+    if wanted in ("int32", "float32") and not np.can_cast(wanted, dtype):
+        raise TypeError(f"tensors cannot wrap or round to {np.dtype(dtype)}; convert x.numpy()")
     return x if x.spec.dtype == wanted else apply(kernels.Cast(wanted), x)
