@@ -137,7 +137,11 @@ case("Imag", [Z], Z.imag)
 case("AddN", [X, X, 2 * X], 4 * X)
 case("Div", [ints([7, -7]), 2], [3, -4])
 case("DivNoNan", [Y, floats([4, 0, -1])], [0.5, 0.0, -1.0])
-case("BiasAdd", [X[None], [1.0, 2.0]], X[None] + floats([[1], [2]]), data_format="NCHW")
+case("DivNoNan", [ints([7, -7, 7]), ints([2, 2, 0])], [3, -4, 0])
+case("Reciprocal", [ints([1, -1, 2, -2])], [1, -1, 0, 0])
+case("ClipByValue", [Y, floats([0, -3, 2]), 3.0], [2.0, -3.0, 2.0])
+case("BiasAdd", [X[None], Y[:2]], X[None] + floats([[2], [-4]]), data_format="NCHW")
+case("BiasAdd", [X[None, :, :2], Y[:2]], [[[0.5, 2.25], [3, -4.5]]], data_format="NCHW")
 case("LogicalAnd", [P, Q], P & Q)
 case("LogicalOr", [P, Q], P | Q)
 case("LogicalNot", [P], ~P)
@@ -152,6 +156,14 @@ for name in ("Sum", "Mean", "Prod", "Max", "Min"):
     case(name, [X, -1], getattr(X, name.lower())(-1))
     case(name, [X, [0]], getattr(X, name.lower())(0, keepdims=True), keep_dims=True)
 case("Sum", [X, ints([])], X)
+case("Sum", [X, [0, -2]], X.sum(0))
+case("Mean", [ints([1, 2]), 0], 1.5)
+case("Mean", [X[:, :0], 1], [np.nan, np.nan])
+case("Max", [X[:, :0], 1], [-np.inf, -np.inf])
+case("Min", [ints([]), 0], [2**31 - 1], keep_dims=True)
+case("ArgMax", [floats([1, np.nan, 3]), 0], 1)
+case("Cumsum", [X, -1], X.cumsum(1))
+case("TopKV2", [floats([1, 3, 3, 2]), 3], [3.0, 3.0, 2.0], [1, 2, 3], sorted=False)
 case("All", [P.reshape(2, 2), 1], [True, False])
 case("Any", [Q.reshape(2, 2), 0], [True, False])
 case("EuclideanNorm", [floats([[3, 4], [5, 12]]), [1]], [[5.0], [13.0]], keep_dims=True)
@@ -246,7 +258,9 @@ case("Fill", [[2, 1], floats(1.5)], [[1.5], [1.5]], T=type_attr("float32"))
 case("Fill", [[2], 7], [7, 7], T=type_attr("int32"))
 case("Zeros", [[2]], [0, 0], T=type_attr("int32"))
 case("Ones", [[2]], [1.0, 1.0], T=type_attr("float32"))
+case("Fill", [[2], 7], [7, 7])
 case("Range", [1, 8, 3], [1, 4, 7])
+case("Range", [3, 0, 1], ints([]), Tidx=type_attr("int32"))
 case("Range", [1.0, 0.0, -0.5], [1.0, 0.5], Tidx=type_attr("float32"))
 case("LinSpace", [1.0, 2.0, 3], [1.0, 1.5, 2.0])
 
@@ -265,6 +279,7 @@ case(
     leakyrelu_alpha=0.5,
     **FUSED,
 )
+case("_FusedMatMul", [X, X], (X.T @ X).clip(0), fused_ops=["Relu"], **FUSED | {"num_args": 0})
 case("Einsum", [X, Y], X @ Y, equation="ij,j->i", N=2)
 case("MatrixBandPart", [X, 0, 1], [[-1.5, 0.25, 0], [0, -0.5, 1]])
 
@@ -296,6 +311,8 @@ for name in ("_FusedConv2D", "FusedDepthwiseConv2dNative"):
     case(name, [GRID, ONES, [-20.0]], image([[0, 0], [22, 30]]), num_args=1, **RELU)
     case(name, [GRID, ONES, [-20.0], [0.5]], image([[-5, -1], [22, 30]]), num_args=2, **PRELU)
     case(name, [GRID, -ONES, [0.5]], -SUMS / 2, num_args=1, fused_ops=["NoOp", "Prelu"], **CONV)
+    LEAKY = {"fused_ops": ["BiasAdd", "LeakyRelu"], "leakyrelu_alpha": 0.5, **CONV}
+    case(name, [GRID, ONES, [-20.0]], image([[-5, -1], [22, 30]]), num_args=1, **LEAKY)
 case("Conv1D", [GRID[:, 0], ONES[0]], [[[1.0], [5.0]]], stride=2, padding="VALID")
 STEPS_3D = {"strides": [1, 1, 1, 1, 1], "padding": "VALID", "data_format": "NDHWC"}
 case(
@@ -316,6 +333,8 @@ case(
     image([[10, 11], [14, 15]]),
     **POOL | {"ksize": [1, 3, 3, 1], "padding": "SAME"},
 )
+BY_PLANE = {"ksize": [1, 1, 2, 2], "strides": [1, 1, 2, 2], "data_format": "NCHW"}
+case("MaxPool", [GRID.reshape(1, 1, 4, 4)], [[[[5.0, 7], [13, 15]]]], **POOL | BY_PLANE)
 CORNERS = image([[0, 2], [8, 10]])
 case(
     "MaxPoolWithArgmax",
@@ -360,6 +379,8 @@ case("NonMaxSuppressionV2", [*BOXES, 0.4], [1, 2])
 case("NonMaxSuppressionV3", [*BOXES, 0.6, 0.5], [1, 0])
 case("NonMaxSuppressionV4", [*BOXES, 0.4, 0.0], [1, 2, 0], 2, pad_to_max_output_size=True)
 case("NonMaxSuppressionV5", [*BOXES, 1.0, 0.5, 0.5], [1, 0], [0.9, 0.8 * math.exp(-0.25)], 2)
+PADDED = {"pad_to_max_output_size": True}
+case("NonMaxSuppressionV5", [*BOXES, 0.4, 0.0, 0.0], [1, 2, 0], [0.9, 0.3, 0], **PADDED)
 case("Where", [X > 1], [[0, 2], [1, 0]])
 case("ListDiff", [ints([5, 1, 5, 2]), ints([1])], [5, 5, 2], [0, 2, 3])
 case("Unique", [ints([5, 1, 5, 2])], [5, 1, 2], [0, 1, 0, 2])
@@ -383,6 +404,7 @@ case("SparseSegmentMean", [X, ints([0, 1, 1]), ints([0, 0, 1])], [X.mean(0), X[1
 
 REPLACE = {"pattern": "A+", "rewrite": "B", "replace_global": False}
 case("StaticRegexReplace", [texts(["aAA-A"])], [b"aB-A"], **REPLACE)
+case("StaticRegexReplace", [texts(["ab"])], [b"aab"], pattern="(a)", rewrite=r"\1\1")
 case(
     "StringNGrams",
     [texts(["a", "b"]), ints([0, 2])],

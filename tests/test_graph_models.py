@@ -57,6 +57,9 @@ def test_inputs_by_position_or_name(tmp_path):
     ]:
         with pytest.raises(error, match=message):
             model.predict(inputs)
+    for second in (2, np.ones(2), tx.tensor([1.0]), tx.tensor(2), np.array(2)):
+        with pytest.raises(TypeError, match="several inputs as one list"):
+            model.predict([5.0], second)
 
 
 def test_intermediate_nodes_out_and_in(convnet):

@@ -1,5 +1,6 @@
 """Every op that TensorFlow.js 4.22 lists for graph models, by value."""
 
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +9,9 @@ import pytest
 import texelflow as tx
 from graph_builder import GraphBuilder, shape_attr, type_attr
 from graph_op_cases import CASES, X, Y, ints, texts
+from texelflow._models.graph.ops.lists import TensorList
 from texelflow._models.graph.program import DECISION_FOREST_OPS
+from texelflow._models.graph.slots import MAX_LENGTH, Slots
 from texelflow._models.graph.table import GRAPH_OPS
 
 OP_NAMES = Path(__file__).with_name("graph_op_names.txt").read_text().split()
@@ -105,6 +108,12 @@ def list_of_pieces(g, x):
     joined = g.op("TensorListConcatV2", pieces, [-1], ints([]), element_dtype=FLOAT)
     second = g.op("TensorListGetItem", pieces, 1, -1)
     return {joined: X.ravel(), f"{joined}:1": [2, 4], second: X.ravel()[2:]}
+
+
+@scene
+def named_outputs_in_a_function(g, x):
+    best = g.function("best", ["a"], lambda f, a: [f.op("TopKV2", a, 1) + ":indices:0"])
+    return {g.op("If", True, x, then_branch=best, else_branch=best): [[2], [0]]}
 
 
 @scene
@@ -215,6 +224,33 @@ def test_ops_together(build, backend, tmp_path):
     for _ in range(2):
         for name, got in model.predict(X, list(expected)).items():
             assert_same(got, expected[name])
+
+
+def test_list_versions_match_plain_dicts():
+    random, x = np.random.default_rng(0), tx.tensor(1.0)
+    places = [0, 1, 31, 32, 33, 1023, 1024, 1056, 32767, 32768, 40000, MAX_LENGTH - 1]
+    versions = [(Slots(), {})]
+    for index in map(int, random.choice(places, 400)):
+        slots, plain = versions[-min(random.integers(1, 4), len(versions))]
+        if random.random() < 0.2:
+            versions.append((slots.below(index), {i: y for i, y in plain.items() if i < index}))
+        else:
+            x = x + 1
+            versions.append((slots.with_item(index, x), plain | {index: x}))
+    for slots, plain in versions:
+        assert all(slots.get(index) is plain.get(index) for index in places)
+        assert id(slots.any_item()) in map(id, plain.values() or [None])
+
+
+def test_a_write_does_not_copy_a_long_list():
+    x = tx.tensor(1.0)
+    full = TensorList("float32", ()).updated(range(5000), [x] * 5000, grow=True)
+    tracemalloc.start()
+    versions = [full.updated([7], [x], grow=False), full.resized(4999)]
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert [version.length for version in versions] == [5000, 4999]
+    assert peak < 5000 * 4  # Less than a pointer for each element.
 
 
 #: Inputs, attributes, and the least, greatest, mean and standard deviation of the results.

@@ -9,7 +9,11 @@ from texelflow._models.graph.model import GraphModel
 
 
 def load_model(path: str | os.PathLike[str]) -> Any:
-    """Load a TensorFlow.js model from its JSON file or its folder."""
+    """Load a TensorFlow.js model from its JSON file, its folder, or a zip file of either.
+
+    Gives a `GraphModel` or, for a layers model, a `Model`. A damaged or unsupported one raises
+    `ModelError`.
+    """
     files = open_model_files(Path(path))
     topology = files.document["modelTopology"]
     if "node" in topology:

@@ -2,7 +2,7 @@
 
 import threading
 from collections import Counter, OrderedDict
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence, Set
 from functools import partial
 from typing import Any
 
@@ -27,14 +27,14 @@ MAX_ITERATIONS = 100_000
 
 
 class GraphModel:
-    """A TensorFlow.js graph model. See `tx.load_model`."""
+    """A TensorFlow.js graph model. Only `tx.load_model` makes one."""
 
-    def __init__(self, files: ModelFiles) -> None:
+    def __init__(self, _files: ModelFiles, /) -> None:
         #: How many loop iterations one call may run in all, before it raises RuntimeError.
         self.max_iterations = MAX_ITERATIONS
         self._weights: dict[str, Tensor] = {}
-        self._build(files.document)  # A bad graph is refused before its weights are read.
-        arrays = read_weights(files, files.document.get("weightsManifest") or ())
+        self._build(_files.document)  # A bad graph is refused before its weights are read.
+        arrays = read_weights(_files, _files.document.get("weightsManifest") or ())
         self._weights |= {name: Tensor(Spec.of(array), array) for name, array in arrays.items()}
 
     def _build(self, document: dict[str, Any]) -> None:
@@ -75,7 +75,7 @@ class GraphModel:
 
     def __call__(self, inputs: Any = (), outputs: str | Sequence[str] | None = None) -> Any:
         """Like `predict`, but gives tensors, and works inside `grad` and `jit`."""
-        feeds, wanted = self._feeds(inputs), self._wanted(outputs)
+        wanted, feeds = self._wanted(outputs), self._feeds(inputs)
         replayer = self._replayer(list(feeds), list(wanted.values()))
         results = dict(zip(wanted, replayer(feeds | self._initialized()), strict=True))
         for name, value in results.items():
@@ -138,6 +138,10 @@ class GraphModel:
         if outputs is None:
             return {info.name: port for info, port in declared.items()}
         names = [outputs] if isinstance(outputs, str) else outputs
+        if not isinstance(names, Sequence | Set) or not all(isinstance(n, str) for n in names):
+            raise TypeError(
+                "the second argument must name outputs; pass several inputs as one list or dict"
+            )
         return {name: self._find(name, declared, "output") for name in names}
 
     def _replayer(self, fed: Sequence[Port], wanted: Sequence[Port]) -> Replayer:

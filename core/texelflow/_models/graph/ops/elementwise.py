@@ -7,7 +7,7 @@ from texelflow._ops import every as ops
 from texelflow._tensor import Tensor
 from texelflow.kernels.unary import Sign
 
-plain_ops(Abs=ops.abs, Neg=ops.negative, Reciprocal=ops.reciprocal)
+plain_ops(Abs=ops.abs, Neg=ops.negative)
 plain_ops(Sign=lambda x: apply(Sign(), x))  # As in TensorFlow.js, 0 for NaN.
 plain_ops(Ceil=ops.ceil, Floor=ops.floor, Round=ops.round)
 plain_ops(Square=ops.square, Sqrt=ops.sqrt, Rsqrt=ops.rsqrt, Erf=ops.erf)
@@ -21,7 +21,7 @@ plain_ops(IsNan=ops.isnan, IsInf=ops.isinf, IsFinite=ops.isfinite)
 plain_ops(Complex=ops.complex, ComplexAbs=ops.abs, Real=ops.real, Imag=ops.imag)
 
 plain_ops(Add=ops.add, AddV2=ops.add, Sub=ops.subtract, Mul=ops.multiply, Pow=ops.power)
-plain_ops(FloorDiv=ops.floor_divide, FloorMod=ops.mod, Mod=ops.mod, DivNoNan=ops.divide_no_nan)
+plain_ops(FloorDiv=ops.floor_divide, FloorMod=ops.mod, Mod=ops.mod)
 plain_ops(Maximum=ops.maximum, Minimum=ops.minimum, SquaredDifference=ops.squared_difference)
 
 plain_ops(Equal=ops.equal, NotEqual=ops.not_equal, Less=ops.less, LessEqual=ops.less_equal)
@@ -40,6 +40,20 @@ def add_n(node: Node, first: Tensor, *others: Tensor) -> Tensor:
 def divide(node: Node, a: Tensor, b: Tensor) -> Tensor:
     whole = a.spec.dtype == b.spec.dtype == "int32"
     return ops.floor_divide(a, b) if whole else ops.divide(a, b)
+
+
+@graph_op("DivNoNan")
+def divide_no_nan(node: Node, a: Tensor, b: Tensor) -> Tensor:
+    if a.spec.dtype == b.spec.dtype == "int32":
+        return ops.where(ops.equal(b, 0), 0, ops.floor_divide(a, b))
+    return ops.divide_no_nan(a, b)
+
+
+@graph_op("Reciprocal")
+def reciprocal(node: Node, x: Tensor) -> Tensor:
+    if x.spec.dtype == "int32":  # Rounded toward zero.
+        return ops.where(ops.equal(ops.abs(x), 1), x, 0)
+    return ops.reciprocal(x)
 
 
 def along_channels(node: Node, vector: Tensor, x: Tensor) -> Tensor:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import itertools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,12 +10,11 @@ import numpy as np
 
 from texelflow._models.graph.attributes import PartialShape
 from texelflow._models.graph.nodes import Node
+from texelflow._models.graph.slots import MAX_LENGTH, Slots
 from texelflow._models.graph.table import graph_op, integer, integers
 from texelflow._ops import every as ops
 from texelflow._spec import DType
 from texelflow._tensor import Tensor, from_host
-
-MAX_LENGTH = 2**20
 
 #: Orders a TensorArray's reads and writes. Its value means nothing.
 _FLOW = from_host(0.0)
@@ -41,7 +40,7 @@ class TensorList:
     element_shape: PartialShape
     length: int = 0
     #: The elements that have been set. The others read as zeros.
-    items: Mapping[int, Tensor] = dataclasses.field(default_factory=dict)
+    items: Slots = dataclasses.field(default_factory=Slots)
     capacity: int = MAX_LENGTH
 
     def __post_init__(self) -> None:
@@ -49,27 +48,24 @@ class TensorList:
             raise ValueError(f"the list can hold 0 to {self.capacity} elements, not {self.length}")
 
     def resized(self, length: int) -> "TensorList":
-        items = self.items
-        if length < self.length:
-            items = {index: x for index, x in items.items() if index < length}
+        items = self.items.below(length) if length < self.length else self.items
         return dataclasses.replace(self, length=length, items=items)
 
     def updated(self, indices: Sequence[int], xs: Sequence[Tensor], grow: bool) -> "TensorList":
         if len(indices) != len(xs):
             raise ValueError(f"there are {len(indices)} indices for {len(xs)} elements")
         grown = self.resized(max(self.length, *(i + 1 for i in indices), 0)) if grow else self
+        items = self.items
         for index, x in zip(indices, xs, strict=True):
             grown._require_index(index)
             _merged(self.element_shape, x.spec.require(self.dtype).shape)
-        return dataclasses.replace(
-            grown, items={**self.items, **dict(zip(indices, xs, strict=True))}
-        )
+            items = items.with_item(index, x)
+        return dataclasses.replace(grown, items=items)
 
     def item(self, index: int, shape: PartialShape = None) -> Tensor:
         self._require_index(index)
-        if index in self.items:
-            return self.items[index]
-        return ops.zeros(self._full_shape(shape), self.dtype)
+        x = self.items.get(index)
+        return ops.zeros(self._full_shape(shape), self.dtype) if x is None else x
 
     def stacked(self, indices: Iterable[int], shape: PartialShape = None) -> Tensor:
         parts = [self.item(index, shape) for index in indices]
@@ -90,8 +86,8 @@ class TensorList:
 
     def _full_shape(self, hint: PartialShape) -> tuple[int, ...]:
         shape = _merged(self.element_shape, hint)
-        if (shape is None or None in shape) and self.items:
-            shape = _merged(shape, next(iter(self.items.values())).shape)
+        if (shape is None or None in shape) and (x := self.items.any_item()) is not None:
+            shape = _merged(shape, x.shape)
         if shape is None or None in shape:
             raise ValueError("no element has been set, and their shape is not known")
         return tuple(length or 0 for length in shape)

@@ -1,11 +1,12 @@
+import math
+
 from texelflow._dispatch import run_kernel
 from texelflow._models.graph.nodes import Node
 from texelflow._models.graph.table import graph_op, integer, integers, plain_ops
 from texelflow._ops import every as ops
 from texelflow._tensor import Tensor
 
-_REDUCTIONS = {"Sum": ops.sum, "Mean": ops.mean, "Prod": ops.prod}
-_REDUCTIONS |= {"Max": ops.max, "Min": ops.min, "All": ops.all, "Any": ops.any}
+_REDUCTIONS = {"Sum": ops.sum, "Mean": ops.mean, "Prod": ops.prod, "All": ops.all, "Any": ops.any}
 
 plain_ops(LowerBound=ops.lower_bound, UpperBound=ops.upper_bound)
 
@@ -18,6 +19,17 @@ def _axes(x: Tensor, axes: Tensor) -> list[int]:
 @graph_op(*_REDUCTIONS)
 def reduce(node: Node, x: Tensor, axes: Tensor) -> Tensor:
     return _REDUCTIONS[node.op](x, _axes(x, axes), keepdims=node.attrs.get("keep_dims", False))
+
+
+@graph_op("Max", "Min")
+def extreme(node: Node, x: Tensor, axes: Tensor) -> Tensor:
+    along, keep = _axes(x, axes), node.attrs.get("keep_dims", False)
+    if x.size:
+        return (ops.max if node.op == "Max" else ops.min)(x, along, keepdims=keep)
+    # Of no values, as when a detector finds no boxes, it is the far end of the dtype's range.
+    low, high = (-(2**31), 2**31 - 1) if x.spec.dtype == "int32" else (-math.inf, math.inf)
+    shape = ops.sum(x, along, keepdims=keep).shape
+    return ops.full(shape, low if node.op == "Max" else high, x.dtype)
 
 
 @graph_op("EuclideanNorm")
