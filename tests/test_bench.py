@@ -1,15 +1,11 @@
-import argparse
 import json
 
 from texelflow._bench.libraries import Texelflow
-from texelflow._cli.bench import configure
+from texelflow._cli.main import main
 
 
 def bench(*arguments):
-    parser = argparse.ArgumentParser()
-    configure(parser)
-    options = parser.parse_args(["-b", "cpu", "--seconds", "0", *arguments])
-    return options.run(options)
+    return main(["bench", "-b", "cpu", "--seconds", "0", *arguments])
 
 
 def test_results_are_checked_against_numpy(capsys, monkeypatch):
@@ -20,3 +16,15 @@ def test_results_are_checked_against_numpy(capsys, monkeypatch):
     monkeypatch.setattr(Texelflow, "softmax", lambda self, x: x)
     assert bench("-k", "softmax") == 1
     assert "softmax on cpu differs from numpy" in capsys.readouterr().out
+
+
+def test_the_keys_of_each_kind_of_result(capsys):
+    parts = ["-k", "growth/reduction", "-k", "pool", "-k", "tiny-op"]
+    assert bench(*parts, "--json") == 0
+    record = json.loads(capsys.readouterr().out)
+    assert list(record) == ["ok", "backends", "results"]
+    assert {part: " ".join(row["cpu"]) for part, row in record["results"].items()} == {
+        "pool": "first_ms median_ms error",
+        "growth/reduction": "first_ms median_ms error host_bytes device_bytes ratio_to_work",
+        "tiny-op": "us",
+    }

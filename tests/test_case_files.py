@@ -1,26 +1,67 @@
 import gzip
 import json
 import math
+from pathlib import Path
 
 import numpy as np
 import pytest
 
+from texelflow._cli.main import main
 from texelflow.extend import KERNELS, SavedCase, Tolerance, read_cases, save_case, write_cases
 from texelflow.kernels.binary import AddN
 from texelflow.kernels.unary import ClipByValue
 
-# As the first release wrote it. Every later one must read it.
-FIRST_RELEASE = (
+# As `write_cases` wrote format version 1. Every later release must read it, so never rewrite it.
+VERSION_1 = Path(__file__).parent / "saved" / "cases-1.jsonl"
+# A case may leave its version out.
+TYPED = (
     '{"id":"halves","kernel":"LeakyRelu","inputs":{"x":{"dtype":"float32","shape":[2],'
     '"data":"AAAAwAAAgD8="}},"attrs":{"alpha":0.5},"outputs":[{"dtype":"float32","shape":[2],'
     '"data":"AACAvwAAgD8="}],"tolerance":{"rtol":0.001,"atol":0.5,"signed_zeros":false}}'
 )
 
 
+def test_a_file_of_version_1_opens_whole_and_replays(capsys):
+    clip, joined, refused, slope, made, text = read_cases(VERSION_1)
+    assert clip.attrs == {"clip_value_min": -math.inf, "clip_value_max": 1}
+    assert repr(clip.outputs[0].tolist()) == "[[nan, -0.0], [1.0, -2.5]]"
+    assert (clip.tolerance.signed_zeros, clip.check) == (True, "jit")
+    assert [x.tolist() for x in joined.inputs["tensors"]] == [[1j], [], [2 - 1j]]
+    assert refused.error and refused.attrs == {"unknown": [b"\xff", 1 - 2j]}
+    assert (slope.dy[0].tolist(), slope.grads["x"].tolist()) == ([1, 0.5], [6, -4])
+    assert slope.tolerance.allowed(slope.grads["x"]).tolist() == [0.25, math.inf]
+    assert (made.computed, made.inputs["condition"].tolist()) == ([1], [True, False])
+    assert made.outputs[0].tolist() == [2**31 - 1, -7]
+    assert text.inputs["x"].tolist() == ["é\0".encode(), b""]
+    assert main(["conformance", "-b", "cpu", "--in-process", "--cases", str(VERSION_1)]) == 0
+    assert "6 passed, 0 failed" in capsys.readouterr().out
+
+
+def test_each_line_states_its_version(tmp_path):
+    write_cases(tmp_path / "c.jsonl", read_cases(VERSION_1))
+    lines = (tmp_path / "c.jsonl").read_text().splitlines()
+    assert [json.loads(line)["version"] for line in lines] == [1] * 6
+
+
+@pytest.mark.parametrize(
+    ("fields", "message"),
+    [
+        ({}, "'outputs' must be a list"),
+        ({"outputs": [np.int64([2**40])]}, "does not fit in int32"),
+        ({"outputs": [], "tolerance": Tolerance(-1)}, "at least 0"),
+    ],
+)
+def test_a_case_that_would_not_come_back_is_not_written(tmp_path, fields, message):
+    (file := tmp_path / "c.jsonl").write_text("earlier")
+    with pytest.raises(ValueError, match=f"cannot save the case 'a'.*{message}"):
+        write_cases(file, [SavedCase(id="a", kernel="Abs", attrs={}, inputs={}, **fields)])
+    assert file.read_text() == "earlier"
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-def test_a_file_from_the_first_release_opens_however_an_editor_saved_it(tmp_path, encoding):
+def test_a_file_opens_however_an_editor_saved_it(tmp_path, encoding):
     path = tmp_path / "cases.jsonl"
-    path.write_bytes(f"{FIRST_RELEASE}\r\n\r\n{FIRST_RELEASE}".encode(encoding))
+    path.write_bytes(f"{TYPED}\r\n\r\n{TYPED}".encode(encoding))
     case, _ = read_cases(path)
     assert (case.id, case.kernel, case.attrs) == ("halves", "LeakyRelu", {"alpha": 0.5})
     assert (case.inputs["x"].tolist(), case.outputs[0].tolist()) == ([-2, 1], [-1, 1])
@@ -58,7 +99,7 @@ def test_every_dtype_attribute_and_kind_of_case_comes_back(tmp_path):
 
 
 def changed(**fields):
-    return json.dumps(json.loads(FIRST_RELEASE) | fields).encode()
+    return json.dumps(json.loads(TYPED) | fields).encode()
 
 
 def with_input(**fields):
@@ -72,6 +113,9 @@ def with_input(**fields):
         (changed() + b"\n" + changed()[:50], "line 2: expected one whole JSON object"),
         (gzip.compress(changed(), mtime=0)[:-9], "is damaged"),
         (b"\x93NUMPY\x01", "not a case file"),
+        (b'{"version": 2}', "format version 2.*upgrade texelflow"),
+        (changed(version="1"), "'version' must be a whole number"),
+        (changed(tolerance={"atol": 10**400}), "too large"),
         (b"[1]", "expected an object"),
         (b'{"kernel": "Abs", "inputs": {}}', "'outputs' is missing"),
         (changed(attrs=[]), "'attrs' must be an object"),

@@ -80,6 +80,48 @@ def test_json_holds_the_fault_and_every_step(planted):
     assert len(record["steps"]) == len(report.steps)
 
 
+def test_the_public_attributes_and_keys(planted):
+    name, report = planted
+    found, record = report.backends[name], json.loads(report.to_json())
+    entry = record["backends"][name]
+
+    def public(thing):
+        return " ".join(name for name in dir(thing) if not name.startswith("_"))
+
+    assert public(report) == "assert_ok backends ok outputs reference steps to_html to_json"
+    assert " ".join(record) == "ok reference outputs backends steps"
+    assert public(found) == "backend exception fault faulty_kernels outputs verdict"
+    assert " ".join(entry) == "verdict outputs exception faulty_kernels fault"
+    for thing, keys, expected in [
+        (found.fault, entry["fault"], "case difference exception step"),
+        (
+            found.fault.difference,
+            entry["fault"]["difference"],
+            "error expected got index nan_mismatches",
+        ),
+        (
+            found.fault.step,
+            entry["fault"]["step"].keys() - {"attributes"},
+            "accumulated inputs isolated kernel number origin outputs",
+        ),
+    ]:
+        assert public(thing) == " ".join(sorted(keys)) == expected
+
+
+def test_a_result_of_the_wrong_dtype_is_a_fault():
+    name = altered_cpu(download=lambda self, data, spec: data.astype(np.float64))
+    found = tx.compare(tx.exp, np.ones(2), backends=["cpu", name]).backends[name]
+    assert found.verdict == "fault"
+
+
+def test_a_case_that_cannot_be_saved_does_not_cost_the_report(tmp_path):
+    name = altered_cpu(lambda call, y: -y)
+    (tmp_path / "file").touch()
+    with pytest.warns(UserWarning, match="not saved"):
+        report = tx.compare(tx.exp, np.ones(2), backends=["cpu", name], save_to=tmp_path / "file")
+    assert (report.backends[name].verdict, report.backends[name].fault.case) == ("fault", None)
+
+
 def test_the_gpu_agrees_with_cpu(gpu):
     report = tx.compare(
         tx.jit(mobile_network(3)), RANDOM.random((1, 20, 20, 3)), backends=["cpu", gpu.name]

@@ -10,7 +10,11 @@ def test_profile_counts_calls_passes_and_bytes(backend):
         tx.jit(lambda x: tx.exp(tx.exp(x @ np.ones((8, 2)))))(x)
     cost = profile.kernels["Exp"]
     assert (cost.calls, cost.passes, cost.bytes) == (2, 0 if backend == "cpu" else 2, 96)
-    assert cost.seconds > 0
+    assert profile.seconds > cost.seconds > 0
+    assert [list(vars(profile)), list(vars(cost))] == [
+        ["kernels"],
+        ["calls", "seconds", "passes", "bytes"],
+    ]
     assert "BatchMatMul" in str(profile)
 
 

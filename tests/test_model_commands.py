@@ -1,6 +1,7 @@
 """`texelflow run` and `texelflow inspect`."""
 
 import json
+import zipfile
 
 import numpy as np
 import pytest
@@ -109,6 +110,50 @@ def test_photos_are_turned_upright_and_deep_ones_scaled(tmp_path):
     assert run("--input", "deep.png")["file"].tolist() == [[[128]], [[255]]]
 
 
+def test_pixels_are_never_clipped(tmp_path, capsys):
+    images = pytest.importorskip("PIL.Image")
+    echo_model(tmp_path, [None, None, 1], "int32")
+    (tmp_path / "deep.pgm").write_bytes(b"P5 2 1 65535\n\x80\x00\xff\xff")
+    assert run("--input", "deep.pgm")["file"].tolist() == [[[128], [255]]]
+    images.fromarray(np.float32([[0.25, 0.5]])).save("floats.tiff")
+    assert main(["run", ".", "--input", "floats.tiff"]) == 2
+    assert "32-bit pixels" in capsys.readouterr().err
+
+
+def test_damaged_inputs_give_a_message(tmp_path):
+    echo_model(tmp_path, None)
+    np.save("x.npy", np.ones((2, 2)))
+    np.savez_compressed("x.npz", x=np.ones((2, 2)))
+    pytest.importorskip("PIL.Image").new("RGB", (4, 4)).save("x.png")
+    with zipfile.ZipFile("other.zip", "w") as archive:
+        archive.writestr("x", "text")
+    assert main(["run", ".", "--input", "other.zip"]) == 2
+    for file in map(tmp_path.joinpath, ("x.npy", "x.npz", "x.png")):
+        whole, statuses = file.read_bytes(), set()
+        for at in range(8, 72, 3):
+            file.write_bytes(whole[:at] + b"(" + whole[at + 1 :])
+            statuses.add(main(["run", ".", "--input", file.name]))
+        assert statuses - {0} == {2}
+
+
+@pytest.mark.parametrize(
+    ("dtype", "given", "values"),
+    [
+        ("float32", [[0.5, np.nan], [np.inf, -np.inf]], [[0.5, "nan"], ["inf", "-inf"]]),
+        ("int32", 2**31 - 1, 2**31 - 1),
+        ("bool", [True], [True]),
+        ("complex64", [1 - 2j], [[1, -2]]),
+        ("string", ["é".encode(), b"\xff"], ["é", "\\xff"]),
+    ],
+)
+def test_json_holds_every_value(tmp_path, capsys, dtype, given, values):
+    echo_model(tmp_path, None, dtype)
+    np.save("x.npy", given)
+    assert main(["run", ".", "--input", "x.npy", "--json"]) == 0
+    output = {"name": "file", "shape": list(np.shape(given)), "dtype": dtype, "values": values}
+    assert json.loads(capsys.readouterr().out) == {"backend": "cpu", "outputs": [output]}
+
+
 def test_strings_are_saved_without_pickle(tmp_path):
     echo_model(tmp_path, [None], "string")
     np.save("words.npy", ["é", "b"])
@@ -124,6 +169,7 @@ def test_inspect(tmp_path, capsys):
     assert capsys.readouterr().out == summary
     assert main(["inspect", str(path), "--json"]) == 0
     facts = json.loads(capsys.readouterr().out)
+    assert list(facts) == ["format", "inputs", "outputs", "ops", "parameters"]
     assert facts["inputs"] == [{"name": "image", "shape": [None, 8, 8, 3], "dtype": "float32"}]
     assert (facts["ops"]["Const"], facts["parameters"]) == (4, 134)
     (tmp_path / "weights.bin").unlink()

@@ -1,6 +1,7 @@
 """Case files: kernel calls and what they should give, one JSON object to a line.
 
-docs/conformance.md describes the format. Fields that a reader does not know are ignored.
+docs/conformance.md describes the format. Fields that a reader does not know are ignored, so a
+change that an older reader must not overlook needs a higher `_VERSION`.
 """
 
 import base64
@@ -16,9 +17,12 @@ from typing import Any, Self, TypeAlias
 
 import numpy as np
 
+from texelflow._arrays import frozen_copy
 from texelflow._kernel import Kernel
 from texelflow._spec import NUMPY_DTYPES, Array, Spec
 from texelflow._tensor import TensorLike, as_tensor
+
+_VERSION = 1
 
 #: Arrays by input name. An input that is a list of tensors has a list.
 Named: TypeAlias = Mapping[str, Array | list[Array]]
@@ -97,8 +101,9 @@ def save_case(
 
 def write_cases(path: FilePath, cases: Iterable[SavedCase]) -> None:
     """Write a case file, compressed if its name ends in .gz. Missing folders are made."""
-    lines = (json.dumps(_record(case), separators=(",", ":"), allow_nan=False) for case in cases)
-    data, file = "".join(f"{line}\n" for line in lines).encode(), Path(path)
+    data, file = "".join(f"{_line(case)}\n" for case in cases).encode(), Path(path)
+    if not data:
+        raise ValueError(f"there are no cases to write to {path}")
     file.parent.mkdir(parents=True, exist_ok=True)
     file.write_bytes(gzip.compress(data, mtime=0) if file.suffix == ".gz" else data)
 
@@ -119,7 +124,7 @@ def read_cases(path: FilePath) -> list[SavedCase]:
         except json.JSONDecodeError as error:
             problem = f"expected one whole JSON object on each line ({error.msg})"
             raise ValueError(f"{path}, line {number}: {problem}") from None
-        except (ValueError, TypeError, RecursionError) as error:
+        except (ValueError, TypeError, OverflowError, RecursionError) as error:
             raise ValueError(f"{path}, line {number}: {error}") from None
     if not cases:
         raise ValueError(f"{path} holds no cases")
@@ -130,8 +135,17 @@ def _flat(named: Named) -> list[Array]:
     return [x for value in named.values() for x in (value if isinstance(value, list) else [value])]
 
 
+def _line(case: SavedCase) -> str:
+    try:
+        line = json.dumps(_record(case), separators=(",", ":"), allow_nan=False)
+        _case(json.loads(line), case.id)  # Nothing is written that could not be read.
+    except (ValueError, TypeError) as error:
+        raise ValueError(f"cannot save the case {case.id!r}: {error}") from None
+    return line
+
+
 def _record(case: SavedCase) -> dict[str, Any]:
-    record: dict[str, Any] = {"id": case.id, "kernel": case.kernel}
+    record: dict[str, Any] = {"version": _VERSION, "id": case.id, "kernel": case.kernel}
     record |= {"inputs": case.inputs, "attrs": case.attrs}
     if case.error:
         record["error"] = True
@@ -149,11 +163,11 @@ def _base64(data: bytes) -> str:
 
 def _encoded(value: Any) -> Any:
     if isinstance(value, np.ndarray):
+        value = frozen_copy(value)
         shape, dtype = Spec.of(value)
         if dtype == "string":
             return {"dtype": dtype, "shape": shape, "data": list(map(_base64, value.flat))}
-        with np.errstate(over="ignore"):
-            data = value.astype(NUMPY_DTYPES[dtype].newbyteorder("<")).tobytes()
+        data = value.astype(value.dtype.newbyteorder("<")).tobytes()
         return {"dtype": dtype, "shape": shape, "data": _base64(data)}
     if isinstance(value, np.generic):
         return _encoded(value.item())
@@ -244,7 +258,19 @@ def _tolerance(record: dict[str, Any], expected: Sequence[Array]) -> Tolerance:
     return Tolerance(rtol, atol, _field(record, "signed_zeros", bool, False))
 
 
+def _require_known_version(record: Any) -> None:
+    version = record.get("version", 1) if isinstance(record, dict) else 1
+    if type(version) is not int or version < 1:
+        raise ValueError(f"'version' must be a whole number of at least 1, got {version!r:.40}")
+    if version > _VERSION:
+        raise ValueError(
+            f"the case has format version {version}, and this texelflow reads up to {_VERSION}; "
+            "upgrade texelflow to open it"
+        )
+
+
 def _case(record: Any, default_id: str) -> SavedCase:
+    _require_known_version(record)
     kernel, inputs = _field(record, "kernel", str), _named(_field(record, "inputs", dict))
     error, outputs, dy, grads = _field(record, "error", bool, False), None, [], None
     if "grads" in record:

@@ -1,5 +1,6 @@
-"""Text for the terminal."""
+"""Text for the terminal and for JSON."""
 
+import math
 from collections.abc import Iterable, Sequence
 
 
@@ -13,3 +14,8 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     cells.insert(1, ["-" * width for width in widths])
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+
+
+def json_number(value: float) -> float | str:
+    """JSON has no "inf", "-inf" or "nan", so those are text."""
+    return value if math.isfinite(value) else str(value)

@@ -1,1 +1,1 @@
-"""The `texelflow` command. Only its modules import rich."""
+"""The `texelflow` command."""

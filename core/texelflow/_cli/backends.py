@@ -4,11 +4,8 @@ import argparse
 import json
 from typing import Any
 
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
-
 from texelflow._backend import BackendError, list_backends, load_backend
+from texelflow._text import table
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -33,9 +30,11 @@ def _run(options: argparse.Namespace) -> int:
     if options.json:
         print(json.dumps(found, indent=2))
         return 0
-    table = Table("backend", "starts", "details", show_lines=True)
+    rows = []
     for name, status in found.items():
         details = "\n".join(f"{key}: {value}" for key, value in status["details"].items())
-        table.add_row(Text(name), "yes" if status["starts"] else "no", Text(details))
-    Console().print(table)
+        first, *others = details.split("\n")
+        rows.append((name, "yes" if status["starts"] else "no", first))
+        rows += [("", "", line) for line in others]
+    print(table(("backend", "starts", "details"), rows))
     return 0

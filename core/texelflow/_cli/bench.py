@@ -1,15 +1,16 @@
 """`texelflow bench`."""
 
 import argparse
-import contextlib
 import json
 import sys
 from typing import Any
 
-from texelflow._backend import BackendError, list_backends, load_backend
+from texelflow._backend import load_backend
 from texelflow._bench import measure
 from texelflow._bench.libraries import Texelflow, peers
 from texelflow._bench.workloads import WORKLOADS
+from texelflow._cli.options import number
+from texelflow._compare.run import backends_that_start
 from texelflow._context import backend
 from texelflow._text import table
 
@@ -30,17 +31,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("-b", "--backend", action="append", metavar="NAME", help="default: all that start")
     add("-k", action="append", metavar="TEXT", help=f"run only some of: {', '.join(_PARTS)}")
-    add("--seconds", type=float, default=0.25, help="time for each median (default: %(default)s)")
+    add("--seconds", type=number, default=0.25, help="time for each median (default: %(default)s)")
     add("--json", action="store_true", help="print JSON instead of tables")
     parser.set_defaults(run=_run)
 
 
-def _starting() -> list[str]:
-    names = []
-    for name in list_backends():
-        with contextlib.suppress(BackendError):
-            names.append(load_backend(name).name)
-    return names
+def _show_progress(text: str) -> None:
+    if sys.stderr.isatty():
+        print(text.ljust(40), end="\r", file=sys.stderr, flush=True)
 
 
 def _measure(part: str, names: list[str], seconds: float) -> dict[str, Any]:
@@ -86,12 +84,13 @@ def _run(options: argparse.Namespace) -> int:
     parts = [part for part in _PARTS if any(text in part for text in options.k or [""])]
     if not parts:
         raise ValueError(f"-k matches none of {', '.join(_PARTS)}")
-    devices = {name: dict(load_backend(name).describe()) for name in options.backend or _starting()}
+    names = options.backend or backends_that_start()
+    devices = {name: dict(load_backend(name).describe()) for name in names}
     results: dict[str, dict[str, Any]] = {}
     for part in parts:
-        if sys.stderr.isatty():
-            print(f"[{len(results) + 1}/{len(parts)}] {part}".ljust(40), end="\r", file=sys.stderr)
+        _show_progress(f"[{len(results) + 1}/{len(parts)}] {part}")
         results[part] = _measure(part, list(devices), options.seconds)
+    _show_progress("")
     wrong = [
         f"{part} on {name} differs from numpy by {result['error']:.1e}"
         for part, row in results.items()

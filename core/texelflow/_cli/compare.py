@@ -1,16 +1,19 @@
 """`texelflow compare`."""
 
 import argparse
+import contextlib
 import inspect
 import runpy
 import sys
-from collections.abc import Callable
+import traceback
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from texelflow._cli.inputs import add_input_arguments, load_inputs
+from texelflow._cli.inputs import add_input_arguments, load_inputs, model_and_inputs
+from texelflow._cli.options import new_file
+from texelflow._compare.report import Comparison
 from texelflow._compare.run import compare
-from texelflow._models.load import load_model
 from texelflow._models.signature import TensorInfo
 from texelflow._tree import flatten
 
@@ -18,18 +21,20 @@ from texelflow._tree import flatten
 def configure(parser: argparse.ArgumentParser) -> None:
     """Run a model or a function on several backends, and find the first kernel that differs.
 
+    The exit status is 0 if every backend agrees with the reference, and 1 if one does not.
+
     examples:
       texelflow compare model.json
       texelflow compare model.json -b cpu -b webgl --input photo.jpg --html report.html
       texelflow compare script.py:function --input x.npy --input y.npy
     """
-    parser.add_argument("model", help="a TensorFlow.js model, or FILE.py:FUNCTION")
+    parser.add_argument("model", metavar="MODEL", help="a TensorFlow.js model, or FILE.py:FUNCTION")
     parser.add_argument(
-        "--backend",
         "-b",
+        "--backend",
         action="append",
         metavar="NAME",
-        help="the first is the reference, or cpu if one is named (default: every one that starts)",
+        help="repeat it: the first is the reference, or cpu if there is only one (default: all)",
     )
     add_input_arguments(parser)
     parser.add_argument(
@@ -45,7 +50,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="for the outputs (default: %(default)s)",
     )
     parser.add_argument("--json", action="store_true", help="print JSON instead of a table")
-    parser.add_argument("--html", type=Path, metavar="FILE", help="also write a page with plots")
+    parser.add_argument(
+        "--html", type=new_file, metavar="FILE", help="also write a page with plots"
+    )
     parser.add_argument(
         "--save-to",
         type=Path,
@@ -57,15 +64,25 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def _run(options: argparse.Namespace) -> int:
+    with contextlib.redirect_stdout(sys.stderr):  # What a script prints is no part of the report.
+        report = _compare(options)
+    if options.html:  # First, since the reader of a pipe may leave early.
+        options.html.write_text(report.to_html(), "utf-8")
+    print(report.to_json() if options.json else report)
+    return 0 if report.ok else 1
+
+
+def _compare(options: argparse.Namespace) -> Comparison:
     script, _, name = options.model.rpartition(":")
-    if script.endswith(".py"):
-        function = _function(Path(script), name)
-        arguments: list[Any] = _arguments(function, options)
-    else:
-        model = load_model(options.model)
-        function, arguments = _with_named_outputs(model), load_inputs(options, model.inputs)
+    if options.model.endswith(".py"):
+        raise ValueError(f"name the function to compare, as in {options.model}:FUNCTION")
+    function, arguments = (
+        _from_script(Path(script), name, options)
+        if script.endswith(".py")
+        else _from_model(options)
+    )
     named = options.backend
-    report = compare(
+    return compare(
         function,
         *arguments,
         backends=["cpu", *named] if named and len(named) == 1 else named,
@@ -73,32 +90,42 @@ def _run(options: argparse.Namespace) -> int:
         output_tolerance=options.output_tolerance,
         save_to=options.save_to,
     )
-    print(report.to_json() if options.json else report)
-    if options.html:
-        options.html.write_text(report.to_html(), "utf-8")
-    return 0 if report.ok else 1
 
 
-def _with_named_outputs(model: Any) -> Callable[..., Any]:
-    def run(*inputs: Any) -> dict[str, Any]:
-        outputs = flatten(model(inputs[0] if len(inputs) == 1 else list(inputs)))[0]
+def _from_model(options: argparse.Namespace) -> tuple[Callable[..., Any], list[Any]]:
+    model, inputs = model_and_inputs(options)
+
+    def with_named_outputs(inputs: Any) -> dict[str, Any]:
+        outputs = flatten(model(inputs))[0]
         return {info.name: y for info, y in zip(model.outputs, outputs, strict=True)}
 
-    return run
+    return with_named_outputs, [inputs]
 
 
-def _function(script: Path, name: str) -> Callable[..., Any]:
+def _from_script(
+    script: Path, name: str, options: argparse.Namespace
+) -> tuple[Callable[..., Any], list[Any]]:
+    """The function, and an array for each of its parameters that has no default."""
     sys.path.insert(0, str(script.resolve().parent))  # As `python script` would.
-    function = runpy.run_path(str(script)).get(name)
+    with _blaming(script):
+        function = runpy.run_path(str(script)).get(name)
     if not callable(function):
         raise ValueError(f"{script} defines no function named {name!r}")
-    return function  # type: ignore[no-any-return]
-
-
-def _arguments(function: Callable[..., Any], options: argparse.Namespace) -> list[Any]:
-    """An array for each parameter that has no default."""
     parameters = inspect.signature(function).parameters.values()
     required = [p.name for p in parameters if p.default is p.empty and p.kind < p.VAR_POSITIONAL]
     if required and not options.input:
         raise ValueError(f"the function takes {required}; give each with --input")
-    return list(load_inputs(options, [TensorInfo(name, None, None) for name in required]))
+    expected = [TensorInfo(parameter, None, None) for parameter in required]
+    return _blaming(script)(function), load_inputs(options, expected)
+
+
+@contextlib.contextmanager
+def _blaming(script: Path) -> Iterator[None]:
+    """Whatever the user's code raises is bad input, and so is an exit that would skip the check."""
+    try:
+        yield
+    except (Exception, SystemExit) as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        lines = [frame.lineno for frame in frames if frame.filename == str(script)]
+        where = f"{script}, line {lines[-1]}" if lines else script
+        raise ValueError(f"{where}: {type(error).__name__}: {error}") from None

@@ -2,13 +2,17 @@
 
 import argparse
 import sys
-import zipfile
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from texelflow._arrays import frozen_copy
+from texelflow._cli.options import at_least, number
 from texelflow._extras import import_extra
+from texelflow._models.graph.model import MAX_ITERATIONS, GraphModel
+from texelflow._models.load import load_model
 from texelflow._models.signature import TensorInfo
 from texelflow._spec import Array
 
@@ -28,18 +32,36 @@ def add_input_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--image-range",
         nargs=2,
-        type=float,
+        type=number,
         metavar=("LOW", "HIGH"),
         help="the values of black and white (default: 0 1, or 0 255 for an integer input)",
     )
     parser.add_argument(
         "--image-size",
         nargs=2,
-        type=int,
+        type=at_least(1),
         metavar=("HEIGHT", "WIDTH"),
         help="the size of an image where the model leaves it open (default: the image's own)",
     )
-    parser.add_argument("--seed", type=int, default=0, help="seeds random inputs (default: 0)")
+    parser.add_argument(
+        "--seed", type=at_least(0), default=0, metavar="N", help="of random inputs (default: 0)"
+    )
+    parser.add_argument(
+        "--max-iterations",
+        type=at_least(0),
+        default=MAX_ITERATIONS,
+        metavar="N",
+        help="the most loop iterations that a graph model may run (default: %(default)s)",
+    )
+
+
+def model_and_inputs(options: argparse.Namespace) -> tuple[Any, dict[str, Array]]:
+    model = load_model(options.model)
+    if isinstance(model, GraphModel):
+        model.max_iterations = options.max_iterations
+        options.image_size = options.image_size or model._interface.image_size
+    arrays = load_inputs(options, model.inputs)
+    return model, {info.name: array for info, array in zip(model.inputs, arrays, strict=True)}
 
 
 def load_inputs(options: argparse.Namespace, expected: Sequence[TensorInfo]) -> list[Array]:
@@ -103,9 +125,12 @@ def _read_arrays(path: Path) -> dict[str, Array]:
             loaded = np.load(stream, allow_pickle=False)
             if isinstance(loaded, np.ndarray):
                 return {"arr_0": loaded}
-            return {key.removesuffix(":0"): loaded[key] for key in loaded}
-    except (ValueError, EOFError, zipfile.BadZipFile) as error:
+            arrays = {key.removesuffix(":0"): loaded[key] for key in loaded}
+    except Exception as error:  # Damage shows as anything from zlib.error to a TokenError.
         raise ValueError(f"cannot read arrays from {path}: {error}") from None
+    if others := [key for key, item in arrays.items() if not isinstance(item, np.ndarray)]:
+        raise ValueError(f"cannot read arrays from {path}: {others[0]!r} in it is not a .npy file")
+    return arrays
 
 
 def _value_range(info: TensorInfo, options: argparse.Namespace) -> tuple[float, float]:
@@ -138,7 +163,7 @@ def _read_image(path: Path, info: TensorInfo, options: argparse.Namespace) -> Ar
     values = pixels * ((high - low) / 255) + low
     values = values.transpose(2, 0, 1) if first else values
     values = values[None] if len(shape) == 4 else values
-    return np.rint(values).astype(np.int32) if info.dtype == "int32" else values.astype(np.float32)
+    return frozen_copy(np.rint(values), "int32") if info.dtype == "int32" else values
 
 
 def _read_pixels(
@@ -146,13 +171,17 @@ def _read_pixels(
 ) -> Array:
     """Upright, resized, and as uint8[height, width, channels]."""
     images = import_extra("PIL.Image", "image", "reading an image")
+    upright = import_extra("PIL.ImageOps", "image", "reading an image").exif_transpose
     try:
         with images.open(path) as opened:
-            image = import_extra("PIL.ImageOps", "image", "reading an image").exif_transpose(opened)
-    except (OSError, images.DecompressionBombError) as error:
+            image = upright(opened)
+    except Exception as error:  # Pillow's decoders raise many kinds, SyntaxError among them.
         raise ValueError(f"{path} is not .npy, .npz or a readable image: {error}") from None
-    if image.mode.startswith("I;16"):  # Pillow would clip these to 255.
+    # Pillow would clip all of these to 255.
+    if image.mode.startswith("I;16") or (image.mode == "I" and opened.format in ("PNG", "PPM")):
         image = images.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    elif image.mode in ("I", "F"):
+        raise ValueError(f"{path} has 32-bit pixels, whose range is not known; pass them as .npy")
     if "transparency" in image.info:
         image = image.convert("RGBA")
     own = size or (image.height, image.width)
@@ -171,7 +200,7 @@ def _random_input(
         height, width = options.image_size or (FREE_LENGTH, FREE_LENGTH)
         free = [1, 3, height, width] if _channels_first(lengths) else [1, height, width, 3]
     shape = [free[axis] if length is None else length for axis, length in enumerate(lengths)]
-    low, high = _value_range(info, options)
+    low, high = sorted(_value_range(info, options))
     if info.dtype == "int32" and len(shape) != 4 and not options.image_range:
         high = 1  # These may be indices, into a table of unknown size.
     if info.dtype == "int32":

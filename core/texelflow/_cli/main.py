@@ -1,8 +1,11 @@
 """Finds the subcommands, and turns their errors into messages and exit statuses."""
 
 import argparse
+import inspect
+import io
 import os
 import sys
+import warnings
 from collections.abc import Sequence
 from importlib.metadata import entry_points
 
@@ -10,45 +13,75 @@ from texelflow import __version__
 from texelflow._text import printable
 
 _USER_ERRORS = (ValueError, TypeError, IndexError, OSError, MemoryError, RuntimeError, ImportError)
+# What a shell reports for a command that SIGINT or SIGPIPE ended.
+_INTERRUPTED, _READER_LEFT = 130, 141
+_EPILOG = """examples:
+  texelflow backends
+  texelflow run model.json --input photo.jpg
+  texelflow compare --help
+
+The exit status is 0 for success, 1 if a check failed, and 2 for bad use or bad input."""
 
 
 def _parser() -> argparse.ArgumentParser:
+    # No abbreviations, since a flag in a later release could make one ambiguous.
     parser = argparse.ArgumentParser(
         prog="texelflow",
-        description="Run, check and compare tensor backends.",
-        epilog="Exit status: 0 for success, 1 if a check failed, 2 for bad use.",
+        description="Run TensorFlow.js models, and check, compare and time tensor backends.",
+        epilog=_EPILOG,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
     )
     parser.add_argument("--version", action="version", version=f"texelflow {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     # A subcommand is a function that adds its arguments and sets `run`. Its docstring is its help.
     for entry in sorted(entry_points(group="texelflow.commands"), key=lambda entry: entry.name):
         configure = entry.load()
-        summary, _, details = (configure.__doc__ or "").partition("\n")
+        summary, _, details = (inspect.getdoc(configure) or "").partition("\n")
         configure(
             commands.add_parser(
                 entry.name,
                 help=summary,
                 description=summary,
-                epilog=details.replace("\n    ", "\n").strip(),
+                epilog=details.strip(),
                 formatter_class=argparse.RawDescriptionHelpFormatter,
+                allow_abbrev=False,
             )
         )
     return parser
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
-    options = _parser().parse_args(arguments)
+def _complain(problem: object) -> None:
+    # Messages may quote model files, whose control characters must not reach the terminal.
+    text = "\n".join(map(printable, str(problem).split("\n")))
+    print(f"texelflow: {text}", file=sys.stderr)
+
+
+def _run(arguments: Sequence[str] | None) -> int:
     try:
-        status = int(options.run(options))
+        options = _parser().parse_args(arguments)
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: _complain(f"warning: {message}")
+            return int(options.run(options))
+    except SystemExit as ended:
+        # rich turns a closed pipe into status 1, which here would say that a check failed.
+        if isinstance(ended.__context__, BrokenPipeError):
+            return _READER_LEFT
+        raise
+    finally:
         sys.stdout.flush()
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Names may not fit the locale's encoding.
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        return _run(arguments)
     except BrokenPipeError:  # The reader, such as `head`, has seen enough.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141
+        return _READER_LEFT
     except KeyboardInterrupt:
-        return 130
+        return _INTERRUPTED
     except _USER_ERRORS as error:
-        # Messages may quote model files, whose control characters must not reach the terminal.
-        text = "\n".join(map(printable, str(error).split("\n")))
-        print(f"texelflow: {text}", file=sys.stderr)
+        _complain(str(error) or type(error).__name__)
         return 2
-    return status

@@ -1,19 +1,21 @@
 """`texelflow run`."""
 
 import argparse
-import contextlib
+import json
+import sys
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from texelflow._cli.inputs import add_input_arguments, load_inputs
-from texelflow._context import backend
-from texelflow._models.graph.model import MAX_ITERATIONS, GraphModel
-from texelflow._models.load import load_model
+from texelflow._cli.inputs import add_input_arguments, model_and_inputs
+from texelflow._cli.options import new_file
+from texelflow._context import backend, get_backend
+from texelflow._models.graph.model import GraphModel
 from texelflow._spec import Array, Spec
-from texelflow._text import printable
+from texelflow._text import json_number, printable
 
 _VALUES_SHOWN = 10
 
@@ -24,12 +26,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
     examples:
       texelflow run model.json --input x.npy --output out.npz
       texelflow run model.zip --input photo.jpg --image-range -1 1 --backend webgl
+      texelflow run model.json --input x.npy --node logits --json
     """
     parser.add_argument("model", metavar="MODEL", help="its JSON file, its folder, or a zip file")
+    parser.add_argument("-b", "--backend", metavar="NAME", help="see `texelflow backends`")
     add_input_arguments(parser)
-    parser.add_argument("--backend", metavar="NAME", help="see `texelflow backends`")
     parser.add_argument(
-        "--output", type=Path, metavar="FILE", help="save the outputs as .npz, or one as .npy"
+        "--output", type=new_file, metavar="FILE", help="save the outputs as .npz, or one as .npy"
     )
     parser.add_argument(
         "--node",
@@ -37,43 +40,49 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="NAME",
         help="give this node of a graph model in place of the outputs; can be repeated",
     )
-    parser.add_argument(
-        "--max-iterations",
-        type=int,
-        default=MAX_ITERATIONS,
-        metavar="N",
-        help="the most loop iterations that a graph model may run (default: %(default)s)",
-    )
+    parser.add_argument("--json", action="store_true", help="print JSON, with all the values")
     parser.set_defaults(run=_run)
 
 
 def _run(options: argparse.Namespace) -> int:
     if options.output and options.output.suffix not in (".npz", ".npy"):
         raise ValueError(f"--output must end in .npz or .npy, got {options.output}")
-    if options.output and not options.output.parent.is_dir():
-        raise ValueError(f"--output names a folder that does not exist: {options.output.parent}")
-    with backend(options.backend) if options.backend else contextlib.nullcontext():
+    name = options.backend or get_backend()
+    with backend(name):
         outputs = _predict(options)
-    if not options.input:
-        print(f"No --input, so the inputs are random, from --seed {options.seed}.")
-    for name, array in outputs.items():
-        print(f"{printable(name)}: {_describe(array)}")
-    if options.output:
+    if options.output:  # First, since the reader of a pipe may leave early.
         _save(options.output, outputs)
+    if options.json:
+        records = [_record(*output) for output in outputs.items()]
+        print(json.dumps({"backend": name, "outputs": records}))
+    else:
+        print(*(f"{printable(key)}: {_describe(y)}" for key, y in outputs.items()), sep="\n")
     return 0
 
 
 def _predict(options: argparse.Namespace) -> dict[str, Array]:
-    model = load_model(options.model)
-    if isinstance(model, GraphModel):
-        model.max_iterations = options.max_iterations
-        options.image_size = options.image_size or model._interface.image_size
-    elif options.node:
+    model, inputs = model_and_inputs(options)
+    if options.node and not isinstance(model, GraphModel):
         raise ValueError("--node is for graph models, and this is a layers model")
-    arrays = load_inputs(options, model.inputs)
-    inputs = {info.name: array for info, array in zip(model.inputs, arrays, strict=True)}
+    if inputs and not options.input:
+        print(f"No --input, so the inputs are random, from --seed {options.seed}.", file=sys.stderr)
     result = model.predict(inputs, options.node) if options.node else model.predict(inputs)
     return result if isinstance(result, dict) else {model.outputs[0].name: result}
+
+
+def _record(name: str, array: Array) -> dict[str, Any]:
+    shape, dtype = Spec.of(array)
+    return {"name": name, "shape": shape, "dtype": dtype, "values": _plain(array.tolist())}
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(_plain, value))
+    if isinstance(value, complex):
+        return _plain([value.real, value.imag])
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    return json_number(value)
 
 
 def _describe(array: Array) -> str:

@@ -1,5 +1,6 @@
 """What a comparison finds out about each kernel call and each backend."""
 
+import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -63,10 +64,10 @@ class BackendReport:
     fault: Fault | None = None
     faulty_kernels: int = 0
     #: The step with the largest isolated error, and a small grid of where that lies.
-    worst: Step | None = None
-    picture: Array | None = field(default=None, repr=False)
+    _worst: Step | None = field(default=None, repr=False)
+    _picture: Array | None = field(default=None, repr=False)
 
-    def findings(self) -> list[str]:
+    def _findings(self) -> list[str]:
         """Sentences for a reader: the verdict, then the details of a fault."""
         lines = [f"{self.backend}: {self.verdict}: {MEANINGS[self.verdict]}"]
         if fault := self.fault:
@@ -81,9 +82,8 @@ class BackendReport:
                 f"NaN mismatches: {worst.nan_mismatches}",
             ]
             if fault.case:
-                lines.append(
-                    f"replay: texelflow conformance -b {self.backend} --cases {fault.case}"
-                )
+                words = ["texelflow", "conformance", "-b", self.backend, "--cases", str(fault.case)]
+                lines.append(f"replay: {shlex.join(words)}")
         if self.exception:
             lines.append(f"the whole function raised: {self.exception}")
         return lines

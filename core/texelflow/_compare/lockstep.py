@@ -5,6 +5,7 @@ memory does not grow with the depth of the network.
 """
 
 import re
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -117,12 +118,10 @@ class Lockstep:
             return
         worst, position = _worst(got, expected)
         step.isolated[report.backend] = worst.error
-        comparable = all(a.shape == b.shape for a, b in zip(got, expected, strict=True))
-        if (
-            worst.error > (report.worst.isolated[report.backend] if report.worst else 0)
-            and comparable
-        ):
-            report.worst, report.picture = step, picture(got[position], expected[position])
+        comparable = [(y.shape, y.dtype) for y in got] == [(y.shape, y.dtype) for y in expected]
+        so_far = report._worst.isolated[report.backend] if report._worst else 0
+        if comparable and worst.error > so_far:
+            report._worst, report._picture = step, picture(got[position], expected[position])
 
         def within(tolerance: Tolerance) -> bool:
             return comparable and all(
@@ -174,5 +173,9 @@ class Lockstep:
             step = fault.step
             name = re.sub(r"[^\w-]", "_", f"{report.backend}-{step.number}-{step.kernel.name}")
             case = self._folder / f"{name}.jsonl.gz"
-            save_case(case, step.kernel, inputs, expected, id=name, tolerance=tolerance)
+            try:
+                save_case(case, step.kernel, inputs, expected, id=name, tolerance=tolerance)
+            except (OSError, ValueError) as error:  # The finding matters more than its file.
+                warnings.warn(f"the faulty kernel was not saved: {error}", stacklevel=1)
+                case = None
         report.fault = Fault(fault.step, fault.difference, fault.exception, case)

@@ -87,7 +87,10 @@ def _png(pixels: Array) -> bytes:
     return b"\x89PNG\r\n\x1a\n" + chunk(header) + chunk(b"IDAT" + rows) + chunk(b"IEND")
 
 
-def _picture(step: Step, grid: Array, backend: str) -> str:
+def _picture(report: BackendReport) -> str:
+    step, grid, backend = report._worst, report._picture, report.backend
+    if step is None or grid is None:
+        return ""
     ramp = [[255, 255, 255], [205, 222, 245], [250, 190, 90], [140, 10, 20]]
     stops = np.linspace(0, 1, len(ramp))
     pixels = np.stack([np.interp(_level(grid), stops, band) for band in np.transpose(ramp)], -1)
@@ -104,17 +107,16 @@ def _picture(step: Step, grid: Array, backend: str) -> str:
 
 
 def _section(report: BackendReport, steps: Sequence[Step]) -> str:
-    verdict, *details = map(_text, report.findings())
+    verdict, *details = map(_text, report._findings())
     name, style = report.backend, "good" if report.verdict == "agrees" else "bad"
     worst = sorted(steps, key=lambda step: -step.isolated[name])[:8]
     rows = [
         (s, s.outputs[0], f"{s.isolated[name]:.1e}", f"{s.accumulated[name]:.1e}") for s in worst
     ]
-    shown = report.worst is not None and report.picture is not None
     return (
         f'<h2>{_text(name)}</h2><p class="{style}">{verdict}</p>'
         f"<ul>{''.join(f'<li>{line}</li>' for line in details)}</ul>{_plot(report, steps)}"
-        + (_picture(report.worst, report.picture, name) if shown else "")  # type: ignore[arg-type]
+        + _picture(report)
         + _table(("largest errors", "output", "isolated", "accumulated"), rows)
     )
 

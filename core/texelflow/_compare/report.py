@@ -1,7 +1,6 @@
 """The result of a comparison, as an object, a table, JSON and a page."""
 
 import json
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
@@ -9,12 +8,12 @@ from typing import Any
 from texelflow._compare.findings import BackendReport, Step
 from texelflow._compare.page import page
 from texelflow._spec import Spec
-from texelflow._text import printable, table
+from texelflow._text import json_number, printable, table
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """The result of `tx.compare`. Printing it gives a table."""
+    """What `tx.compare` found; only that function makes one. Printing it gives a table."""
 
     reference: str
     backends: Mapping[str, BackendReport]
@@ -23,6 +22,7 @@ class Comparison:
 
     @property
     def ok(self) -> bool:
+        """Whether every backend agrees."""
         return all(report.verdict == "agrees" for report in self.backends.values())
 
     def assert_ok(self) -> None:
@@ -70,7 +70,7 @@ class Comparison:
         return [f"error against {self.reference}", "", *self.backends], rows
 
     def __str__(self) -> str:
-        findings = ("\n  ".join(map(printable, r.findings())) for r in self.backends.values())
+        findings = ("\n  ".join(map(printable, r._findings())) for r in self.backends.values())
         return table(*self._summary()) + "\n\n" + "\n".join(findings)
 
 
@@ -86,5 +86,6 @@ def _plain(value: Any) -> Any:
         return {key: _plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple) and not isinstance(value, Spec):
         return [_plain(item) for item in value]
-    exact = value is None or isinstance(value, int | str)
-    return value if exact or (isinstance(value, float) and math.isfinite(value)) else str(value)
+    if isinstance(value, float):
+        return json_number(value)
+    return value if value is None or isinstance(value, int | str) else str(value)

@@ -41,8 +41,9 @@ def compare(
     assignments to variables are undone.
     """
     reference, *others = _chosen(backends)
-    if not (tolerance >= 0 and output_tolerance >= 0):
-        raise ValueError(f"tolerances cannot be negative: {tolerance}, {output_tolerance}")
+    for bound in (tolerance, output_tolerance):
+        if not 0 <= bound < np.inf:
+            raise ValueError(f"a tolerance must be a finite number of at least 0, got {bound}")
     args = map_leaves(lambda x: as_tensor(x) if isinstance(x, np.ndarray) else x, args)
     lockstep = Lockstep(reference, others, tolerance, None if save_to is None else Path(save_to))
     with _rehearsal(reference), intercept(lockstep):
@@ -79,12 +80,17 @@ def _verdict(report: BackendReport, stepwise_error: float, tolerance: float) -> 
     return "fault under jit" if stepwise_error <= tolerance / 10 else "drift"
 
 
+def backends_that_start() -> list[str]:
+    names = []
+    for name in list_backends():
+        with contextlib.suppress(BackendError):
+            names.append(load_backend(name).name)
+    return names
+
+
 def _chosen(names: Sequence[str] | None) -> list[str]:
     if names is None:
-        names = ["cpu"]
-        for name in list_backends():
-            with contextlib.suppress(BackendError):
-                names.append(load_backend(name).name)
+        names = ["cpu", *backends_that_start()]
     chosen = [
         load_backend(name).name
         for name in dict.fromkeys([names] if isinstance(names, str) else names)
