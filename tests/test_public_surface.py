@@ -48,6 +48,7 @@ def class_lines(path, cls):
         inherited = owner is not cls and owner.__name__ in ("Layer", "Weighted", "Configurable")
         if name.startswith("_") or not is_ours(owner) or (inherited and cls.__name__ != "Layer"):
             continue
+        member = member.__func__ if isinstance(member, classmethod | staticmethod) else member
         if inspect.isfunction(member) or isinstance(member, property):
             yield f"{path}.{name}{signature(member) if inspect.isfunction(member) else ''}"
 

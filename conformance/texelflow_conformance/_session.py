@@ -120,6 +120,16 @@ def _serve(job: Job, pipe: Connection) -> None:
         pipe.send(None)
 
 
+@contextlib.contextmanager
+def _ctrl_c_ignored() -> Iterator[None]:
+    """A process started meanwhile inherits that, and so prints no traceback while it imports."""
+    with contextlib.ExitStack() as afterwards:
+        with contextlib.suppress(ValueError):  # Only the main thread may.
+            handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
+            afterwards.callback(signal.signal, signal.SIGINT, handler)
+        yield
+
+
 class _Worker:
     def __init__(self, job: Job, crashes: int = 0) -> None:
         # A forked process cannot use GL.
@@ -127,7 +137,8 @@ class _Worker:
         self.job, self.done, self.crashes = job, job.start, crashes
         self.pipe, theirs = context.Pipe(duplex=False)
         self.process = context.Process(target=_serve, args=(job, theirs), daemon=True)
-        self.process.start()
+        with _ctrl_c_ignored():
+            self.process.start()
         theirs.close()
 
     def stop(self, patience: float) -> None:

@@ -55,11 +55,11 @@ _LAZY_NAMES = {
     "compare": "_compare.run",
     "GraphModel": "_models.graph.model",
     "ModelError": "_models.files",
-    "TensorInfo": "_models.signature",
+    "TensorInfo": "_tensor_info",
     "Input": "layers._input",
     "Model": "_training.model",
     "Sequential": "_training.model",
-    "load_model": "_models.load",
+    "load_model": "_load",
 }
 
 if TYPE_CHECKING:
@@ -75,10 +75,10 @@ if TYPE_CHECKING:
     from texelflow import regularizers as regularizers
     from texelflow._compare.report import Comparison as Comparison
     from texelflow._compare.run import compare as compare
+    from texelflow._load import load_model as load_model
     from texelflow._models.files import ModelError as ModelError
     from texelflow._models.graph.model import GraphModel as GraphModel
-    from texelflow._models.load import load_model as load_model
-    from texelflow._models.signature import TensorInfo as TensorInfo
+    from texelflow._tensor_info import TensorInfo as TensorInfo
     from texelflow._training.model import Model as Model
     from texelflow._training.model import Sequential as Sequential
     from texelflow.layers._input import Input as Input

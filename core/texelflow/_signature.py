@@ -26,8 +26,8 @@ def signature(leaf: Any) -> Hashable:
     # The trace holds its attributes as constants, so replacing one must trace again.
     attributes, structure = flatten(getattr(leaf, "__dict__", None))
     plain = (int, float, complex, str)
-    held = [_value(x) if isinstance(x, plain) else _Identity(x) for x in attributes]
-    return _Identity(leaf), structure, *held
+    held = [_value(x) if isinstance(x, plain) else Identity(x) for x in attributes]
+    return Identity(leaf), structure, *held
 
 
 def _value(leaf: Hashable) -> Hashable:
@@ -35,14 +35,14 @@ def _value(leaf: Hashable) -> Hashable:
     return type(leaf), repr(leaf) if isinstance(leaf, float | complex) else leaf
 
 
-class _Identity:
-    """For objects whose `==` may be elementwise."""
+class Identity:
+    """Equal only for one and the same object, whose own `==` may be elementwise."""
 
     def __init__(self, target: object) -> None:
         self.target = target
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Identity) and other.target is self.target
+        return isinstance(other, Identity) and other.target is self.target
 
     def __hash__(self) -> int:
         return id(self.target)

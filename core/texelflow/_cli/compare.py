@@ -14,7 +14,7 @@ from texelflow._cli.inputs import add_input_arguments, load_inputs, model_and_in
 from texelflow._cli.options import new_file
 from texelflow._compare.report import Comparison
 from texelflow._compare.run import compare
-from texelflow._models.signature import TensorInfo
+from texelflow._tensor_info import TensorInfo
 from texelflow._tree import flatten
 
 

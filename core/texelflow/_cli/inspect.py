@@ -7,8 +7,8 @@ import json
 from collections import Counter
 from typing import Any
 
+from texelflow._load import load_model
 from texelflow._models.graph.model import GraphModel
-from texelflow._models.load import load_model
 from texelflow._text import printable
 
 

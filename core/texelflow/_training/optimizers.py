@@ -28,6 +28,14 @@ def register(cls: _Class) -> _Class:
     return cls
 
 
+class _Rate(Variable):
+    """Allows `optimizer.learning_rate *= 0.5`, whose result the optimizer then assigns."""
+
+    __slots__ = ()
+    __iadd__, __isub__ = Variable.__add__, Variable.__sub__  # type: ignore[assignment]
+    __imul__, __itruediv__ = Variable.__mul__, Variable.__truediv__  # type: ignore[assignment]
+
+
 class _LearningRate:
     """A dataclass field that keeps a number in a Variable, where a traced step reads it anew."""
 
@@ -49,7 +57,7 @@ class _LearningRate:
         if callable(rate) or (earlier is None and isinstance(rate, Variable)):
             optimizer._rate = rate
         elif earlier is None:
-            optimizer._rate = Variable(rate, "float32", name="learning_rate", trainable=False)
+            optimizer._rate = _Rate(rate, "float32", name="learning_rate", trainable=False)
         else:
             earlier.assign(rate)
 

@@ -9,6 +9,7 @@ from typing import Any, Self
 
 from texelflow._configs import Configurable, changes
 from texelflow._jit import jit
+from texelflow._signature import Identity
 from texelflow._tensor import TracingError
 from texelflow.layers._network import Network
 
@@ -75,17 +76,7 @@ def _fingerprint(value: Any) -> object:
     elif isinstance(value, dict):
         parts = list(value.items())
     else:
-        return value if isinstance(value, numbers.Number) else _Same(value)
+        return value if isinstance(value, numbers.Number) else Identity(value)
     # A weak reference tells objects apart, as an id would not once it is reused.
     own = weakref.ref(value) if isinstance(value, Configurable) else None
     return own, *[part if type(part) in _PLAIN else _fingerprint(part) for part in parts]
-
-
-class _Same:
-    """Equal only for one and the same object, which may be an array or a function."""
-
-    def __init__(self, target: object) -> None:
-        self.target = target
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Same) and other.target is self.target

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Self
 
-from texelflow._models.signature import TensorInfo, match_inputs
 from texelflow._ops import every as ops
 from texelflow._tensor import Tensor
+from texelflow._tensor_info import TensorInfo, match_inputs
 from texelflow._tree import flatten, map_leaves
 from texelflow.layers._input import Input, InputInfo, InputLayer
 from texelflow.layers._layer import Layer, Renames

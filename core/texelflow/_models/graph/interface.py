@@ -9,7 +9,7 @@ from texelflow._models.graph.attributes import parse_dtype, parse_shape
 from texelflow._models.graph.nodes import Port
 from texelflow._models.graph.schedule import needed_nodes
 from texelflow._models.graph.topology import Topology
-from texelflow._models.signature import TensorInfo
+from texelflow._tensor_info import TensorInfo
 
 
 def _entries(signature: Any, side: str) -> dict[str, Mapping[str, Any]]:

@@ -16,10 +16,10 @@ from texelflow._models.graph.program import Program
 from texelflow._models.graph.replay import Replayer
 from texelflow._models.graph.schedule import nodes_of
 from texelflow._models.graph.table import DEAD
-from texelflow._models.signature import TensorInfo, match_inputs
 from texelflow._models.weights import read_weights
 from texelflow._spec import Spec
 from texelflow._tensor import Tensor
+from texelflow._tensor_info import TensorInfo, match_inputs
 from texelflow._text import printable
 from texelflow._tree import map_leaves
 
