@@ -2,11 +2,10 @@
 
 import math
 from collections.abc import Callable, Container, Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
-from texelflow.extend import NUMPY_DTYPES, Array, Call, Node, Shape
+from texelflow.extend import NUMPY_DTYPES, Array, Call, DType, Node, Shape
 from texelflow.kernels.binary import Binary, Select
 from texelflow.kernels.unary import Unary
 from texelflow_cpu._table import WRITERS, run_call
@@ -37,8 +36,12 @@ def _row_length(size: int, periods: Sequence[int]) -> int:
     return unit * repeats
 
 
+def _writes_in_place(call: Call) -> bool:
+    return type(call.kernel) in WRITERS and {x.dtype for x in call.inputs} == {"float32"}
+
+
 def _writer(call: Call) -> Callable[..., Array]:
-    if type(call.kernel) in WRITERS and {x.dtype for x in call.inputs} == {"float32"}:
+    if _writes_in_place(call):
         return WRITERS[type(call.kernel)]
 
     def copying(*inputs: Array, out: Array | None) -> Array:
@@ -49,6 +52,23 @@ def _writer(call: Call) -> Callable[..., Array]:
         return out
 
     return copying
+
+
+def _homes(
+    nodes: Sequence[Node], needed: Container[int], spare: Mapping[int, DType]
+) -> dict[int, int]:
+    """For each result that can overwrite one: the spare input whose array is free by then."""
+    last_read = {slot: node for node in nodes for slot in node.inputs}
+    homes = {slot: slot for slot in spare}
+    free: list[int] = []
+    for node in nodes:
+        dead = [s for s in dict.fromkeys(node.inputs) if last_read[s] is node and s not in needed]
+        free += [homes[slot] for slot in dead if slot in homes]
+        fitting = [slot for slot in free if spare[slot] == node.call.outputs[0].dtype]
+        if fitting and (node.outputs[0] in needed or _writes_in_place(node.call)):
+            homes[node.outputs[0]] = fitting[0]
+            free.remove(fitting[0])
+    return homes
 
 
 class Chain:
@@ -80,18 +100,13 @@ class Chain:
         self._short = [slot for slot in short if slot not in constants]
         self._steps = [(_writer(node.call), node.inputs, node.outputs[0]) for node in nodes]
 
-        last_read = {slot: i for i, node in enumerate(nodes) for slot in node.inputs}
-        donors = [slot for slot in self._whole if slot in spare]
-        self._stored: list[tuple[int, np.dtype[Any], int | None]] = []
-        for i, node in enumerate(nodes):
-            if node.outputs[0] in needed:
-                dtype = node.call.outputs[0].dtype
-                free = (
-                    slot for slot in donors if last_read[slot] <= i and specs[slot].dtype == dtype
-                )
-                if (donor := next(free, None)) is not None:
-                    donors.remove(donor)
-                self._stored.append((node.outputs[0], NUMPY_DTYPES[dtype], donor))
+        homes = _homes(nodes, needed, {s: specs[s].dtype for s in self._whole if s in spare})
+        outputs = [(node.outputs[0], node.call.outputs[0].dtype) for node in nodes]
+        self._targets = [
+            (slot, NUMPY_DTYPES[dtype], homes.get(slot))
+            for slot, dtype in outputs
+            if slot in needed or slot in homes
+        ]
 
     def _repeated(self, x: Array) -> Array:
         return np.tile(x.reshape(-1), self._row // x.size)
@@ -102,7 +117,7 @@ class Chain:
         count = self._size // self._row
         targets = {
             slot: np.empty((count, self._row), dtype) if donor is None else rows[donor]
-            for slot, dtype, donor in self._stored
+            for slot, dtype, donor in self._targets
         }
         step = max(1, _BLOCK // self._row)
 

@@ -37,6 +37,11 @@ def _cores() -> int:
 
 def in_parallel(function: Callable[[_Piece], object], pieces: Sequence[_Piece], work: int) -> None:
     """With threads of its own, since a pool survives neither a fork nor the main thread's end."""
+    count = min(_cores(), len(pieces), work // _WORK_PER_THREAD)
+    if count < 2 or sys.is_finalizing():
+        for piece in pieces:
+            function(piece)
+        return
     remaining = iter(pieces)
     failures: list[Exception] = []
 
@@ -48,7 +53,6 @@ def in_parallel(function: Callable[[_Piece], object], pieces: Sequence[_Piece], 
             failures.append(error)
 
     helpers = []
-    count = 1 if sys.is_finalizing() else min(_cores(), len(pieces), work // _WORK_PER_THREAD)
     with contextlib.suppress(RuntimeError):  # Python may refuse a thread, as in an atexit handler.
         for _ in range(count - 1):
             # The context carries numpy's error state.

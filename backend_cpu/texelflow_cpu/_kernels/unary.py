@@ -53,7 +53,8 @@ def prelu(x: Array, alpha: Array, out: Array | None = None) -> Array:
     """Where it can, without np.where, which branches on every element."""
     if x.ndim and np.isfinite(alpha).all():
         zeros = np.zeros(x.shape[-1], x.dtype)  # numpy is slower with a scalar here.
-        return np.asarray(np.add(np.minimum(x, zeros) * alpha, np.maximum(x, zeros), out=out))
+        below = np.minimum(x, zeros) * alpha
+        return np.asarray(np.add(np.maximum(x, zeros, out=out), below, out=out))
     return np.asarray(np.positive(np.where(x > 0, x, x * alpha), out=out))
 
 

@@ -1,0 +1,105 @@
+"""Filters each channel by itself, which BLAS cannot do.
+
+The work goes block by block, so that the padded copy of the input stays in the cache. A strided
+filter is several of stride 1, each over the columns of one remainder: its phase.
+"""
+
+import functools
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from texelflow.extend import Array, Shape
+from texelflow.kernels.window import Window
+from texelflow_cpu._threads import blocks, in_parallel
+
+# einsum pays for each run of its inner loop, so pixels are joined into runs of about this length.
+_RUN = 1024
+_ITEM = np.dtype(np.float32).itemsize
+
+
+class _Phase(NamedTuple):
+    """How one phase of one block is copied out, and then seen as windows."""
+
+    padded: Shape
+    source: tuple[slice, ...]
+    target: tuple[slice, ...]
+    shape: Shape
+    strides: Shape
+
+
+_Block = tuple[tuple[slice, slice], list[_Phase]]
+
+
+def _real_part(taken: range, length: int) -> tuple[slice, slice]:
+    """Those of these cells that are not padding: in the axis, and among the cells."""
+    head = min(len(taken), max(0, -(taken.start // taken.step)))
+    real = range(taken.start + head * taken.step, min(taken.stop, length), taken.step)
+    return slice(real.start, real.stop, real.step) if real else slice(0), slice(
+        head, head + len(real)
+    )
+
+
+def _joined_pixels(width: int, channels: int) -> int:
+    """How many pixels make a run: a divisor of the width."""
+    most = min(width, _RUN // channels)
+    joined = next(n for n in range(max(most, 1), 0, -1) if width % n == 0)
+    return width if joined * 4 < most else joined
+
+
+@functools.lru_cache(maxsize=256)
+def _layout(batch: int, channels: int, window: Window) -> tuple[int, int, list[_Block]]:
+    """The pixels in a run, the number of phases, and the blocks."""
+    (height, width), (down, across), (row_gap, gap) = (
+        window.output,
+        window.strides,
+        window.dilations,
+    )
+    phases = across // math.gcd(across, gap)
+    joined, pixel = _joined_pixels(width, channels), channels * _ITEM
+
+    def phase_of(images: slice, rows: slice, phase: int) -> _Phase:
+        count, own = len(range(batch)[images]), range(height)[rows]
+        taps, step = len(range(phase, window.size[1], phases)), gap * phases // across
+        top, left = own.start * down - window.before[0], phase * gap - window.before[1]
+        seen_rows = range(top, top + (len(own) - 1) * down + (window.size[0] - 1) * row_gap + 1)
+        seen_columns = range(left, left + (width + (taps - 1) * step) * across, across)
+        source, target = zip(*map(_real_part, (seen_rows, seen_columns), window.input), strict=True)
+        row = len(seen_columns) * pixel
+        return _Phase(
+            (count, len(seen_rows), len(seen_columns)),
+            (images, *source),
+            (slice(None), *target),
+            (count, len(own), width // joined, window.size[0], taps, joined * channels),
+            (len(seen_rows) * row, row * down, joined * pixel, row * row_gap, step * pixel, _ITEM),
+        )
+
+    used = range(min(phases, window.size[1]))
+    pieces = blocks(batch, height, width * channels * down)
+    return joined, phases, [(at, [phase_of(*at, phase) for phase in used]) for at in pieces]
+
+
+def filtered(x: Array, weights: Array, window: Window) -> Array:
+    """Images filtered by (height, width, channels) weights."""
+    batch, channels = len(x), x.shape[3]
+    joined, phases, pieces = _layout(batch, channels, window)
+    # A pixel as one item, which numpy copies without a loop over its channels.
+    pixels = np.ascontiguousarray(x).view(f"V{channels * _ITEM}")[..., 0]
+    tiled = weights[:, :, None].repeat(joined, 2).reshape(*window.size, -1)
+    y = np.empty((batch, *window.output, channels), np.float32)
+    runs = y.reshape(batch, window.output[0], -1, joined * channels)
+
+    def convolve(block: _Block) -> None:
+        out = runs[block[0]]
+        for number, phase in enumerate(block[1]):
+            cells = np.zeros(phase.padded, pixels.dtype)
+            cells[phase.target] = pixels[phase.source]
+            view = np.ndarray(phase.shape, np.float32, cells, 0, phase.strides)
+            if number:
+                out += np.einsum("nyxijc,ijc->nyxc", view, tiled[:, number::phases])
+            else:
+                np.einsum("nyxijc,ijc->nyxc", view, tiled[:, ::phases], out=out)
+
+    in_parallel(convolve, pieces, y.size * math.prod(window.size))
+    return y
