@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import texelflow as tx
+from texelflow_cpu._threads import in_parallel
 
 RANDOM = np.random.default_rng(0)
 
@@ -38,3 +39,25 @@ def test_activations_without_expm1_and_log1p_stay_accurate_near_zero():
     assert_allclose(tx.elu(-x), np.expm1(-x.astype(float)), rtol=1e-6)
     for sign in (-1, 1):
         assert_allclose(tx.softplus(sign * x), np.logaddexp(0, sign * x.astype(float)), rtol=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_a_chain_that_works_in_place_overwrites_nothing_that_is_still_needed(seed):
+    steps = [tx.add, tx.multiply, tx.prelu, tx.maximum, lambda a, b: tx.where(a > b, a, -b)]
+
+    def function(x):
+        random = np.random.default_rng(seed)
+        values = [x @ x, x @ x.T, x, x[0]]  # The products are spare, and the others are not.
+        for step in random.choice(steps, 8):
+            values.append(step(*(values[i] for i in random.integers(len(values), size=2))))
+        return [values[i] for i in random.integers(len(values), size=3)]
+
+    x = tx.tensor(RANDOM.integers(-2, 3, (40, 40)) * 1.0)
+    expected = [y.numpy() for y in function(x)]
+    for actual, wanted in zip(tx.jit(function)(x), expected, strict=True):
+        assert_array_equal(actual, wanted)
+
+
+def test_an_error_in_a_piece_of_parallel_work_reaches_the_caller():
+    with pytest.raises(ZeroDivisionError):
+        in_parallel(lambda n: 1 / n, range(50, -1, -1), work=2**40)

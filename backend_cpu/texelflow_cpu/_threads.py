@@ -4,6 +4,7 @@ import contextlib
 import contextvars
 import functools
 import os
+import queue
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -35,32 +36,45 @@ def _cores() -> int:
     return min(len(usable), _MAX_THREADS)
 
 
+@functools.cache
+def _helpers(pid: int) -> queue.SimpleQueue[Callable[[], object]]:
+    """The jobs of this process's threads, since a forked child inherits none.
+
+    Not a ThreadPoolExecutor, which refuses work once the main thread has ended.
+    """
+    jobs: queue.SimpleQueue[Callable[[], object]] = queue.SimpleQueue()
+
+    def serve() -> None:
+        while True:
+            jobs.get()()
+
+    with contextlib.suppress(RuntimeError):  # Python may refuse a thread, as in an atexit handler.
+        for _ in range(_cores() - 1):
+            threading.Thread(target=serve, name="texelflow-cpu", daemon=True).start()
+    return jobs
+
+
 def in_parallel(function: Callable[[_Piece], object], pieces: Sequence[_Piece], work: int) -> None:
-    """With threads of its own, since a pool survives neither a fork nor the main thread's end."""
+    """The caller takes part, so it never waits for a helper that has yet to start."""
     count = min(_cores(), len(pieces), work // _WORK_PER_THREAD)
     if count < 2 or sys.is_finalizing():
         for piece in pieces:
             function(piece)
         return
     remaining = iter(pieces)
-    failures: list[Exception] = []
+    outcomes: queue.SimpleQueue[Exception | None] = queue.SimpleQueue()
 
     def drain() -> None:
-        try:
-            for piece in remaining:
+        for piece in remaining:
+            try:
                 function(piece)
-        except Exception as error:
-            failures.append(error)
+                outcomes.put(None)
+            except Exception as error:
+                outcomes.put(error)
 
-    helpers = []
-    with contextlib.suppress(RuntimeError):  # Python may refuse a thread, as in an atexit handler.
-        for _ in range(count - 1):
-            # The context carries numpy's error state.
-            helper = threading.Thread(target=contextvars.copy_context().run, args=(drain,))
-            helper.start()
-            helpers.append(helper)
+    for _ in range(count - 1):
+        # The context carries numpy's error state.
+        _helpers(os.getpid()).put(functools.partial(contextvars.copy_context().run, drain))
     drain()
-    for helper in helpers:
-        helper.join()
-    if failures:
-        raise failures[0]
+    for failure in filter(None, [outcomes.get() for _ in pieces]):
+        raise failure
