@@ -61,3 +61,12 @@ def test_a_chain_that_works_in_place_overwrites_nothing_that_is_still_needed(see
 def test_an_error_in_a_piece_of_parallel_work_reaches_the_caller():
     with pytest.raises(ZeroDivisionError):
         in_parallel(lambda n: 1 / n, range(50, -1, -1), work=2**40)
+
+
+@pytest.mark.parametrize("corners", [False, True])
+@pytest.mark.parametrize("size", [(1, 9), (37, 40), (74, 3), (75, 20), (11, 31), (400, 33), (5, 5)])
+def test_an_image_resizes_in_many_blocks_just_as_in_one(size, corners):
+    x = RANDOM.normal(size=(3, 37, 20, 520)).astype(np.float32)
+    options = {"align_corners": corners, "half_pixel_centers": not corners}
+    whole = tx.resize_bilinear(x, size, **options).numpy()
+    assert_array_equal(whole[..., -1:], tx.resize_bilinear(x[..., -1:], size, **options))

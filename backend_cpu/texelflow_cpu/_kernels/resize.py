@@ -1,47 +1,57 @@
-import math
+import functools
 
 import numpy as np
 
-from texelflow.extend import Array, splice
-from texelflow.kernels.resize import ResizeBilinear, ResizeNearestNeighbor
+from texelflow.extend import Array
+from texelflow.kernels.resize import Resize, ResizeBilinear, ResizeNearestNeighbor
 from texelflow_cpu._table import cpu
 from texelflow_cpu._threads import blocks, in_parallel
 
-_SHORT_CELL = 256
-# What blending an element costs, beside adding one.
-_OPERATIONS = 20
+# What blending an element along both axes costs, beside adding one.
+_OPERATIONS = 50
+
+_sources = functools.lru_cache(maxsize=64)(Resize.sources)
 
 
 @cpu.register(ResizeNearestNeighbor)
 def nearest(k: ResizeNearestNeighbor, images: Array) -> Array:
     for axis in (2, 1):
-        images = images.take(k.sources(images.shape[axis], k.size[axis - 1])[0], axis)
+        images = images.take(_sources(k, images.shape[axis], k.size[axis - 1])[0], axis)
     return images
 
 
-def _blended(cells: Array, lower: Array, upper: Array, share: Array) -> Array:
-    """Along the middle one of three axes, a block at a time."""
-    y = np.empty((len(cells), len(lower), cells.shape[2]), np.float32)
-    # Spelled out over short cells, so that numpy's inner loop spans many of them.
-    shares = share[:, None].repeat(cells.shape[2] if cells.shape[2] < _SHORT_CELL else 1, 1)
-
-    def blend(block: tuple[slice, slice]) -> None:
-        outer, rows = block
-        start, out = cells[outer].take(lower[rows], 1), y[outer, rows]
-        cells[outer].take(upper[rows], 1, out, "clip")  # Its default mode fills a buffer first.
-        out -= start
-        out *= shares[rows]
-        out += start
-
-    in_parallel(blend, list(blocks(*y.shape)), _OPERATIONS * y.size)
+def _blended(
+    cells: Array, axis: int, lower: Array, upper: Array, share: Array, out: Array | None = None
+) -> Array:
+    start = cells.take(lower, axis)
+    y: Array = cells.take(upper, axis, out, "clip")  # The default mode fills a buffer first.
+    y -= start
+    y *= share
+    y += start
     return y
 
 
 @cpu.register(ResizeBilinear)
 def bilinear(k: ResizeBilinear, images: Array) -> Array:
-    # Going across costs more, so that is done while there are fewer rows.
-    for axis in (2, 1) if k.size[0] >= images.shape[1] else (1, 2):
-        shape, new = images.shape, k.size[axis - 1]
-        cells = np.ascontiguousarray(images).reshape(-1, shape[axis], math.prod(shape[axis + 1 :]))
-        images = _blended(cells, *k.sources(shape[axis], new)).reshape(splice(shape, axis, new))
-    return images
+    """Both axes for one block of rows at a time, so that what lies between stays in the cache."""
+    x = np.ascontiguousarray(images)
+    (batch, height, width, channels), (new_height, new_width) = x.shape, k.size
+    tops, bottoms, down = _sources(k, height, new_height)
+    lefts, rights, across = _sources(k, width, new_width)
+    # Spelled out over the channels, so that numpy's inner loop spans a whole row.
+    columns = (lefts, rights, across[:, None].repeat(channels, 1))
+    y = np.empty((batch, *k.size, channels), np.float32)
+
+    def resize(block: tuple[slice, slice]) -> None:
+        cells, rows = x[block[0]], block[1]
+        top, bottom, share = tops[rows], bottoms[rows], down[rows, None, None]
+        if new_height < height:  # Going across costs more, so it is done where rows are fewer.
+            _blended(_blended(cells, 1, top, bottom, share), 2, *columns, y[block])
+        else:
+            wide = _blended(cells[:, top[0] : bottom[-1] + 1], 2, *columns)
+            _blended(wide, 1, top - top[0], bottom - top[0], share, y[block])
+
+    row_size = channels * (max(width, new_width) if new_height < height else new_width)
+    pieces = list(blocks(batch, new_height, row_size))
+    in_parallel(resize, pieces, _OPERATIONS * batch * new_height * row_size)
+    return y
