@@ -3,7 +3,7 @@
     python examples/dask_inference.py model.json inputs.npy outputs.npy -b cpu -b webgl
 
 It starts one local worker for each backend named. With --scheduler it uses a running cluster
-instead, and deals the backends out among its workers.
+instead, and deals the backends out among its workers. It needs the `examples` extra.
 """
 
 import argparse

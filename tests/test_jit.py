@@ -67,18 +67,22 @@ def test_a_function_may_make_its_variables_on_its_first_call_but_not_on_each():
     made = {}
 
     def running_total(x):
-        total = made["total"] = made["total"] if made else tx.Variable(0.0)
-        total.assign(total + x)
-        return total.value
+        if not made:
+            made["total"] = tx.Variable(0.0)
+            made["total"].assign(x * 5)
+        made["total"].assign(made["total"] + x)
+        return made["total"].value
 
     def with_scratch(x):
         made.clear()
         return running_total(x)
 
     fast = tx.jit(running_total)
-    assert [float(fast(np.array(2.0))) for _ in range(3)] == [2, 4, 6]
+    assert [float(fast(np.array(2.0))) for _ in range(3)] == [12, 14, 16]
+    fast = tx.jit(with_scratch)
+    assert float(fast(np.array(2.0))) == 12
     with pytest.raises(tx.TracingError, match="on every call"):
-        tx.jit(with_scratch)(np.array(2.0))
+        fast(np.array(2.0))
 
 
 def test_a_jitted_function_travels_to_other_processes_without_its_traces(webgl):
@@ -105,15 +109,72 @@ def test_an_array_of_another_library_is_an_input():
 def test_an_object_with_a_replaced_attribute_traces_again():
     class Scale:
         def __init__(self):
-            self.weights, self.rate = [tx.tensor(2.0)], 1.0
+            self.weight, self.rate, self.log = tx.tensor(2.0), 1.0, []
 
-    apply, traces = counting(lambda scale, x: x * scale.weights[0] * scale.rate)
+    apply, traces = counting(lambda scale, x: x * scale.weight * scale.rate)
     scale, x = Scale(), np.array(1.0)
-    assert [float(apply(scale, x)) for _ in range(2)] == [2, 2] and len(traces) == 1
-    scale.weights[0] = tx.tensor(3.0)
+    for _ in range(3):
+        scale.log.append(float(apply(scale, x)))
+    assert (scale.log, len(traces)) == ([2, 2, 2], 1)
+    scale.weight = tx.tensor(3.0)
     assert float(apply(scale, x)) == 3
     scale.rate = 0.5
     assert float(apply(scale, x)) == 1.5
+
+
+def test_slots_and_the_object_behind_a_method_count_as_attributes():
+    class Scale:
+        __slots__ = ("rate",)
+
+        def of(self, x):
+            return x * self.rate
+
+    apply, scale = tx.jit(lambda function, x: function(x)), Scale()
+    for scale.rate in (2.0, 3.0):
+        assert float(apply(scale.of, np.array(1.0))) == scale.rate
+
+
+@pytest.mark.parametrize(
+    "argument", [np.float32, np, tx.relu, None, tx.Variable(1.0), tx.layers.Dropout(0.1, seed=1)]
+)
+def test_an_argument_that_stays_the_same_traces_once(argument):
+    def function(x, argument):
+        return argument(x, training=True) if isinstance(argument, tx.layers.Layer) else -x
+
+    function(tx.ones(3), argument)  # It builds the layer.
+    fast, traces = counting(function)
+    for _ in range(3):
+        fast(np.ones(3), argument)
+    assert len(traces) == 1
+
+
+def test_tracing_on_every_call_gives_a_warning():
+    scale = tx.jit(lambda x, by: x * by)
+    with pytest.warns(RuntimeWarning, match="keeps changing") as caught:
+        assert [scale(np.array(1), by).item() for by in range(12)] == list(range(12))
+    assert [warning.filename for warning in caught] == [__file__]
+
+
+@pytest.mark.parametrize("run", [tx.jit, lambda layer: tx.Sequential([tx.Input((2,)), layer])])
+def test_what_a_layer_assigns_while_it_is_built_is_kept(run):
+    class Inner(tx.layers.Layer):
+        def build(self, shape):
+            self.w = self.add_weight("w", (2,), "zeros")
+            self.w.assign([1.0, 2.0])
+
+        def call(self, x):
+            return x * self.w
+
+    class Outer(tx.layers.Layer):
+        def __init__(self):
+            super().__init__()
+            self.inner = Inner()
+
+        def call(self, x):
+            return self.inner(x)
+
+    function = run(Outer())
+    assert [function(np.ones((1, 2))).tolist() for _ in range(2)] == [[[1, 2]]] * 2
 
 
 def test_a_returned_array_is_not_shared_between_calls():

@@ -171,6 +171,9 @@ def test_numpy_functions_give_arrays_and_never_write_to_a_tensor(backend):
         assert isinstance(function(x), np.ndarray | np.generic)
         assert_array_equal(function(x), function(values))
     assert_array_equal(np.concatenate(collections.deque([x, x])), np.concatenate([values, values]))
+    assert np.add(tx.tensor(1), np.array([2**31 - 1])) == 2**31
+    np.reshape(x, -1)[0] = 9  # A copy, which the caller may change.
+    assert (x == values).all() and not (x != values).any()
     assert round(tx.tensor(2.567), 1) == 2.6
     for write in (
         lambda: np.negative(values, out=x),
@@ -195,6 +198,12 @@ def test_numpy_does_not_cut_a_gradient_in_silence(function):
     for start in (tx.tensor([1.0]), tx.Variable([1.0])):
         with pytest.raises(tx.MissingGradientError, match="numpy's"):
             tx.grad(lambda x: tx.sum(function(x) * x))(start)
+
+
+@pytest.mark.parametrize("function", [np.asarray, lambda x: np.mean([x, x]), np.ones(1).dot])
+def test_a_conversion_that_cuts_a_gradient_warns(function):
+    with pytest.warns(RuntimeWarning, match="cuts it off"):
+        tx.grad(lambda x: tx.sum(x * function(x)))(tx.tensor([1.0]))
 
 
 def test_what_has_no_gradient_to_lose_works_under_grad_and_jit():

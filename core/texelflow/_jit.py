@@ -3,6 +3,7 @@
 import functools
 import os
 import threading
+import warnings
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, ParamSpec, TypeVar
@@ -17,6 +18,7 @@ from texelflow._trace import Trace
 from texelflow._tree import flatten, unflatten
 
 MAX_TRACES = 32
+_SUSPICIOUS_MISSES = 10
 
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
@@ -52,22 +54,14 @@ class _Compiled:
         return unflatten(self._structure, leaves[len(self._sinks) :])
 
 
-def _compile(function: Callable[..., Any], backend: Backend[Any], arguments: Any) -> _Compiled:
-    # A function may make its variables on its first call. One that makes them anew every time
-    # would have them keep their values between replays, unlike outside jit.
-    for _ in range(2):
-        trace = Trace(backend)
-        leaves, structure = flatten(arguments)
-        stand_ins = [trace.argument(x.spec) if isinstance(x, Tensor) else x for x in leaves]
-        args, kwargs = unflatten(structure, stand_ins)
-        call = functools.partial(function, *args, **kwargs)
-        result = run_in_context(call, backend=backend, recorder=trace)
-        if not any(variable.assign in trace.sinks for variable in trace.new_variables):
-            return _Compiled(trace, result)
-    raise TracingError(
-        "a function under jit creates and assigns a variable on every call; create it outside, "
-        "or use a plain tensor"
-    )
+def _traced(
+    function: Callable[..., Any], backend: Backend[Any], structure: Any, leaves: list[Any]
+) -> tuple[Trace, Any]:
+    trace = Trace(backend)
+    stand_ins = [trace.argument(x.spec) if isinstance(x, Tensor) else x for x in leaves]
+    args, kwargs = unflatten(structure, stand_ins)
+    call = functools.partial(function, *args, **kwargs)
+    return trace, run_in_context(call, backend=backend, recorder=trace)
 
 
 class _Traces:
@@ -76,6 +70,10 @@ class _Traces:
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
         self._compiled: OrderedDict[Hashable, _Compiled] = OrderedDict()
+        self._made_variables_for: Hashable = None
+        # How many calls in a row have traced, all with these inputs' specs.
+        self._misses = 0
+        self._missed: object = None
         # By process, since one that is held at a fork stays held in the child.
         self._locks: dict[int, threading.RLock] = {}
 
@@ -89,16 +87,48 @@ class _Traces:
         if context.hooks or context.recorder:  # A tape or an outer trace must see each kernel.
             args, kwargs = unflatten(structure, leaves)
             return self._function(*args, **kwargs)
-        backend, traces = active_backend(), self._compiled
+        backend = active_backend()
         key = (backend, structure, *map(signature, leaves))
+        inputs = [leaf for leaf in leaves if isinstance(leaf, Tensor)]
         with self._locks.setdefault(os.getpid(), threading.RLock()):
-            if key not in traces:
-                traces[key] = _compile(self._function, backend, unflatten(structure, leaves))
-                if len(traces) > MAX_TRACES:
-                    traces.popitem(last=False)
-            traces.move_to_end(key)
-            compiled = traces[key]
-        return compiled([leaf for leaf in leaves if isinstance(leaf, Tensor)])
+            if (compiled := self._compiled.get(key)) is not None:
+                self._compiled.move_to_end(key)
+                self._misses = 0
+            else:
+                self._count_miss([backend, *(x.spec for x in inputs)])
+                compiled = self._keep(key, *_traced(self._function, backend, structure, leaves))
+        return compiled(inputs)
+
+    def _keep(self, key: Hashable, trace: Trace, result: Any) -> _Compiled:
+        """A call that makes variables is unlike the later ones, so its trace serves only once."""
+        compiled = _Compiled(trace, result)
+        again, self._made_variables_for = self._made_variables_for == key, None
+        if trace.new_variables and not again:
+            self._made_variables_for = key
+        elif any(variable.assign in trace.sinks for variable in trace.new_variables):
+            # Replays would keep their values from call to call, unlike outside jit.
+            raise TracingError(
+                "a function under jit creates and assigns a variable on every call; create it "
+                "outside, or use a plain tensor"
+            )
+        else:
+            self._compiled[key] = compiled
+            if len(self._compiled) > MAX_TRACES:
+                self._compiled.popitem(last=False)
+        return compiled
+
+    def _count_miss(self, inputs: object) -> None:
+        self._misses = self._misses + 1 if inputs == self._missed else 1
+        self._missed = inputs
+        if self._misses == _SUSPICIOUS_MISSES:
+            warnings.warn(
+                f"jit has traced {getattr(self._function, '__name__', 'a function')} on each of "
+                f"{_SUSPICIOUS_MISSES} calls with the same shapes, since another argument or one "
+                "of its attributes keeps changing. Pass a number as a tensor, and keep an object's "
+                "state in a Variable, or under a name that starts with an underscore",
+                RuntimeWarning,
+                stacklevel=4,
+            )
 
 
 def jit(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:

@@ -84,6 +84,12 @@ class Operand:
     def min(self, axis: Axes = None, *, keepdims: bool = False) -> "Tensor":
         return OPS["min"](self, axis, keepdims=keepdims)
 
+    def all(self, axis: Axes = None, *, keepdims: bool = False) -> "Tensor":
+        return OPS["all"](self, axis, keepdims=keepdims)
+
+    def any(self, axis: Axes = None, *, keepdims: bool = False) -> "Tensor":
+        return OPS["any"](self, axis, keepdims=keepdims)
+
     def item(self) -> Any:
         """The only element, as a Python value."""
         if self.size != 1:
@@ -96,7 +102,7 @@ class Operand:
     def __array__(self, dtype: npt.DTypeLike | None = None, copy: bool | None = None) -> Array:
         if copy is False:
             raise ValueError("a tensor's values cannot be viewed without a copy")
-        return np.asarray(self.numpy(), dtype)
+        return np.asarray(OPS["hand_to_numpy"](self), dtype)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
         function = ufunc if method == "__call__" else getattr(ufunc, method)

@@ -1,11 +1,11 @@
 """What of a jitted function's arguments is an input, and what calls for a trace of its own."""
 
+import inspect
 from collections.abc import Hashable
 from typing import Any
 
 from texelflow._operators import Operand
 from texelflow._tensor import Tensor, as_tensor
-from texelflow._tree import flatten
 
 
 def as_argument(leaf: Any) -> Any:
@@ -19,15 +19,32 @@ def as_argument(leaf: Any) -> Any:
 def signature(leaf: Any) -> Hashable:
     if isinstance(leaf, Tensor):
         return leaf.spec
-    if not isinstance(leaf, Hashable):
-        raise TypeError(f"jit takes tensors, arrays and hashable values, not {type(leaf).__name__}")
-    if type(leaf).__hash__ is not object.__hash__:
-        return _value(leaf)
-    # The trace holds its attributes as constants, so replacing one must trace again.
-    attributes, structure = flatten(getattr(leaf, "__dict__", None))
-    plain = (int, float, complex, str)
-    held = [_value(x) if isinstance(x, plain) else Identity(x) for x in attributes]
-    return Identity(leaf), structure, *held
+    if inspect.ismethod(leaf):
+        return leaf.__func__, _with_attributes(leaf.__self__)
+    equality: object = type(leaf).__eq__
+    if equality is object.__eq__ or isinstance(leaf, Operand):
+        return _with_attributes(leaf)
+    try:
+        hash(leaf)
+    except TypeError:
+        raise TypeError(
+            f"jit takes arrays, tuples, lists and dicts of them, and hashable values; this "
+            f"{type(leaf).__name__} is none of those"
+        ) from None
+    return _value(leaf)
+
+
+def _with_attributes(target: object) -> Hashable:
+    """A trace holds them as constants, so replacing a public one must trace again."""
+    if isinstance(target, type | Operand) or inspect.ismodule(target):
+        return Identity(target)
+    slots = {name: getattr(target, name, None) for name in getattr(target, "__slots__", ())}
+    attributes = {**slots, **getattr(target, "__dict__", {})}
+    return Identity(target), *(
+        (name, _value(x) if isinstance(x, int | float | complex | str) else Identity(x))
+        for name, x in attributes.items()
+        if not name.startswith("_")
+    )
 
 
 def _value(leaf: Hashable) -> Hashable:

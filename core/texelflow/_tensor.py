@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, NewType, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
@@ -12,7 +12,12 @@ from texelflow._backend import Backend
 from texelflow._operators import OPS, Operand
 from texelflow._spec import Array, DType, Spec, as_dtype
 
-TensorLike: TypeAlias = Operand | npt.ArrayLike
+if TYPE_CHECKING:
+    #: A tensor, a variable, or whatever `tensor` makes one from.
+    TensorLike: TypeAlias = Operand | npt.ArrayLike
+else:  # `help` would spell the union out, at a thousand characters for each argument.
+    TensorLike = NewType("TensorLike", object)
+    TensorLike.__module__ = "texelflow"
 
 _serials = itertools.count()
 

@@ -1,5 +1,6 @@
 """What happens when numpy is handed a tensor: operators give tensors, and functions give arrays."""
 
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from texelflow._operators import OPS, Operand
 from texelflow._tape import MissingGradientError, needs_gradient
-from texelflow._tree import flatten, unflatten
+from texelflow._tree import flatten, map_leaves, unflatten
 
 # `array + tensor` arrives as np.add(array, tensor), and so on.
 _OPERATORS: dict[Callable[..., Any], str] = {
@@ -40,8 +41,27 @@ def _is_floating(result: Any) -> bool:
     return kind in ("f", "c") or isinstance(result, float | complex)
 
 
+def hand_to_numpy(x: Operand) -> Any:
+    """For np.asarray, which libraries also call unseen. Whether that matters is not known here."""
+    values = x.numpy()
+    if needs_gradient(x._current()):
+        warnings.warn(
+            "a tensor became a numpy array, which cuts it off from its gradient; use the ops of "
+            "texelflow, or pass x.numpy() where only the values matter",
+            RuntimeWarning,
+            stacklevel=3,
+        )
+    return values
+
+
+def _writable(result: Any) -> Any:
+    return (
+        result.copy() if isinstance(result, np.ndarray) and not result.flags.writeable else result
+    )
+
+
 def call_numpy(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    if function in _OPERATORS and not kwargs:
+    if function in _OPERATORS and not kwargs and isinstance(args[0], np.ndarray | np.generic):
         return OPS[_OPERATORS[function]](*args)
     blind, name = function in _BLIND_TO_VALUES, getattr(function, "__name__", "")
     leaves, structure = flatten((args, kwargs))
@@ -63,7 +83,7 @@ def call_numpy(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict
     result = getattr(function, "__wrapped__", function)(*args, **kwargs)
     if followed and any(map(_is_floating, flatten(result)[0])):
         raise MissingGradientError(
-            f"numpy's {name} would cut a tensor off from its gradient; use the op of texelflow, or "
-            "pass x.numpy() where only the values matter"
+            f"numpy's {name} would cut a tensor off from its gradient; use texelflow's op (and "
+            "`a = a + x` for `a += x`), or pass x.numpy() where only the values matter"
         )
-    return result
+    return map_leaves(_writable, result)

@@ -3,6 +3,7 @@
 from texelflow._operators import OPS as _OPS
 from texelflow._ops._indexing import getitem as _getitem
 from texelflow._ops._numpy_calls import call_numpy as _call_numpy
+from texelflow._ops._numpy_calls import hand_to_numpy as _hand_to_numpy
 from texelflow._ops.activation import *
 from texelflow._ops.arrange import *
 from texelflow._ops.binary import *
@@ -41,4 +42,4 @@ from texelflow._ops.statistics import *
 from texelflow._ops.strings import *
 from texelflow._ops.unary import *
 
-_OPS.update(globals(), getitem=_getitem, call_numpy=_call_numpy)
+_OPS.update(globals(), getitem=_getitem, call_numpy=_call_numpy, hand_to_numpy=_hand_to_numpy)

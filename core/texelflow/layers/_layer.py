@@ -10,7 +10,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
 
 from texelflow._configs import Configurable, MissingCodeError, Registry, is_built_in, serialized
-from texelflow._context import origin
+from texelflow._context import origin, run_in_context
 from texelflow._ops import every as ops
 from texelflow._spec import as_dtype
 from texelflow._tensor import Tensor, TensorLike, as_tensor
@@ -285,7 +285,8 @@ class Layer(Weighted, Configurable):
             if not self.built:
                 before = dict(self._added)
                 try:
-                    self.build(shapes_of(inputs))
+                    # Outside any trace, which would drop or repeat what `build` assigns.
+                    run_in_context(lambda: self.build(shapes_of(inputs)), recorder=None)
                 except BaseException:
                     self._added, self.built = before, False
                     raise
