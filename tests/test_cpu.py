@@ -70,3 +70,11 @@ def test_an_image_resizes_in_many_blocks_just_as_in_one(size, corners):
     options = {"align_corners": corners, "half_pixel_centers": not corners}
     whole = tx.resize_bilinear(x, size, **options).numpy()
     assert_array_equal(whole[..., -1:], tx.resize_bilinear(x[..., -1:], size, **options))
+
+
+@pytest.mark.parametrize("axes", [(0,), (0, 1), (1,), (1, 2), (0, 2), (0, 1, 2)])
+def test_a_long_sum_does_not_drift(axes):
+    for shape in ((100_003, 2, 3), (2, 100_003, 3)):
+        x = np.full(shape, 0.1, np.float32) * np.float32([1, 2, 3])
+        expected = x.sum(axes, np.float64, keepdims=True)
+        assert_allclose(tx.sum(x, axes, keepdims=True), expected, rtol=3e-6)

@@ -2,7 +2,7 @@ import math
 
 import numpy as np
 
-from texelflow.extend import Array, Kernel
+from texelflow.extend import Array, Kernel, Spec
 from texelflow.kernels.reduce import All, Any, ArgMax, ArgMin, Max, Min, Prod, Reduction, Sum
 from texelflow_cpu._table import cpu
 
@@ -16,6 +16,15 @@ _UFUNCS: dict[type[Kernel], np.ufunc] = {
 }
 # numpy adds pairwise only along a contiguous axis. Elsewhere float32 drifts beyond this many terms.
 LONGEST_FLOAT32_SUM = 4096
+_RUN = 256
+
+
+def _sum_in_runs(terms: Array) -> Array:
+    """Along the middle one of three axes. Only the runs' sums pay for float64."""
+    outer, length, inner = terms.shape
+    whole = length - length % _RUN
+    runs = np.einsum("abcd->abd", terms[:, :whole].reshape(outer, -1, _RUN, inner))
+    return np.asarray(runs.sum(1, np.float64) + terms[:, whole:].sum(1, np.float64))
 
 
 @cpu.register(*_UFUNCS)
@@ -25,7 +34,11 @@ def reduce(k: Reduction, x: Array) -> Array:
     if isinstance(k, Sum) and not long and axes == (x.ndim - 1,):
         sums: Array = np.einsum("...i->...", x)  # Several times faster over rows this short.
         return sums[..., None] if k.keep_dims else sums
-    dtype = np.float64 if long and isinstance(k, Sum) and x.dtype == np.float32 else x.dtype
+    drifts = long and isinstance(k, Sum) and x.dtype == np.float32
+    if drifts and axes[-1] - axes[0] == len(axes) - 1:
+        terms = x.reshape(math.prod(x.shape[: axes[0]]), -1, math.prod(x.shape[axes[-1] + 1 :]))
+        return _sum_in_runs(terms).reshape(k.infer(Spec.of(x)).shape)
+    dtype = np.float64 if drifts else x.dtype
     return np.asarray(_UFUNCS[type(k)].reduce(x, axes, dtype, keepdims=k.keep_dims))
 
 
