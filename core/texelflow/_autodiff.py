@@ -14,7 +14,7 @@ from texelflow._tape import (
     zero_cotangent,
 )
 from texelflow._tensor import Tensor, TensorLike, as_tensor
-from texelflow._tree import flatten, flatten_like, unflatten
+from texelflow._tree import Structure, flatten, flatten_like, unflatten
 from texelflow._variable import Variable
 
 
@@ -59,15 +59,15 @@ def vjp(
     leaves = [x if isinstance(x, Variable) else y for x, y in zip(leaves, watched, strict=True)]
     tape = Tape(watched)
 
-    def forward() -> tuple[Any, list[tuple[int, Spec]]]:
+    def forward() -> tuple[Any, Structure, list[tuple[int, Spec]]]:
         result = function(*unflatten(structure, leaves))
-        return result, [(y._serial, y.spec) for y in map(as_tensor, flatten(result)[0])]
+        outputs, nesting = flatten(result)
+        return result, nesting, [(y._serial, y.spec) for y in map(as_tensor, outputs)]
 
     outer = CONTEXT.get()
-    result, ends = run_in_context(
+    result, result_structure, ends = run_in_context(
         forward, hooks=(*outer.hooks, tape), watched={**outer.watched, **variables}
     )
-    result_structure = flatten(result)[1]
     tape.keep_only_paths_to([serial for serial, _ in ends])
     starts = [(x._serial, x.spec) for x in watched]
 

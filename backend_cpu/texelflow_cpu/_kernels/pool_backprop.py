@@ -3,7 +3,8 @@ import numpy as np
 from texelflow.extend import Array
 from texelflow.kernels.pool_backprop import AvgPoolingGrad, MaxPoolingGrad
 from texelflow_cpu._kernels.pool import real_cells
-from texelflow_cpu._kernels.window_backprop import folded, only_where, winning
+from texelflow_cpu._kernels.unary import select
+from texelflow_cpu._kernels.window_backprop import folded, winning
 from texelflow_cpu._table import cpu
 
 
@@ -23,6 +24,6 @@ def max_pool_grad(k: MaxPoolingGrad, dy: Array, x: Array, y: Array) -> Array:
     window = k.window(x.shape)
 
     def shares_for(images: slice) -> Array:
-        return only_where(winning(x[images], window), dy[images])
+        return select(winning(x[images], window), dy[images], np.zeros((), dy.dtype))
 
     return folded(x.shape, window, shares_for)

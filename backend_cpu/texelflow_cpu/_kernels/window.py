@@ -6,12 +6,12 @@ from texelflow.extend import Array, Shape
 from texelflow.kernels.window import Window
 
 
-def strided(x: Array, shape: Shape, strides: Shape) -> Array:
+def _strided(x: Array, shape: Shape, strides: Shape) -> Array:
     """A view into a C-ordered array. numpy checks that it stays within it."""
     return np.ndarray(shape, x.dtype, x, 0, strides) if x.size else np.empty(shape, x.dtype)
 
 
-def padded(x: Array, before: Shape, after: Shape, fill: float = 0) -> Array:
+def _padded(x: Array, before: Shape, after: Shape, fill: float) -> Array:
     """A channels-last batch with its spatial axes padded, in C order."""
     if not any(before + after):
         return np.ascontiguousarray(x)
@@ -28,10 +28,12 @@ def padded(x: Array, before: Shape, after: Shape, fill: float = 0) -> Array:
 
 def windows(x: Array, window: Window, fill: float = 0) -> Array:
     """A channels-last batch, padded with `fill` and viewed as (batch, *output, *taps, channels)."""
-    x = padded(x, window.before, window.after, fill)
+    x = _padded(x, window.before, window.after, fill)
     batch, *spatial, channel = x.strides
     steps = [a * b for a, b in zip(spatial * 2, window.strides + window.dilations, strict=True)]
-    return strided(x, (len(x), *window.output, *window.size, x.shape[-1]), (batch, *steps, channel))
+    return _strided(
+        x, (len(x), *window.output, *window.size, x.shape[-1]), (batch, *steps, channel)
+    )
 
 
 def patches(view: Array, count: int, depth: int) -> Array:

@@ -56,8 +56,3 @@ def winning(x: Array, window: Window) -> Array:
     if any(window.before + window.after):
         reaches &= tap_major(np.ones((1, *window.input, 1), bool), window)
     return np.asarray((reaches * priorities).max(taps) == priorities)
-
-
-def only_where(wins: Array, dy: Array) -> Array:
-    """np.where(wins, dy, 0) without its branches. A product of floats would let NaN through."""
-    return np.asarray(dy.view(np.int32) * wins).view(np.float32)
