@@ -1,10 +1,12 @@
 import os
+from pathlib import Path
 
 import pytest
 
 import texelflow as tx
 from texelflow.extend import load_backend
 
+ROOT = Path(__file__).parents[1]
 GPU_BACKENDS = ["webgl", "webgl-unpacked", "gl-compute"]
 
 

@@ -8,12 +8,12 @@ from typing import ClassVar
 import numpy as np
 
 from texelflow.extend import Array, Backend, BackendError, Call, Graph, Replay, Spec
-from texelflow_webgl._device import Device, shared_device
-from texelflow_webgl._fusion import in_order
-from texelflow_webgl._layout import Layout, three_axes
-from texelflow_webgl._plan import Plan, Stored, cached_program
-from texelflow_webgl._pool import Pool
-from texelflow_webgl._values import TARGET, Source, Target, Value, number, webgl
+from texelflow_webgl._compiler.fusion import in_order
+from texelflow_webgl._gl.device import Device, shared_device
+from texelflow_webgl._gl.plan import Plan, Stored, cached_program
+from texelflow_webgl._gl.pool import Pool
+from texelflow_webgl._ir.layout import Layout, three_axes
+from texelflow_webgl._ir.values import TARGET, Source, Target, Value, number, webgl
 
 MAX_PLANS = 2048
 

@@ -3,39 +3,38 @@
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING
 
-from texelflow._autodiff import custom_gradient as custom_gradient
-from texelflow._autodiff import grad as grad
-from texelflow._autodiff import stop_gradient as stop_gradient
-from texelflow._autodiff import value_and_grad as value_and_grad
-from texelflow._autodiff import vjp as vjp
-from texelflow._backend import BackendError as BackendError
-from texelflow._backend import list_backends as list_backends
-from texelflow._context import backend as backend
-from texelflow._context import get_backend as get_backend
-from texelflow._context import set_backend as set_backend
-from texelflow._debug import debug_nans as debug_nans
-from texelflow._debug import profile as profile
-from texelflow._dispatch import UnsupportedKernelError as UnsupportedKernelError
-from texelflow._dispatch import kernel_names as kernel_names
-from texelflow._dispatch import run_kernel as run_kernel
-from texelflow._extras import MissingExtraError as MissingExtraError
-from texelflow._jit import jit as jit
-from texelflow._kernel import import_families as _import_families
-from texelflow._memory import clear_caches as clear_caches
-from texelflow._memory import memory as memory
+from texelflow._base.extras import MissingExtraError as MissingExtraError
+from texelflow._base.kernel import import_families as _import_families
 from texelflow._ops.every import *
-from texelflow._tape import MissingGradientError as MissingGradientError
-from texelflow._tensor import Tensor as Tensor
-from texelflow._tensor import TensorLike as TensorLike
-from texelflow._tensor import TracingError as TracingError
-from texelflow._tensor import tensor as tensor
-from texelflow._variable import Variable as Variable
+from texelflow._runtime.backend import BackendError as BackendError
+from texelflow._runtime.backend import list_backends as list_backends
+from texelflow._runtime.context import backend as backend
+from texelflow._runtime.context import get_backend as get_backend
+from texelflow._runtime.context import set_backend as set_backend
+from texelflow._runtime.dispatch import UnsupportedKernelError as UnsupportedKernelError
+from texelflow._runtime.dispatch import kernel_names as kernel_names
+from texelflow._runtime.dispatch import run_kernel as run_kernel
+from texelflow._runtime.memory import clear_caches as clear_caches
+from texelflow._runtime.memory import memory as memory
+from texelflow._runtime.tensor import Tensor as Tensor
+from texelflow._runtime.tensor import TensorLike as TensorLike
+from texelflow._runtime.tensor import TracingError as TracingError
+from texelflow._runtime.tensor import tensor as tensor
+from texelflow._runtime.variable import Variable as Variable
+from texelflow._tools.debug import debug_nans as debug_nans
+from texelflow._tools.debug import profile as profile
+from texelflow._transforms.autodiff import custom_gradient as custom_gradient
+from texelflow._transforms.autodiff import grad as grad
+from texelflow._transforms.autodiff import stop_gradient as stop_gradient
+from texelflow._transforms.autodiff import value_and_grad as value_and_grad
+from texelflow._transforms.autodiff import vjp as vjp
+from texelflow._transforms.jit import jit as jit
+from texelflow._transforms.tape import MissingGradientError as MissingGradientError
 
 __version__ = "0.1.0"
 
 _import_families("texelflow.kernels")
-_import_families("texelflow._decompositions")
-_import_families("texelflow._gradients")
+_import_families("texelflow._rules")
 
 # What stands on top of the ops is imported on first use, which keeps `import texelflow` quick.
 _LAZY_MODULES = (
@@ -51,15 +50,15 @@ _LAZY_MODULES = (
     "regularizers",
 )
 _LAZY_NAMES = {
-    "Comparison": "_compare.report",
-    "compare": "_compare.run",
-    "GraphModel": "_models.graph.model",
-    "ModelError": "_models.files",
-    "TensorInfo": "_tensor_info",
+    "Comparison": "_tools.compare.report",
+    "compare": "_tools.compare.run",
+    "GraphModel": "_formats.tfjs.model",
+    "ModelError": "_formats.files",
+    "TensorInfo": "_graphs.tensor_info",
     "Input": "layers._input",
     "Model": "_training.model",
     "Sequential": "_training.model",
-    "load_model": "_load",
+    "load_model": "_training.load",
 }
 
 if TYPE_CHECKING:
@@ -73,12 +72,12 @@ if TYPE_CHECKING:
     from texelflow import metrics as metrics
     from texelflow import optimizers as optimizers
     from texelflow import regularizers as regularizers
-    from texelflow._compare.report import Comparison as Comparison
-    from texelflow._compare.run import compare as compare
-    from texelflow._load import load_model as load_model
-    from texelflow._models.files import ModelError as ModelError
-    from texelflow._models.graph.model import GraphModel as GraphModel
-    from texelflow._tensor_info import TensorInfo as TensorInfo
+    from texelflow._formats.files import ModelError as ModelError
+    from texelflow._formats.tfjs.model import GraphModel as GraphModel
+    from texelflow._graphs.tensor_info import TensorInfo as TensorInfo
+    from texelflow._tools.compare.report import Comparison as Comparison
+    from texelflow._tools.compare.run import compare as compare
+    from texelflow._training.load import load_model as load_model
     from texelflow._training.model import Model as Model
     from texelflow._training.model import Sequential as Sequential
     from texelflow.layers._input import Input as Input

@@ -1,13 +1,13 @@
 """What the author of a backend, a kernel or a tool builds on. The built-in ones use no more."""
 
-from texelflow._backend import Backend, BackendError, Replay, load_backend, register_backend
-from texelflow._case_files import SavedCase, Tolerance, read_cases, save_case, write_cases
-from texelflow._context import Hook, intercept
-from texelflow._dispatch import DECOMPOSITIONS, apply, apply_many, infer, route_of
-from texelflow._graph import Call, Graph, Node, Route
-from texelflow._kernel import KERNELS, HostKernel, Kernel, KernelTable, import_families
-from texelflow._spec import NUMPY_DTYPES, Array, DType, Shape, Spec, splice
-from texelflow._tape import GRADIENTS, Pullback, Pullbacks
+from texelflow._base.kernel import KERNELS, HostKernel, Kernel, KernelTable, import_families
+from texelflow._base.spec import NUMPY_DTYPES, Array, DType, Shape, Spec, splice
+from texelflow._runtime.backend import Backend, BackendError, Replay, load_backend, register_backend
+from texelflow._runtime.context import Hook, intercept
+from texelflow._runtime.dispatch import DECOMPOSITIONS, apply, apply_many, infer, route_of
+from texelflow._runtime.graph import Call, Graph, Node, Route
+from texelflow._tools.case_files import SavedCase, Tolerance, read_cases, save_case, write_cases
+from texelflow._transforms.tape import GRADIENTS, Pullback, Pullbacks
 from texelflow.kernels.custom import Elementwise
 
 __all__ = [

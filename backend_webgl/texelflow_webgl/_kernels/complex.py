@@ -1,9 +1,9 @@
 """A complex Value is its real and imaginary parts along a first axis."""
 
 from texelflow.kernels.complex import Complex, FromComplex, Imag, Real
+from texelflow_webgl._ir.values import Value, reshape, webgl
 from texelflow_webgl._kernels.shape import remapped
 from texelflow_webgl._kernels.slicing import joined
-from texelflow_webgl._values import Value, reshape, webgl
 
 
 def part(z: Value, index: int) -> Value:

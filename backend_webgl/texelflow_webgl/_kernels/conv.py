@@ -2,10 +2,10 @@ import math
 
 from texelflow.kernels.conv import Conv2D, Conv3D, Convolution, DepthwiseConv2dNative
 from texelflow.kernels.window import Window
+from texelflow_webgl._ir.values import Value, reshape, texel_count, webgl
 from texelflow_webgl._kernels.matmul import product, sum_of_products, tile_for
 from texelflow_webgl._kernels.shape import broadcast
 from texelflow_webgl._kernels.window import geometry, in_3d
-from texelflow_webgl._values import Value, reshape, texel_count, webgl
 
 
 def _taps_per_step(window: Window, tile: int, depthwise: bool) -> int:

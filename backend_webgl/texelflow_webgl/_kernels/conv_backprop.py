@@ -9,13 +9,13 @@ from texelflow.kernels.conv_backprop import (
     DepthwiseConv2dNativeBackpropFilter,
 )
 from texelflow.kernels.window import Window
+from texelflow_webgl._ir.layout import ceil_div
+from texelflow_webgl._ir.values import Value, lanes, reshape, shader, texel_count, webgl
 from texelflow_webgl._kernels.conv import repeated_channels
 from texelflow_webgl._kernels.matmul import product, sum_of_products, tile_for
 from texelflow_webgl._kernels.reduce import SUM, reduced
 from texelflow_webgl._kernels.window import geometry, in_3d
 from texelflow_webgl._kernels.window_backprop import is_reversible, most_windows, reverse_geometry
-from texelflow_webgl._layout import ceil_div
-from texelflow_webgl._values import Value, lanes, reshape, shader, texel_count, webgl
 
 # The pixels of dy that one step of a filter's gradient takes.
 _RUN = 4

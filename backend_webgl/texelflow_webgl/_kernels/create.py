@@ -1,8 +1,8 @@
 from typing import Any
 
 from texelflow.kernels.create import Fill, Range
+from texelflow_webgl._ir.values import Value, number, scalar, shader, webgl
 from texelflow_webgl._kernels.shape import broadcast
-from texelflow_webgl._values import Value, number, scalar, shader, webgl
 
 
 @webgl.register(Fill)

@@ -1,6 +1,6 @@
 from texelflow.kernels.custom import Elementwise
 from texelflow_shaders import isolated
-from texelflow_webgl._values import Map, Value, scalar, webgl
+from texelflow_webgl._ir.values import Map, Value, scalar, webgl
 
 
 @webgl.register(Elementwise, when=lambda k, *specs: bool(k.glsl))

@@ -2,8 +2,8 @@ import math
 
 from texelflow.kernels.fused import Fused
 from texelflow.kernels.unary import ClipByValue
+from texelflow_webgl._ir.values import Value, webgl
 from texelflow_webgl._kernels.unary import lanewise
-from texelflow_webgl._values import Value, webgl
 
 # The commonest activations are all clips, so they share one program.
 _BOUNDS = {"linear": (-math.inf, math.inf), "relu": (0, math.inf), "relu6": (0, 6)}

@@ -1,7 +1,7 @@
 import math
 
 from texelflow.kernels.gather import GatherNd, GatherV2
-from texelflow_webgl._values import Value, reshape, shader, webgl
+from texelflow_webgl._ir.values import Value, reshape, shader, webgl
 
 
 @webgl.register(GatherV2)

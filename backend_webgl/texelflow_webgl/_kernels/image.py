@@ -1,5 +1,5 @@
 from texelflow.kernels.image import SamplePixels
-from texelflow_webgl._values import Value, shader, webgl
+from texelflow_webgl._ir.values import Value, shader, webgl
 
 
 @webgl.register(SamplePixels)

@@ -1,6 +1,6 @@
 from texelflow.kernels.lrn import LRN, LocalResponse, LRNGrad
+from texelflow_webgl._ir.values import Value, elementwise, scalar, texel_count, webgl
 from texelflow_webgl._kernels.reduce import MAX_STEPS, looped
-from texelflow_webgl._values import Value, elementwise, scalar, texel_count, webgl
 
 
 def _local_products(k: LocalResponse, a: Value, b: Value, cheap: bool = True) -> Value:

@@ -3,10 +3,10 @@ from typing import Any
 
 from texelflow.extend import Shape
 from texelflow.kernels.matmul import BatchMatMul
+from texelflow_webgl._ir.layout import Layout, three_axes
+from texelflow_webgl._ir.values import TARGET, Value, lanes, reshape, texel_count, webgl
 from texelflow_webgl._kernels.reduce import MAX_STEPS, looped
 from texelflow_webgl._kernels.shape import broadcast, transposed
-from texelflow_webgl._layout import Layout, three_axes
-from texelflow_webgl._values import TARGET, Value, lanes, reshape, texel_count, webgl
 
 _BUSY_FRAGMENTS = 1024
 

@@ -6,11 +6,11 @@ from texelflow.kernels.morphology import (
     Dilation2DBackpropInput,
     Morphology,
 )
+from texelflow_webgl._ir.values import Value, webgl
 from texelflow_webgl._kernels.pool_backprop import find_winners, shared_out
 from texelflow_webgl._kernels.reduce import MAX, MAX_STEPS, looped
 from texelflow_webgl._kernels.window import geometry, in_3d
 from texelflow_webgl._kernels.window_backprop import is_reversible
-from texelflow_webgl._values import Value, webgl
 
 # A filter has few fragments, so its sum over all windows is cut up to keep the device busy.
 _WINDOWS_PER_PART = 256

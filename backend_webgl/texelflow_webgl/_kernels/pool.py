@@ -1,9 +1,9 @@
 import math
 
 from texelflow.kernels.pool import AvgPooling, MaxPooling, Pooling
+from texelflow_webgl._ir.values import Value, webgl
 from texelflow_webgl._kernels.reduce import MAX, MAX_STEPS, SUM, looped
 from texelflow_webgl._kernels.window import geometry
-from texelflow_webgl._values import Value, webgl
 
 
 @webgl.register(MaxPooling, AvgPooling)

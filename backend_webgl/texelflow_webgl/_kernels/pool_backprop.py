@@ -2,11 +2,11 @@ import math
 
 from texelflow.kernels.pool_backprop import AvgPoolingGrad, MaxPoolingGrad, MaxPoolWithArgmax
 from texelflow.kernels.window import Window
+from texelflow_webgl._ir.values import Value, shader, webgl
 from texelflow_webgl._kernels.pool import pool
 from texelflow_webgl._kernels.reduce import MAX_STEPS, MIN, looped
 from texelflow_webgl._kernels.window import geometry
 from texelflow_webgl._kernels.window_backprop import most_windows, reverse_geometry
-from texelflow_webgl._values import Value, shader, webgl
 
 
 def find_winners(x: Value, best: Value, window: Window, filter: Value | None = None) -> Value:

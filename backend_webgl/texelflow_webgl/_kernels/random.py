@@ -1,5 +1,5 @@
 from texelflow.kernels.random import RandomUniform
-from texelflow_webgl._values import Value, shader, webgl
+from texelflow_webgl._ir.values import Value, shader, webgl
 
 
 @webgl.register(RandomUniform)

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 from texelflow.extend import DType, Kernel, Shape
 from texelflow.kernels.reduce import All, Max, Mean, Min, Prod, Reduction, Sum
 from texelflow.kernels.reduce import Any as AnyTrue
-from texelflow_webgl._layout import ceil_div, three_axes
-from texelflow_webgl._values import (
+from texelflow_webgl._ir.layout import ceil_div, three_axes
+from texelflow_webgl._ir.values import (
     Value,
     elementwise,
     number,

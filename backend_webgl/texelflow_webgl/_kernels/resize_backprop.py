@@ -2,8 +2,8 @@ import numpy as np
 
 from texelflow.extend import splice
 from texelflow.kernels.resize_backprop import ResizeGrad
+from texelflow_webgl._ir.values import Value, webgl
 from texelflow_webgl._kernels.reduce import MAX_STEPS, looped
-from texelflow_webgl._values import Value, webgl
 
 
 @webgl.register(ResizeGrad)

@@ -3,9 +3,8 @@ from typing import Any
 
 from texelflow.extend import Shape
 from texelflow.kernels.scan import Cumprod, Cumsum, Scan
-from texelflow_webgl._kernels.shape import remapped
-from texelflow_webgl._layout import ceil_div
-from texelflow_webgl._values import (
+from texelflow_webgl._ir.layout import ceil_div
+from texelflow_webgl._ir.values import (
     Value,
     elementwise,
     lanes,
@@ -15,6 +14,7 @@ from texelflow_webgl._values import (
     texel_count,
     webgl,
 )
+from texelflow_webgl._kernels.shape import remapped
 
 # Fewer fetches than this cost less than the two passes of another level.
 _CHEAP_FETCHES = 2**15

@@ -3,9 +3,9 @@ from typing import Any
 
 from texelflow.extend import Shape
 from texelflow.kernels.scatter import UnsortedSegmentSum
+from texelflow_webgl._ir.values import Value, reshape, scalar, shader, webgl
 from texelflow_webgl._kernels.shape import broadcast
 from texelflow_webgl._kernels.sort import first_stride, sorted_pairs
-from texelflow_webgl._values import Value, reshape, scalar, shader, webgl
 
 # No loop is longer than this, and each further pass multiplies the longest segment by it.
 _BLOCK = 64

@@ -12,7 +12,7 @@ from texelflow.kernels.shape import (
     Tile,
     Transpose,
 )
-from texelflow_webgl._values import (
+from texelflow_webgl._ir.values import (
     Value,
     elementwise,
     lanes,

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from texelflow.extend import splice
 from texelflow.kernels.slicing import Concat, Slicing
+from texelflow_webgl._ir.values import Value, reshape, shader, starts_texel, webgl
 from texelflow_webgl._kernels.shape import remapped
-from texelflow_webgl._values import Value, reshape, shader, starts_texel, webgl
 
 # A pass fetches from every one of its inputs, so many are joined as a tree.
 _PARTS = "abcd"

@@ -2,9 +2,9 @@ import math
 
 from texelflow.kernels.gather import GatherV2
 from texelflow.kernels.sort import Search, TopK
+from texelflow_webgl._ir.layout import ceil_div
+from texelflow_webgl._ir.values import Value, lanes, shader, texel_count, webgl
 from texelflow_webgl._kernels.gather import gather
-from texelflow_webgl._layout import ceil_div
-from texelflow_webgl._values import Value, lanes, shader, texel_count, webgl
 
 _FIRST_RUN = 16
 

@@ -3,7 +3,7 @@ import re
 from texelflow.extend import Kernel, Spec
 from texelflow.kernels.unary import Cast, Unary
 from texelflow_shaders import defines
-from texelflow_webgl._values import Value, elementwise, scalar, webgl
+from texelflow_webgl._ir.values import Value, elementwise, scalar, webgl
 
 
 def _function_name(k: Kernel) -> str:

@@ -4,8 +4,8 @@ from typing import Any
 
 from texelflow.extend import Shape
 from texelflow.kernels.window import Window
+from texelflow_webgl._ir.layout import ceil_div
 from texelflow_webgl._kernels.window import geometry, in_3d
-from texelflow_webgl._layout import ceil_div
 
 
 def is_reversible(window: Window) -> bool:

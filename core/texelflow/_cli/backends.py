@@ -4,8 +4,8 @@ import argparse
 import json
 from typing import Any
 
-from texelflow._backend import BackendError, list_backends, load_backend
-from texelflow._text import table
+from texelflow._base.text import table
+from texelflow._runtime.backend import BackendError, list_backends, load_backend
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

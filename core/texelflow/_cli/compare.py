@@ -10,12 +10,12 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+from texelflow._base.tree import flatten
 from texelflow._cli.inputs import add_input_arguments, load_inputs, model_and_inputs
 from texelflow._cli.options import new_file
-from texelflow._compare.report import Comparison
-from texelflow._compare.run import compare
-from texelflow._tensor_info import TensorInfo
-from texelflow._tree import flatten
+from texelflow._graphs.tensor_info import TensorInfo
+from texelflow._tools.compare.report import Comparison
+from texelflow._tools.compare.run import compare
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from texelflow._arrays import frozen_copy
+from texelflow._base.arrays import frozen_copy
+from texelflow._base.extras import import_extra
+from texelflow._base.spec import Array
 from texelflow._cli.options import at_least, number
-from texelflow._extras import import_extra
-from texelflow._load import load_model
-from texelflow._models.graph.model import MAX_ITERATIONS, GraphModel
-from texelflow._spec import Array
-from texelflow._tensor_info import TensorInfo
+from texelflow._formats.tfjs.model import MAX_ITERATIONS, GraphModel
+from texelflow._graphs.tensor_info import TensorInfo
+from texelflow._training.load import load_model
 
 #: The length of an axis after the first that neither the model nor a file decides.
 FREE_LENGTH = 256

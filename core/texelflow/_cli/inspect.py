@@ -7,9 +7,9 @@ import json
 from collections import Counter
 from typing import Any
 
-from texelflow._load import load_model
-from texelflow._models.graph.model import GraphModel
-from texelflow._text import printable
+from texelflow._base.text import printable
+from texelflow._formats.tfjs.model import GraphModel
+from texelflow._training.load import load_model
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

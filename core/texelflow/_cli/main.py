@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from importlib.metadata import entry_points
 
 from texelflow import __version__
-from texelflow._text import printable
+from texelflow._base.text import printable
 
 _USER_ERRORS = (ValueError, TypeError, IndexError, OSError, MemoryError, RuntimeError, ImportError)
 # What a shell reports for a command that SIGINT or SIGPIPE ended.

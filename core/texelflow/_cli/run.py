@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
+from texelflow._base.spec import Array, Spec
+from texelflow._base.text import json_number, printable
 from texelflow._cli.inputs import add_input_arguments, model_and_inputs
 from texelflow._cli.options import new_file
-from texelflow._context import backend, get_backend
-from texelflow._models.graph.model import GraphModel
-from texelflow._spec import Array, Spec
-from texelflow._text import json_number, printable
+from texelflow._formats.tfjs.model import GraphModel
+from texelflow._runtime.context import backend, get_backend
 
 _VALUES_SHOWN = 10
 

@@ -5,10 +5,10 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from texelflow._operators import Operand
-from texelflow._spec import DType, as_dtype, promote
-from texelflow._tape import MissingGradientError, needs_gradient
-from texelflow._tensor import Tensor, TensorLike, as_tensor, holds_tensors
+from texelflow._base.spec import DType, as_dtype, promote
+from texelflow._runtime.operators import Operand
+from texelflow._runtime.tensor import Tensor, TensorLike, as_tensor, holds_tensors
+from texelflow._transforms.tape import MissingGradientError, needs_gradient
 
 Ints: TypeAlias = int | Sequence[int]
 Axes: TypeAlias = Ints | None

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from texelflow._dispatch import apply
-from texelflow._kernel import Kernel
-from texelflow._tensor import Tensor, TensorLike
+from texelflow._base.kernel import Kernel
+from texelflow._runtime.dispatch import apply
+from texelflow._runtime.tensor import Tensor, TensorLike
 from texelflow.kernels.fused import Activation, Fused
 
 

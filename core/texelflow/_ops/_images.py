@@ -1,8 +1,8 @@
 """Lets an op on batches of images take a lone image too."""
 
-from texelflow._dispatch import apply
-from texelflow._kernel import Kernel
-from texelflow._tensor import Tensor, TensorLike, as_tensor
+from texelflow._base.kernel import Kernel
+from texelflow._runtime.dispatch import apply
+from texelflow._runtime.tensor import Tensor, TensorLike, as_tensor
 
 
 def apply_to_images(kernel: Kernel, images: TensorLike, *others: TensorLike) -> Tensor:

@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from texelflow._context import CONTEXT
-from texelflow._dispatch import apply
-from texelflow._operators import Operand
+from texelflow._base.spec import broadcast_shapes
 from texelflow._ops._arguments import as_indices
 from texelflow._ops.binary import where
 from texelflow._ops.shape import broadcast_to, transpose
 from texelflow._ops.slicing import stack
-from texelflow._spec import broadcast_shapes
-from texelflow._tensor import Tensor, TensorLike, as_tensor
+from texelflow._runtime.context import CONTEXT
+from texelflow._runtime.dispatch import apply
+from texelflow._runtime.operators import Operand
+from texelflow._runtime.tensor import Tensor, TensorLike, as_tensor
 from texelflow.kernels._values import require_in_range
 from texelflow.kernels.gather import GatherNd
 from texelflow.kernels.slicing import StridedSlice

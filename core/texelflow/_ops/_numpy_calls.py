@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from texelflow._operators import OPS, Operand
-from texelflow._tape import MissingGradientError, needs_gradient
-from texelflow._tree import flatten, map_leaves, unflatten
+from texelflow._base.tree import flatten, map_leaves, unflatten
+from texelflow._runtime.operators import OPS, Operand
+from texelflow._transforms.tape import MissingGradientError, needs_gradient
 
 # `array + tensor` arrives as np.add(array, tensor), and so on.
 _OPERATORS: dict[Callable[..., Any], str] = {

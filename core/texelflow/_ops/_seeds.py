@@ -8,9 +8,9 @@ from contextvars import ContextVar
 
 import numpy as np
 
-from texelflow._spec import Spec
-from texelflow._tensor import Tensor, from_host
-from texelflow._trace import fresh
+from texelflow._base.spec import Spec
+from texelflow._runtime.tensor import Tensor, from_host
+from texelflow._transforms.trace import fresh
 
 
 def _whole_number(seed: int) -> int:

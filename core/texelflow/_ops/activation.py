@@ -5,7 +5,7 @@ import math
 from texelflow._ops._arguments import promoted
 from texelflow._ops.binary import maximum, minimum
 from texelflow._ops.unary import erf, sigmoid, softplus
-from texelflow._tensor import Tensor, TensorLike
+from texelflow._runtime.tensor import Tensor, TensorLike
 
 __all__ = ["gelu", "log_sigmoid", "silu"]
 

@@ -5,12 +5,12 @@ from typing import Literal
 
 import numpy as np
 
+from texelflow._base.spec import normalize_axis, splice
 from texelflow._ops._arguments import Axes, Ints, ints
 from texelflow._ops.gather import gather
 from texelflow._ops.shape import broadcast_to, transpose
 from texelflow._ops.slicing import concatenate, split
-from texelflow._spec import normalize_axis, splice
-from texelflow._tensor import Tensor, TensorLike, as_tensor
+from texelflow._runtime.tensor import Tensor, TensorLike, as_tensor
 
 __all__ = ["meshgrid", "repeat", "roll", "swapaxes"]
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from texelflow._dispatch import apply
-from texelflow._kernel import Kernel
+from texelflow._base.kernel import Kernel
+from texelflow._base.spec import DType
 from texelflow._ops._arguments import promoted
 from texelflow._ops.unary import cast, floor, isfinite, isinf, round
-from texelflow._spec import DType
-from texelflow._tensor import Tensor, TensorLike
+from texelflow._runtime.dispatch import apply
+from texelflow._runtime.tensor import Tensor, TensorLike
 from texelflow.kernels import binary as kernels
 
 __all__ = [

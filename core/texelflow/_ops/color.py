@@ -2,14 +2,14 @@
 
 from typing import Literal
 
+from texelflow._base.spec import REAL
 from texelflow._ops import reduce, unary
 from texelflow._ops.binary import where
 from texelflow._ops.create import arange
 from texelflow._ops.scan import cumsum
 from texelflow._ops.scatter import bincount
 from texelflow._ops.shape import broadcast_to
-from texelflow._spec import REAL
-from texelflow._tensor import Tensor, TensorLike, as_tensor
+from texelflow._runtime.tensor import Tensor, TensorLike, as_tensor
 
 __all__ = ["grayscale_to_rgb", "rgb_to_grayscale", "threshold_image"]
 

@@ -1,10 +1,10 @@
 """Ops between complex numbers and their parts."""
 
-from texelflow._dispatch import apply
+from texelflow._base.spec import broadcast_shapes
 from texelflow._ops.create import zeros_like
 from texelflow._ops.shape import broadcast_to
-from texelflow._spec import broadcast_shapes
-from texelflow._tensor import Tensor, TensorLike, as_tensor
+from texelflow._runtime.dispatch import apply
+from texelflow._runtime.tensor import Tensor, TensorLike, as_tensor
 from texelflow.kernels import complex as kernels
 
 __all__ = ["complex", "conj", "imag", "real"]

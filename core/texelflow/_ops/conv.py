@@ -2,11 +2,11 @@
 
 from typing import Literal
 
-from texelflow._dispatch import apply
 from texelflow._ops._arguments import Ints, Pad, attribute, promoted, window_attributes
 from texelflow._ops._fused import apply_fused
 from texelflow._ops.shape import expand_dims, squeeze
-from texelflow._tensor import Tensor, TensorLike, as_tensor
+from texelflow._runtime.dispatch import apply
+from texelflow._runtime.tensor import Tensor, TensorLike, as_tensor
 from texelflow.kernels import conv as kernels
 from texelflow.kernels.fused import Activation
 from texelflow.kernels.window import Rounding

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Literal
 
-from texelflow._dispatch import apply
 from texelflow._ops._arguments import Ints, Pad, ints, window_attributes
-from texelflow._tensor import Tensor, TensorLike
+from texelflow._runtime.dispatch import apply
+from texelflow._runtime.tensor import Tensor, TensorLike
 from texelflow.kernels import conv_backprop as kernels
 from texelflow.kernels.window import Rounding
 

@@ -4,11 +4,11 @@ import operator
 
 import numpy.typing as npt
 
-from texelflow._dispatch import apply
+from texelflow._base.spec import as_dtype, checked_shape
 from texelflow._ops._arguments import Ints, attribute, ints
 from texelflow._ops.shape import broadcast_to
-from texelflow._spec import as_dtype, checked_shape
-from texelflow._tensor import Tensor, TensorLike, as_tensor, tensor
+from texelflow._runtime.dispatch import apply
+from texelflow._runtime.tensor import Tensor, TensorLike, as_tensor, tensor
 from texelflow.kernels import create as kernels
 
 __all__ = [

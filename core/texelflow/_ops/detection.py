@@ -2,9 +2,9 @@
 
 import math
 
-from texelflow._dispatch import apply, apply_many
 from texelflow._ops._arguments import attribute
-from texelflow._tensor import Tensor, TensorLike
+from texelflow._runtime.dispatch import apply, apply_many
+from texelflow._runtime.tensor import Tensor, TensorLike
 from texelflow.kernels import detection as kernels
 
 __all__ = ["non_max_suppression", "non_max_suppression_padded", "non_max_suppression_with_scores"]

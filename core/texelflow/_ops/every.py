@@ -1,6 +1,5 @@
 """Every public op in one namespace. Importing it also gives tensors their operators."""
 
-from texelflow._operators import OPS as _OPS
 from texelflow._ops._indexing import getitem as _getitem
 from texelflow._ops._numpy_calls import call_numpy as _call_numpy
 from texelflow._ops._numpy_calls import hand_to_numpy as _hand_to_numpy
@@ -41,5 +40,6 @@ from texelflow._ops.spectral import *
 from texelflow._ops.statistics import *
 from texelflow._ops.strings import *
 from texelflow._ops.unary import *
+from texelflow._runtime.operators import OPS as _OPS
 
 _OPS.update(globals(), getitem=_getitem, call_numpy=_call_numpy, hand_to_numpy=_hand_to_numpy)

@@ -11,7 +11,7 @@ from texelflow._ops.norms import norm
 from texelflow._ops.reduce import any as any_of
 from texelflow._ops.shape import broadcast_to, expand_dims, moveaxis
 from texelflow._ops.slicing import concatenate
-from texelflow._tensor import Tensor, TensorLike
+from texelflow._runtime.tensor import Tensor, TensorLike
 
 __all__ = ["gram_schmidt", "qr"]
 

@@ -6,11 +6,11 @@ which would take a read-back to check, the result there is zero.
 
 import numpy.typing as npt
 
-from texelflow._dispatch import apply
+from texelflow._base.spec import as_dtype, normalize_axis
 from texelflow._ops._arguments import as_indices, attribute
 from texelflow._ops._indexing import from_the_start
-from texelflow._spec import as_dtype, normalize_axis
-from texelflow._tensor import Tensor, TensorLike, as_tensor
+from texelflow._runtime.dispatch import apply
+from texelflow._runtime.tensor import Tensor, TensorLike, as_tensor
 from texelflow.kernels import gather as kernels
 
 __all__ = ["gather", "gather_nd", "one_hot", "take"]

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from texelflow._dispatch import apply
 from texelflow._ops._arguments import as_indices, attribute, ints
 from texelflow._ops._images import apply_to_images
 from texelflow._ops.create import arange
 from texelflow._ops.shape import broadcast_to
-from texelflow._tensor import Tensor, TensorLike, as_tensor, tensor
+from texelflow._runtime.dispatch import apply
+from texelflow._runtime.tensor import Tensor, TensorLike, as_tensor, tensor
 from texelflow.kernels import image as kernels
 
 __all__ = [

@@ -2,13 +2,13 @@
 
 import operator
 
-from texelflow._dispatch import apply
 from texelflow._ops._arguments import promoted
 from texelflow._ops.binary import where
 from texelflow._ops.create import arange, zeros
 from texelflow._ops.matmul import matmul
 from texelflow._ops.shape import moveaxis, pad
-from texelflow._tensor import Tensor, TensorLike, as_tensor
+from texelflow._runtime.dispatch import apply
+from texelflow._runtime.tensor import Tensor, TensorLike, as_tensor
 from texelflow.kernels import linalg as kernels
 
 __all__ = ["band_part", "diag", "dot", "einsum", "outer", "tensor_diag", "tril", "triu"]

@@ -1,7 +1,7 @@
 """Local response normalisation."""
 
-from texelflow._dispatch import apply
-from texelflow._tensor import Tensor, TensorLike, as_tensor
+from texelflow._runtime.dispatch import apply
+from texelflow._runtime.tensor import Tensor, TensorLike, as_tensor
 from texelflow.kernels.lrn import LRN, LocalResponse, LRNGrad
 
 __all__ = ["local_response_normalization", "local_response_normalization_grad"]

@@ -2,7 +2,7 @@
 
 from texelflow._ops._arguments import promoted
 from texelflow._ops._fused import apply_fused
-from texelflow._tensor import Tensor, TensorLike
+from texelflow._runtime.tensor import Tensor, TensorLike
 from texelflow.kernels.fused import Activation
 from texelflow.kernels.matmul import BatchMatMul, FusedMatMul
 

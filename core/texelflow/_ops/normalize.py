@@ -1,8 +1,8 @@
 """Ops that rescale values by their statistics."""
 
-from texelflow._dispatch import apply
 from texelflow._ops._arguments import promoted
-from texelflow._tensor import Tensor, TensorLike
+from texelflow._runtime.dispatch import apply
+from texelflow._runtime.tensor import Tensor, TensorLike
 from texelflow.kernels import normalize as kernels
 
 __all__ = ["batch_norm", "log_softmax", "softmax"]

@@ -3,15 +3,15 @@
 import math
 from typing import Literal
 
-from texelflow._autodiff import stop_gradient
+from texelflow._base.spec import Shape, normalize_axes, normalize_axis
 from texelflow._ops import reduce, unary
 from texelflow._ops._arguments import Axes, ints, number, promoted
 from texelflow._ops.binary import divide_no_nan, maximum, where
 from texelflow._ops.complex import conj, real
 from texelflow._ops.matmul import matmul
 from texelflow._ops.shape import squeeze, transpose
-from texelflow._spec import Shape, normalize_axes, normalize_axis
-from texelflow._tensor import Tensor, TensorLike
+from texelflow._runtime.tensor import Tensor, TensorLike
+from texelflow._transforms.autodiff import stop_gradient
 
 __all__ = ["l2_normalize", "norm"]
 

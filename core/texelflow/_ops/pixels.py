@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from texelflow._dispatch import apply
-from texelflow._spec import Array
-from texelflow._tensor import Tensor, TensorLike
+from texelflow._base.spec import Array
+from texelflow._runtime.dispatch import apply
+from texelflow._runtime.tensor import Tensor, TensorLike
 from texelflow.kernels import pixels as kernels
 
 __all__ = ["draw", "from_pixels", "to_pixels"]

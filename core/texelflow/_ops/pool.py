@@ -2,9 +2,9 @@
 
 from typing import Literal, TypeVar
 
-from texelflow._dispatch import apply
 from texelflow._ops._arguments import Ints, Pad, attribute, window_attributes
-from texelflow._tensor import Tensor, TensorLike
+from texelflow._runtime.dispatch import apply
+from texelflow._runtime.tensor import Tensor, TensorLike
 from texelflow.kernels import pool as kernels
 from texelflow.kernels.window import DataFormat, Rounding, Sliding
 

@@ -2,10 +2,10 @@
 
 from typing import Literal
 
-from texelflow._dispatch import apply, apply_many
 from texelflow._ops._arguments import Ints, Pad
 from texelflow._ops.pool import pool_kernel
-from texelflow._tensor import Tensor, TensorLike
+from texelflow._runtime.dispatch import apply, apply_many
+from texelflow._runtime.tensor import Tensor, TensorLike
 from texelflow.kernels.pool_backprop import (
     AvgPool3DGrad,
     AvgPoolGrad,

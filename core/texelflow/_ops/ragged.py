@@ -6,9 +6,9 @@ runs from splits[i] up to splits[i + 1].
 
 from collections.abc import Sequence
 
-from texelflow._dispatch import apply, apply_many
 from texelflow._ops._arguments import as_indices, attribute, promoted
-from texelflow._tensor import Tensor, TensorLike
+from texelflow._runtime.dispatch import apply, apply_many
+from texelflow._runtime.tensor import Tensor, TensorLike
 from texelflow.kernels import ragged as kernels
 
 __all__ = ["ragged_gather", "ragged_range", "ragged_tensor_to_tensor"]

@@ -10,14 +10,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from texelflow._context import CONTEXT
-from texelflow._dispatch import apply
+from texelflow._base.spec import Shape, broadcast_shapes
 from texelflow._ops._arguments import Ints, ints, number, promoted
 from texelflow._ops._seeds import GLOBAL_SEEDS, seed_tensor
 from texelflow._ops.binary import minimum, where
 from texelflow._ops.unary import clip, cos, erf, exp, log, log1p, sign, sqrt
-from texelflow._spec import Shape, broadcast_shapes
-from texelflow._tensor import Tensor, TensorLike, TracingError, as_tensor
+from texelflow._runtime.context import CONTEXT
+from texelflow._runtime.dispatch import apply
+from texelflow._runtime.tensor import Tensor, TensorLike, TracingError, as_tensor
 from texelflow.kernels.random import Multinomial, RandomUniform
 
 __all__ = [

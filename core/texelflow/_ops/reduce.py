@@ -1,9 +1,9 @@
 """Reductions. `axis` is one axis, several, or None for all."""
 
-from texelflow._dispatch import apply
+from texelflow._base.spec import normalize_axis, splice
 from texelflow._ops._arguments import Axes, attribute
-from texelflow._spec import normalize_axis, splice
-from texelflow._tensor import Tensor, TensorLike, as_tensor
+from texelflow._runtime.dispatch import apply
+from texelflow._runtime.tensor import Tensor, TensorLike, as_tensor
 from texelflow.kernels import reduce as kernels
 
 __all__ = ["all", "any", "argmax", "argmin", "max", "mean", "min", "prod", "sum"]

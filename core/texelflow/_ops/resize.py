@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from texelflow._ops._arguments import ints
 from texelflow._ops._images import apply_to_images
-from texelflow._tensor import Tensor, TensorLike
+from texelflow._runtime.tensor import Tensor, TensorLike
 from texelflow.kernels import resize as kernels
 
 __all__ = ["resize_bilinear", "resize_nearest_neighbor"]

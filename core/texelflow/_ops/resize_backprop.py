@@ -1,7 +1,7 @@
 """The gradients of resizing."""
 
-from texelflow._dispatch import apply
-from texelflow._tensor import Tensor, TensorLike
+from texelflow._runtime.dispatch import apply
+from texelflow._runtime.tensor import Tensor, TensorLike
 from texelflow.kernels import resize_backprop as kernels
 
 __all__ = ["resize_bilinear_grad", "resize_nearest_neighbor_grad"]

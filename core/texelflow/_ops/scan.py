@@ -1,7 +1,7 @@
 """Running totals. With no axis, they run through the flattened tensor."""
 
-from texelflow._dispatch import apply
-from texelflow._tensor import Tensor, TensorLike, as_tensor
+from texelflow._runtime.dispatch import apply
+from texelflow._runtime.tensor import Tensor, TensorLike, as_tensor
 from texelflow.kernels import scan as kernels
 
 __all__ = ["cumprod", "cumsum"]

@@ -4,12 +4,12 @@ An index out of range raises where it came from the host. Where a backend comput
 take a read-back to check, its entry is skipped.
 """
 
-from texelflow._dispatch import apply
 from texelflow._ops import reduce
 from texelflow._ops._arguments import Ints, as_indices, attribute, ints, promoted
 from texelflow._ops.create import ones, zeros
 from texelflow._ops.slicing import stack
-from texelflow._tensor import Tensor, TensorLike, as_tensor
+from texelflow._runtime.dispatch import apply
+from texelflow._runtime.tensor import Tensor, TensorLike, as_tensor
 from texelflow.kernels import scatter as kernels
 from texelflow.kernels._values import require_in_range
 

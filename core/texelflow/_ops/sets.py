@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from texelflow._dispatch import apply, apply_many
+from texelflow._base.spec import Array, normalize_axis
 from texelflow._ops._arguments import as_indices, promoted
 from texelflow._ops.gather import gather
-from texelflow._spec import Array, normalize_axis
-from texelflow._tensor import Tensor, TensorLike, as_tensor
+from texelflow._runtime.dispatch import apply, apply_many
+from texelflow._runtime.tensor import Tensor, TensorLike, as_tensor
 from texelflow.kernels import sets as kernels
 from texelflow.kernels._values import first_places, slice_ranks
 

@@ -6,10 +6,10 @@ from typing import Literal
 
 import numpy as np
 
-from texelflow._dispatch import apply
+from texelflow._base.spec import normalize_axes
 from texelflow._ops._arguments import Axes, Ints, attribute, ints, promoted
-from texelflow._spec import normalize_axes
-from texelflow._tensor import Tensor, TensorLike, as_tensor
+from texelflow._runtime.dispatch import apply
+from texelflow._runtime.tensor import Tensor, TensorLike, as_tensor
 from texelflow.kernels import shape as kernels
 
 __all__ = [

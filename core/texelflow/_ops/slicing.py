@@ -4,10 +4,10 @@ import builtins
 import itertools
 from collections.abc import Sequence
 
-from texelflow._dispatch import apply, apply_many
+from texelflow._base.spec import normalize_axis
 from texelflow._ops._arguments import Axes, Ints, attribute, ints, promoted
-from texelflow._spec import normalize_axis
-from texelflow._tensor import Tensor, TensorLike, as_tensor
+from texelflow._runtime.dispatch import apply, apply_many
+from texelflow._runtime.tensor import Tensor, TensorLike, as_tensor
 from texelflow.kernels import slicing as kernels
 
 __all__ = ["concatenate", "flip", "slice", "split", "stack", "strided_slice", "unstack"]

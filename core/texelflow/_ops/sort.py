@@ -2,14 +2,14 @@
 
 from typing import Literal
 
-from texelflow._dispatch import apply, apply_many
-from texelflow._kernel import Kernel
+from texelflow._base.kernel import Kernel
+from texelflow._base.spec import normalize_axis
 from texelflow._ops import reduce
 from texelflow._ops._arguments import promoted
 from texelflow._ops.shape import expand_dims, moveaxis
 from texelflow._ops.slicing import flip
-from texelflow._spec import normalize_axis
-from texelflow._tensor import Tensor, TensorLike, as_tensor
+from texelflow._runtime.dispatch import apply, apply_many
+from texelflow._runtime.tensor import Tensor, TensorLike, as_tensor
 from texelflow.kernels import sort as kernels
 from texelflow.kernels._values import require_in_range
 

@@ -3,9 +3,9 @@
 A sparse tensor is values, a row of coordinates for each, and the dense shape.
 """
 
-from texelflow._dispatch import apply, apply_many
 from texelflow._ops._arguments import as_indices, promoted
-from texelflow._tensor import Tensor, TensorLike
+from texelflow._runtime.dispatch import apply, apply_many
+from texelflow._runtime.tensor import Tensor, TensorLike
 from texelflow.kernels import sparse as kernels
 
 __all__ = ["sparse_fill_empty_rows", "sparse_reshape", "sparse_segment_mean", "sparse_segment_sum"]

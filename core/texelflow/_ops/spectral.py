@@ -4,7 +4,7 @@ import math
 import operator
 from collections.abc import Callable
 
-from texelflow._dispatch import apply
+from texelflow._base.spec import normalize_axis
 from texelflow._ops._arguments import promoted
 from texelflow._ops.complex import conj, real
 from texelflow._ops.create import arange, ones
@@ -12,8 +12,8 @@ from texelflow._ops.gather import gather
 from texelflow._ops.shape import moveaxis, pad
 from texelflow._ops.slicing import concatenate
 from texelflow._ops.unary import cos
-from texelflow._spec import normalize_axis
-from texelflow._tensor import Tensor, TensorLike, as_tensor
+from texelflow._runtime.dispatch import apply
+from texelflow._runtime.tensor import Tensor, TensorLike, as_tensor
 from texelflow.kernels.spectral import FFT, IFFT
 
 __all__ = ["fft", "frame", "hamming_window", "hann_window", "ifft", "irfft", "rfft", "stft"]

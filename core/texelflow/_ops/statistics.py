@@ -2,14 +2,14 @@
 
 import math
 
-from texelflow._autodiff import stop_gradient
+from texelflow._base.spec import normalize_axes
 from texelflow._ops import reduce
 from texelflow._ops._arguments import Axes, attribute, promoted
 from texelflow._ops.binary import where
 from texelflow._ops.complex import imag, real
 from texelflow._ops.unary import exp, expm1, isfinite, log, log1p, sqrt, square
-from texelflow._spec import normalize_axes
-from texelflow._tensor import Tensor, TensorLike
+from texelflow._runtime.tensor import Tensor, TensorLike
+from texelflow._transforms.autodiff import stop_gradient
 
 __all__ = ["logsumexp", "moments", "moving_average", "std", "var"]
 

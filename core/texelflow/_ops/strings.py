@@ -1,8 +1,8 @@
 """Ops on strings, which are bytes. They run on the host, so call them outside `jit`."""
 
-from texelflow._dispatch import apply, apply_many
 from texelflow._ops._arguments import Ints, as_indices, attribute, ints
-from texelflow._tensor import Tensor, TensorLike, as_tensor
+from texelflow._runtime.dispatch import apply, apply_many
+from texelflow._runtime.tensor import Tensor, TensorLike, as_tensor
 from texelflow.kernels import strings as kernels
 
 __all__ = ["regex_replace", "string_ngrams", "string_split", "string_to_hash_bucket_fast"]

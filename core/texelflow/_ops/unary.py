@@ -5,10 +5,10 @@ import math
 import numpy as np
 import numpy.typing as npt
 
-from texelflow._dispatch import apply
+from texelflow._base.spec import as_dtype
 from texelflow._ops._arguments import promoted
-from texelflow._spec import as_dtype
-from texelflow._tensor import Tensor, TensorLike, as_tensor
+from texelflow._runtime.dispatch import apply
+from texelflow._runtime.tensor import Tensor, TensorLike, as_tensor
 from texelflow.kernels import unary as kernels
 from texelflow.kernels.binary import Maximum, Minimum, Select
 from texelflow.kernels.complex import ComplexAbs

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal
 
-from texelflow._tensor import Tensor
+from texelflow._runtime.tensor import Tensor
 from texelflow._training.settings import number_in, whole_number
 
 Logs = dict[str, float]

@@ -6,9 +6,9 @@ from typing import Any, ClassVar, Literal
 
 import numpy as np
 
+from texelflow._base.spec import Array, Shape
 from texelflow._ops import every as ops
-from texelflow._spec import Array, Shape
-from texelflow._tensor import Tensor, TensorLike, as_tensor, tensor
+from texelflow._runtime.tensor import Tensor, TensorLike, as_tensor, tensor
 from texelflow._training.settings import Fixed, snake_case
 
 Labels = Literal["anything", "numbers", "probabilities", "signs", "classes"]

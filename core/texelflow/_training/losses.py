@@ -5,10 +5,10 @@ from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Literal, TypeVar
 
-from texelflow._configs import Registry
 from texelflow._ops import every as ops
-from texelflow._tensor import Tensor, TensorLike
+from texelflow._runtime.tensor import Tensor, TensorLike
 from texelflow._training.labels import Labels, Measure, last_mean, ratio, tallied, weighted
+from texelflow.layers._parts.configs import Registry
 
 LOSSES = Registry("loss")
 

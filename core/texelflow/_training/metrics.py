@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 from typing import Any, ClassVar, TypeVar
 
-from texelflow._configs import Registry
 from texelflow._ops import every as ops
-from texelflow._tensor import Tensor, TensorLike
+from texelflow._runtime.tensor import Tensor, TensorLike
 from texelflow._training.labels import (
     Labels,
     Measure,
@@ -26,6 +25,7 @@ from texelflow._training.losses import (
 )
 from texelflow._training.losses import CosineSimilarity as CosineLoss
 from texelflow._training.settings import whole_number
+from texelflow.layers._parts.configs import Registry
 
 METRICS = Registry("metric")
 

@@ -5,11 +5,11 @@ import os
 from pathlib import Path
 from typing import Any, NoReturn
 
-from texelflow._models.files import ModelError, ModelFiles
-from texelflow._models.layers_format import named_weights, network_from, topology_of
-from texelflow._models.weights import read_weights
-from texelflow._training import saved
+from texelflow._formats.files import ModelError, ModelFiles
+from texelflow._formats.weights import read_weights
 from texelflow._training.folder import replace_model
+from texelflow._training.formats import saved
+from texelflow._training.formats.layers_format import named_weights, network_from, topology_of
 from texelflow._training.trainable import Trainable
 from texelflow.layers._layer import LAYERS
 from texelflow.layers._network import Functional, Stack

@@ -5,7 +5,7 @@ import re
 from dataclasses import fields
 from typing import Any
 
-from texelflow._configs import Configurable
+from texelflow.layers._parts.configs import Configurable
 
 
 class Fixed(Configurable):

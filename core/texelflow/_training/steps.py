@@ -8,16 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from texelflow._autodiff import grad
-from texelflow._jit import jit
 from texelflow._ops import every as ops
 from texelflow._ops._seeds import private_seeds, seed_tensor
-from texelflow._tensor import Tensor, from_host
+from texelflow._runtime.tensor import Tensor, from_host
+from texelflow._runtime.variable import Variable
 from texelflow._training.data import Batch
 from texelflow._training.objective import Objective
 from texelflow._training.optimizers import Optimizer
 from texelflow._training.traces import TracedIfPossible
-from texelflow._variable import Variable
+from texelflow._transforms.autodiff import grad
+from texelflow._transforms.jit import jit
 from texelflow.layers._network import Network
 from texelflow.layers._recurrent import Loop
 

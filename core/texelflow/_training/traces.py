@@ -7,11 +7,11 @@ import weakref
 from collections.abc import Callable
 from typing import Any, Self
 
-from texelflow._configs import Configurable, changes
-from texelflow._jit import jit
-from texelflow._signature import Identity
-from texelflow._tensor import TracingError
+from texelflow._runtime.tensor import TracingError
+from texelflow._transforms.jit import jit
+from texelflow._transforms.signature import Identity
 from texelflow.layers._network import Network
+from texelflow.layers._parts.configs import Configurable, changes
 
 # Enough to switch back and forth between a few sets of frozen layers without tracing again.
 _KEPT_TRACES = 4

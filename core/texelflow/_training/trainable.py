@@ -8,9 +8,9 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from texelflow._spec import Array
-from texelflow._tensor import Tensor
-from texelflow._tensor_info import TensorInfo
+from texelflow._base.spec import Array
+from texelflow._graphs.tensor_info import TensorInfo
+from texelflow._runtime.tensor import Tensor
 from texelflow._training.callbacks import Callback, History, Logs, checked
 from texelflow._training.data import Batch, Samples, Stream, input_arrays, is_stream, unpacked
 from texelflow._training.objective import Objective

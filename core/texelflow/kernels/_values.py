@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from texelflow._spec import Array, Shape
+from texelflow._base.spec import Array, Shape
 
 
 def require_int32(*values: float) -> None:

@@ -2,8 +2,8 @@
 
 from typing import ClassVar
 
-from texelflow._kernel import Kernel
-from texelflow._spec import NUMERIC, REAL, DType, Spec, broadcast_shapes, same_dtype
+from texelflow._base.kernel import Kernel
+from texelflow._base.spec import NUMERIC, REAL, DType, Spec, broadcast_shapes, same_dtype
 
 
 class Binary(Kernel, abstract=True):

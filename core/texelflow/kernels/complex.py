@@ -1,7 +1,7 @@
 """Kernels between complex numbers and their parts. Core writes complex arithmetic in these."""
 
-from texelflow._kernel import Kernel
-from texelflow._spec import Spec
+from texelflow._base.kernel import Kernel
+from texelflow._base.spec import Spec
 
 
 class Complex(Kernel):

@@ -2,7 +2,7 @@
 
 from typing import ClassVar
 
-from texelflow._spec import Shape, Spec
+from texelflow._base.spec import Shape, Spec
 from texelflow.kernels.fused import Fused
 from texelflow.kernels.window import PerAxis, Sliding, Window
 

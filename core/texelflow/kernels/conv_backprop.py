@@ -2,7 +2,7 @@
 
 from typing import ClassVar
 
-from texelflow._spec import Shape, Spec, checked_shape, require_cotangent
+from texelflow._base.spec import Shape, Spec, checked_shape, require_cotangent
 from texelflow.kernels.conv import Conv2D, Conv3D, Convolution, DepthwiseConv2dNative, Dilated
 
 

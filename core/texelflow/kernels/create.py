@@ -3,8 +3,8 @@
 import math
 from typing import Literal
 
-from texelflow._kernel import Kernel
-from texelflow._spec import NUMERIC, DType, Shape, Spec, checked_shape
+from texelflow._base.kernel import Kernel
+from texelflow._base.spec import NUMERIC, DType, Shape, Spec, checked_shape
 from texelflow.kernels._values import require_int32
 
 

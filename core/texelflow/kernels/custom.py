@@ -2,8 +2,8 @@
 
 from typing import Any, ClassVar
 
-from texelflow._kernel import Kernel
-from texelflow._spec import Spec, broadcast_shapes
+from texelflow._base.kernel import Kernel
+from texelflow._base.spec import Spec, broadcast_shapes
 
 
 class Elementwise(Kernel, abstract=True):

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from texelflow._kernel import HostKernel
-from texelflow._spec import Array, Spec
+from texelflow._base.kernel import HostKernel
+from texelflow._base.spec import Array, Spec
 
 
 def _overlaps(box: Array, others: Array) -> Array:

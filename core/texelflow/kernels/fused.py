@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, TypeVar
 
-from texelflow._kernel import Kernel
-from texelflow._spec import Spec, broadcast_shapes
+from texelflow._base.kernel import Kernel
+from texelflow._base.spec import Spec, broadcast_shapes
 from texelflow.kernels.binary import Add, Prelu
 from texelflow.kernels.unary import Elu, LeakyRelu, Relu, Relu6, Sigmoid
 

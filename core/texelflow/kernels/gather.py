@@ -6,8 +6,8 @@ An index out of range raises where it came from the host, and gives zeros where 
 from collections.abc import Sequence
 from typing import Literal
 
-from texelflow._kernel import Kernel
-from texelflow._spec import Array, Shape, Spec, checked_shape, normalize_axis
+from texelflow._base.kernel import Kernel
+from texelflow._base.spec import Array, Shape, Spec, checked_shape, normalize_axis
 from texelflow.kernels._values import require_in_range
 
 

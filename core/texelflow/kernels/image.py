@@ -8,8 +8,8 @@ import math
 from collections.abc import Sequence
 from typing import Literal, TypeAlias
 
-from texelflow._kernel import Kernel
-from texelflow._spec import REAL, Array, Spec, broadcast_shapes, same_dtype
+from texelflow._base.kernel import Kernel
+from texelflow._base.spec import REAL, Array, Spec, broadcast_shapes, same_dtype
 from texelflow.kernels._values import require_in_range
 
 Interpolation: TypeAlias = Literal["bilinear", "nearest"]

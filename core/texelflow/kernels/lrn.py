@@ -1,7 +1,7 @@
 """Local response normalisation of channels-last images."""
 
-from texelflow._kernel import Kernel
-from texelflow._spec import Spec, require_cotangent
+from texelflow._base.kernel import Kernel
+from texelflow._base.spec import Spec, require_cotangent
 
 
 class LocalResponse(Kernel, abstract=True):

@@ -1,7 +1,7 @@
 """Matrix products."""
 
-from texelflow._kernel import Kernel
-from texelflow._spec import NUMERIC, Spec, broadcast_shapes, same_dtype
+from texelflow._base.kernel import Kernel
+from texelflow._base.spec import NUMERIC, Spec, broadcast_shapes, same_dtype
 from texelflow.kernels.fused import Fused
 
 

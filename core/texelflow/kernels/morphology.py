@@ -3,7 +3,7 @@
 Padding never takes part. Gradients go to a window's first largest sum, and NaN is the largest.
 """
 
-from texelflow._spec import Spec, require_cotangent
+from texelflow._base.spec import Spec, require_cotangent
 from texelflow.kernels.conv import Dilated
 
 

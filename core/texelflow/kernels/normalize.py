@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import TypeVar
 
-from texelflow._kernel import Kernel
-from texelflow._spec import Spec, broadcast_shapes, normalize_axis, same_dtype
+from texelflow._base.kernel import Kernel
+from texelflow._base.spec import Spec, broadcast_shapes, normalize_axis, same_dtype
 
 _Input = TypeVar("_Input")
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from texelflow._kernel import HostKernel
-from texelflow._spec import REAL, Array, Spec
+from texelflow._base.kernel import HostKernel
+from texelflow._base.spec import REAL, Array, Spec
 
 _serials = itertools.count()
 

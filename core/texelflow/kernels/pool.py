@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from texelflow._spec import REAL, Shape, Spec
+from texelflow._base.spec import REAL, Shape, Spec
 from texelflow.kernels.window import PerAxis, Sliding, Window
 
 

@@ -5,7 +5,7 @@ A window's winner is its first largest cell in row-major order. NaN counts as th
 
 from typing import ClassVar
 
-from texelflow._spec import Shape, Spec, require_cotangent
+from texelflow._base.spec import Shape, Spec, require_cotangent
 from texelflow.kernels.pool import AvgPool, AvgPool3D, MaxPool, MaxPool3D, Pooling
 from texelflow.kernels.window import PerAxis, Sliding, Window
 

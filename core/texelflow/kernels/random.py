@@ -5,8 +5,8 @@ from typing import Literal
 
 import numpy as np
 
-from texelflow._kernel import Kernel
-from texelflow._spec import Array, Shape, Spec, checked_shape
+from texelflow._base.kernel import Kernel
+from texelflow._base.spec import Array, Shape, Spec, checked_shape
 
 
 class RandomUniform(Kernel):

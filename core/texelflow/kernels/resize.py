@@ -4,8 +4,8 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from texelflow._kernel import Kernel
-from texelflow._spec import REAL, Array, Spec
+from texelflow._base.kernel import Kernel
+from texelflow._base.spec import REAL, Array, Spec
 
 
 class Sampling(NamedTuple):

@@ -2,8 +2,8 @@
 
 from typing import ClassVar
 
-from texelflow._kernel import Kernel
-from texelflow._spec import Shape, Spec, require_cotangent
+from texelflow._base.kernel import Kernel
+from texelflow._base.spec import Shape, Spec, require_cotangent
 from texelflow.kernels.resize import Resize, ResizeBilinear, ResizeNearestNeighbor
 
 

@@ -2,8 +2,8 @@
 
 from typing import ClassVar
 
-from texelflow._kernel import Kernel
-from texelflow._spec import NUMERIC, Spec, normalize_axis
+from texelflow._base.kernel import Kernel
+from texelflow._base.spec import NUMERIC, Spec, normalize_axis
 
 
 class Scan(Kernel, abstract=True):

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from texelflow._kernel import Kernel
-from texelflow._spec import NUMERIC, REAL, Array, Shape, Spec, checked_shape, same_dtype
+from texelflow._base.kernel import Kernel
+from texelflow._base.spec import NUMERIC, REAL, Array, Shape, Spec, checked_shape, same_dtype
 from texelflow.kernels._values import require_in_range
 
 

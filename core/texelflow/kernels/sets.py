@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from texelflow._kernel import HostKernel
-from texelflow._spec import Array, Spec, normalize_axis
+from texelflow._base.kernel import HostKernel
+from texelflow._base.spec import Array, Spec, normalize_axis
 from texelflow.kernels._values import first_places, slice_ranks
 
 

@@ -3,8 +3,15 @@
 import math
 from typing import Literal
 
-from texelflow._kernel import Kernel
-from texelflow._spec import Shape, Spec, broadcast_shapes, checked_shape, normalize_axis, splice
+from texelflow._base.kernel import Kernel
+from texelflow._base.spec import (
+    Shape,
+    Spec,
+    broadcast_shapes,
+    checked_shape,
+    normalize_axis,
+    splice,
+)
 from texelflow.kernels._values import require_int32
 
 Pairs = tuple[tuple[int, int], ...]

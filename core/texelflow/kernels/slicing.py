@@ -2,8 +2,8 @@
 
 import itertools
 
-from texelflow._kernel import Kernel
-from texelflow._spec import Shape, Spec, normalize_axes, normalize_axis, same_dtype, splice
+from texelflow._base.kernel import Kernel
+from texelflow._base.spec import Shape, Spec, normalize_axes, normalize_axis, same_dtype, splice
 
 
 def as_slice(taken: range) -> slice:

@@ -2,8 +2,8 @@
 
 from typing import Literal
 
-from texelflow._kernel import Kernel
-from texelflow._spec import REAL, Spec, same_dtype
+from texelflow._base.kernel import Kernel
+from texelflow._base.spec import REAL, Spec, same_dtype
 
 
 class TopK(Kernel):

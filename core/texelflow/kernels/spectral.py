@@ -1,7 +1,7 @@
 """Fourier transforms."""
 
-from texelflow._kernel import Kernel
-from texelflow._spec import Spec
+from texelflow._base.kernel import Kernel
+from texelflow._base.spec import Spec
 
 
 class Fourier(Kernel, abstract=True):

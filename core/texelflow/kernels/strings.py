@@ -6,9 +6,9 @@ import warnings
 
 import numpy as np
 
-from texelflow._extras import import_extra
-from texelflow._kernel import HostKernel
-from texelflow._spec import Array, Spec
+from texelflow._base.extras import import_extra
+from texelflow._base.kernel import HostKernel
+from texelflow._base.spec import Array, Spec
 from texelflow.kernels._values import require_splits, rows_and_columns, splits_of
 
 _ESCAPE_SET_OR_END = re.compile(r"\\.|\[\^?\]?(?:\\.|[^]\\])*\]|\$", re.DOTALL)

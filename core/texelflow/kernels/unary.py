@@ -2,8 +2,8 @@
 
 from typing import ClassVar
 
-from texelflow._kernel import Kernel
-from texelflow._spec import NUMERIC, REAL, DType, Spec
+from texelflow._base.kernel import Kernel
+from texelflow._base.spec import NUMERIC, REAL, DType, Spec
 
 
 class Unary(Kernel, abstract=True):

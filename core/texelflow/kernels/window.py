@@ -3,8 +3,8 @@
 import functools
 from typing import ClassVar, Literal, NamedTuple
 
-from texelflow._kernel import Kernel
-from texelflow._spec import Shape
+from texelflow._base.kernel import Kernel
+from texelflow._base.spec import Shape
 
 #: A value for each spatial axis, or one for all of them.
 PerAxis = int | tuple[int, ...]

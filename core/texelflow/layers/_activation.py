@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import KW_ONLY
 
-from texelflow import activations
+from texelflow._base.spec import normalize_axes
 from texelflow._ops import every as ops
-from texelflow._spec import normalize_axes
-from texelflow._tensor import Tensor
+from texelflow._runtime.tensor import Tensor
 from texelflow.layers._fields import (
     ActivationLike,
     ConstraintLike,
@@ -14,6 +13,7 @@ from texelflow.layers._fields import (
     RegularizerLike,
 )
 from texelflow.layers._layer import Elementwise, register, with_fields
+from texelflow.layers._parts import activations
 from texelflow.layers._run import activate
 from texelflow.layers._symbols import OpenShape, fixed_length
 

@@ -6,9 +6,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from texelflow._base.spec import Shape
 from texelflow._ops import every as ops
-from texelflow._spec import Shape
-from texelflow._tensor import Tensor, TensorLike
+from texelflow._runtime.tensor import Tensor, TensorLike
 from texelflow.layers._conv import Windowed, WithFilters
 from texelflow.layers._fields import (
     ActivationLike,

@@ -4,7 +4,7 @@ from dataclasses import KW_ONLY
 from typing import Any, Literal
 
 from texelflow._ops import every as ops
-from texelflow._tensor import Tensor, TensorLike
+from texelflow._runtime.tensor import Tensor, TensorLike
 from texelflow.kernels.fused import Activation
 from texelflow.layers._fields import (
     ActivationLike,

@@ -4,7 +4,7 @@ import numbers
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal, get_args, get_origin
 
-from texelflow import activations, constraints, initializers, regularizers
+from texelflow.layers._parts import activations, constraints, initializers, regularizers
 
 
 def whole(value: Any, least: int = 1) -> int:

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from texelflow._tensor import Tensor, as_tensor
-from texelflow._tensor_info import TensorInfo
+from texelflow._graphs.tensor_info import TensorInfo
+from texelflow._runtime.tensor import Tensor, as_tensor
 from texelflow.layers._layer import Layer, register
 from texelflow.layers._linear import check_indices
 from texelflow.layers._symbols import Application, Symbol

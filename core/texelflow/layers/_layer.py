@@ -9,14 +9,20 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
 
-from texelflow._configs import Configurable, MissingCodeError, Registry, is_built_in, serialized
-from texelflow._context import origin, run_in_context
+from texelflow._base.spec import as_dtype
+from texelflow._base.tree import flatten, map_leaves, unflatten
 from texelflow._ops import every as ops
-from texelflow._spec import as_dtype
-from texelflow._tensor import Tensor, TensorLike, as_tensor
-from texelflow._tree import flatten, map_leaves, unflatten
-from texelflow._variable import Variable
+from texelflow._runtime.context import origin, run_in_context
+from texelflow._runtime.tensor import Tensor, TensorLike, as_tensor
+from texelflow._runtime.variable import Variable
 from texelflow.layers._fields import RegularizerLike, converted, whole
+from texelflow.layers._parts.configs import (
+    Configurable,
+    MissingCodeError,
+    Registry,
+    is_built_in,
+    serialized,
+)
 from texelflow.layers._run import RUN, Run, mask_of, running, with_mask
 from texelflow.layers._symbols import Application, Symbol, shapes_of, traced_symbols
 from texelflow.layers._weighted import Weighted

@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY
 from typing import Any
 
 from texelflow._ops import every as ops
-from texelflow._tensor import Tensor
+from texelflow._runtime.tensor import Tensor
 from texelflow.layers._fields import (
     ActivationLike,
     ConstraintLike,

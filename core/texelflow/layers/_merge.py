@@ -5,9 +5,9 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from texelflow._base.spec import normalize_axis
 from texelflow._ops import every as ops
-from texelflow._spec import normalize_axis
-from texelflow._tensor import Tensor
+from texelflow._runtime.tensor import Tensor
 from texelflow.layers._layer import Layer, register, with_fields
 from texelflow.layers._symbols import Symbol
 

@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Self
 
+from texelflow._base.tree import flatten, map_leaves
+from texelflow._graphs.tensor_info import TensorInfo, match_inputs
 from texelflow._ops import every as ops
-from texelflow._tensor import Tensor
-from texelflow._tensor_info import TensorInfo, match_inputs
-from texelflow._tree import flatten, map_leaves
+from texelflow._runtime.tensor import Tensor
 from texelflow.layers._input import Input, InputInfo, InputLayer
 from texelflow.layers._layer import Layer, Renames
 from texelflow.layers._linear import TakesIndices

@@ -4,12 +4,12 @@ import math
 from collections.abc import Sequence
 from dataclasses import KW_ONLY
 
+from texelflow._base.spec import Shape, Spec, broadcast_shapes
 from texelflow._ops import every as ops
 from texelflow._ops._seeds import seed_tensor
 from texelflow._ops.random import _normal, _uniform
-from texelflow._spec import Shape, Spec, broadcast_shapes
-from texelflow._tensor import Tensor
-from texelflow._trace import fresh
+from texelflow._runtime.tensor import Tensor
+from texelflow._transforms.trace import fresh
 from texelflow.layers._fields import Rate
 from texelflow.layers._layer import Elementwise, Layer, ranks, register, with_fields
 

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import KW_ONLY
 
+from texelflow._base.spec import Shape, normalize_axes
 from texelflow._ops import every as ops
-from texelflow._spec import Shape, normalize_axes
-from texelflow._tensor import Tensor, TensorLike
-from texelflow._variable import Variable
+from texelflow._runtime.tensor import Tensor, TensorLike
+from texelflow._runtime.variable import Variable
 from texelflow.layers._fields import ConstraintLike, InitializerLike, RegularizerLike
 from texelflow.layers._layer import Elementwise, ranks, register, with_fields
 from texelflow.layers._symbols import OpenShape, fixed_length

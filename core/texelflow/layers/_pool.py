@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY
 from typing import ClassVar, Literal
 
 from texelflow._ops import every as ops
-from texelflow._tensor import Tensor
+from texelflow._runtime.tensor import Tensor
 from texelflow.layers._fields import Counts, per_axis
 from texelflow.layers._layer import register, with_fields
 from texelflow.layers._spatial import Spatial

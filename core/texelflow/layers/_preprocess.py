@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 from texelflow._ops import every as ops
-from texelflow._tensor import Tensor, TensorLike
+from texelflow._runtime.tensor import Tensor, TensorLike
 from texelflow.layers._fields import Count, Interpolation
 from texelflow.layers._layer import Elementwise, Layer, ranks, register, with_fields
 from texelflow.layers._linear import TakesIndices

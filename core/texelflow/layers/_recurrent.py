@@ -6,10 +6,10 @@ from typing import Any, Self
 
 import numpy as np
 
+from texelflow._base.tree import flatten, unflatten
 from texelflow._ops import every as ops
-from texelflow._tensor import TensorLike, as_tensor
-from texelflow._tree import flatten, unflatten
-from texelflow._variable import Variable
+from texelflow._runtime.tensor import TensorLike, as_tensor
+from texelflow._runtime.variable import Variable
 from texelflow.layers._cells import (
     ConvLSTMRecurrence,
     GRURecurrence,

@@ -6,7 +6,7 @@ from dataclasses import KW_ONLY
 from typing import Any
 
 from texelflow._ops import every as ops
-from texelflow._tensor import Tensor
+from texelflow._runtime.tensor import Tensor
 from texelflow.layers._fields import Count, Counts, DataFormat, Interpolation, per_axis, whole
 from texelflow.layers._layer import Elementwise, Layer, ranks, register, with_fields
 from texelflow.layers._spatial import Spatial

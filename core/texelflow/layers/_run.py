@@ -7,10 +7,10 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from texelflow import activations
 from texelflow._ops import every as ops
-from texelflow._tensor import Tensor
+from texelflow._runtime.tensor import Tensor
 from texelflow.kernels.fused import Activation
+from texelflow.layers._parts import activations
 
 Logits = tuple[Literal["softmax", "sigmoid"], Tensor]
 

@@ -4,7 +4,7 @@ from dataclasses import KW_ONLY
 from typing import Any, ClassVar
 
 from texelflow._ops import every as ops
-from texelflow._tensor import Tensor
+from texelflow._runtime.tensor import Tensor
 from texelflow.layers._fields import DataFormat
 from texelflow.layers._layer import Layer, with_fields
 from texelflow.layers._symbols import OpenShape, fixed_length

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from texelflow._tree import flatten
+from texelflow._base.tree import flatten
 from texelflow.layers._layer import Layer
 from texelflow.layers._symbols import Application, source_of
 

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from texelflow._spec import DType, Spec
-from texelflow._trace import result_specs
-from texelflow._tree import flatten, map_leaves, unflatten
+from texelflow._base.spec import DType, Spec
+from texelflow._base.tree import flatten, map_leaves, unflatten
+from texelflow._transforms.trace import result_specs
 
 #: None stands for a length that is not fixed, such as the batch size.
 OpenShape = tuple[int | None, ...]

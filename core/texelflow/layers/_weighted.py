@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from texelflow import constraints, initializers, regularizers
-from texelflow._spec import Array
-from texelflow._tensor import TensorLike, as_tensor
-from texelflow._tree import flatten
-from texelflow._variable import Variable
+from texelflow._base.spec import Array
+from texelflow._base.tree import flatten
+from texelflow._runtime.tensor import TensorLike, as_tensor
+from texelflow._runtime.variable import Variable
+from texelflow.layers._parts import constraints, initializers, regularizers
 
 
 @dataclass

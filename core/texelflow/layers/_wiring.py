@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from typing import Any
 
-from texelflow._configs import is_built_in, serialized
-from texelflow._tree import flatten
+from texelflow._base.tree import flatten
 from texelflow.layers._input import InputLayer
 from texelflow.layers._layer import LAYERS, Layer, Renames
+from texelflow.layers._parts.configs import is_built_in, serialized
 from texelflow.layers._symbols import Application, Symbol, source_of
 
 #: While a file is loaded, the layers that it lists in several places, by their shared_object_id.

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from dataclasses import KW_ONLY
 from typing import Any, Literal
 
+from texelflow._base.tree import flatten, map_leaves
 from texelflow._ops import every as ops
-from texelflow._tensor import Tensor
-from texelflow._tree import flatten, map_leaves
+from texelflow._runtime.tensor import Tensor
 from texelflow.layers._layer import Layer, Renames, ranks, register, with_fields
 from texelflow.layers._recurrent import Loop, OverSteps
 from texelflow.layers._run import logits_of, mask_of, set_logits, set_mask

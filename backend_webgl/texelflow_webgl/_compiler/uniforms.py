@@ -1,0 +1,77 @@
+"""How sizes and attributes reach a shader."""
+
+import re
+import string
+
+import numpy as np
+
+from texelflow_shaders import template
+from texelflow_webgl._ir.layout import ceil_div
+from texelflow_webgl._ir.values import Uniform
+
+# Desktop GLSL ignores these, and GLSL ES needs them.
+PRECISIONS = "".join(
+    f"precision highp {kind};\n" for kind in ("float", "int", "sampler2DArray", "isampler2DArray")
+)
+# As many ivec4 as GL guarantees between a vertex shader and a fragment shader.
+_MAX_PASSED = 15
+
+
+class Uniforms:
+    """Named uniforms as words of one array, so that a draw sets them all with one call.
+
+    llvmpipe gathers each word anew for every fragment, but gets a flat input for next to nothing.
+    So the first vectors are `passed` on by the vertex shader, and whatever can be is derived.
+    """
+
+    def __init__(self, compute: bool) -> None:
+        self._passed = 0 if compute else _MAX_PASSED
+        self.declarations = ""
+        self.loads = ""
+        self.words: list[bytes] = []
+
+    def add(self, name: str, value: Uniform) -> str:
+        if not isinstance(value, list):
+            return self.derive(name, *self._stored(value))
+        for i, item in enumerate(value):
+            kind, read = self._stored(item)
+            self.loads += f"    {name}[{i}] = {read};\n"
+        self.declarations += f"{kind} {name}[{len(value)}];\n"
+        return name
+
+    def fresh(self, value: Uniform) -> str:
+        return self.add(f"uniform{len(self.words)}", value)
+
+    def derive(self, name: str, kind: str, expression: str) -> str:
+        self.declarations += f"{kind} {name};\n"
+        self.loads += f"    {name} = {expression};\n"
+        return name
+
+    def arrays(self) -> str:
+        """The declarations of what holds the words."""
+        count = ceil_div(len(self.words), 4)
+        passed = f"flat in ivec4 passed[{min(count, self._passed)}];\n" if self._passed else ""
+        return f"uniform ivec4 arguments[{count}];\n{passed}"
+
+    def _word(self, i: int) -> str:
+        return f"{'passed' if i // 4 < self._passed else 'arguments'}[{i // 4}].{'xyzw'[i % 4]}"
+
+    def _stored(self, item: float | tuple[float, ...]) -> tuple[str, str]:
+        """Its GLSL type, and the expression that reads it."""
+        parts, first = item if isinstance(item, tuple) else (item,), len(self.words)
+        floating = any(isinstance(part, float) for part in parts)
+        with np.errstate(over="ignore"):
+            self.words += [w.tobytes() for w in np.array(parts).astype("f4" if floating else "i4")]
+        read = ", ".join(map(self._word, range(first, len(self.words))))
+        whole, real = (
+            ("int", "float") if len(parts) == 1 else (f"ivec{len(parts)}", f"vec{len(parts)}")
+        )
+        return (
+            (real, f"intBitsToFloat({whole}({read}))") if floating else (whole, f"{whole}({read})")
+        )
+
+
+def vertex_shader(declarations: str) -> str:
+    """The one that hands a fragment shader with these declarations its arguments."""
+    lengths = re.findall(r"ivec4 (arguments|passed)\[(\d+)\]", declarations)
+    return PRECISIONS + string.Template(template("vertex")).substitute(dict(lengths))

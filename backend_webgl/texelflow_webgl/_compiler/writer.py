@@ -1,0 +1,263 @@
+"""Writes the shader of a stage. Sizes and attributes are uniforms, so shaders are few."""
+
+import functools
+import re
+import string
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from texelflow_shaders import link, return_type, template
+from texelflow_webgl._compiler.fusion import Stage
+from texelflow_webgl._compiler.uniforms import PRECISIONS, Uniforms
+from texelflow_webgl._ir.layout import Format, Layout, three_axes
+from texelflow_webgl._ir.values import Map, Pass, Value, known_value
+
+#: The invocations in a work group of a compute shader.
+GROUP_SIZE = 64
+
+
+class Placed(NamedTuple):
+    layout: Layout
+    format: Format
+
+
+class Shader(NamedTuple):
+    #: Unlinked, which makes it a cheap key for the program cache.
+    declarations: str
+    definitions: str
+    #: The values that its samplers read, in order.
+    inputs: list[Value]
+    #: The contents of its one uniform array.
+    arguments: bytes
+
+
+def sampler_name(unit: int) -> str:
+    return f"in{unit}_texture"
+
+
+def linked(declarations: str, definitions: str) -> str:
+    """The whole source but for its #version line."""
+    counts = dict(re.findall(r"^#define (\w+) (\d+)$", definitions, re.MULTILINE))
+    for name, count in counts.items():
+        copies = " ".join(f"{{ const int i = {i}; statements }}" for i in range(int(count)))
+        definitions += f"#define EACH_{name}(i, statements) {copies}\n"
+    return PRECISIONS + declarations + link(definitions)
+
+
+@functools.cache
+def _instantiated(name: str, accessor: str, integer: bool) -> str:
+    types = {"T": "ivec4", "S": "int"} if integer else {"T": "vec4", "S": "float"}
+    return string.Template(template(name)).substitute(types, x=accessor)
+
+
+def _vector(value: Value) -> str:
+    return "vec4" if value.dtype == "float32" else "ivec4"
+
+
+def _storage_word(placed: Placed) -> int:
+    """How a value is stored, in the bits that `grid_of` and its neighbours in support.glsl read."""
+    layout, format = placed
+    long_axes = sum((length > 1) << axis for axis, length in enumerate(layout[:3]))
+    shifts = (layout.tile.bit_length() - 1) | (format.width.bit_length() - 1) << 3
+    return shifts | long_axes << 8 | layout.gapless << 11 | format.height << 12
+
+
+def _fragment_parts(format: Format, rows: list[str]) -> tuple[str, str, str]:
+    """The outputs' declarations, the statements that set `place`, and those that store the rows."""
+    kinds = ("int", "ivec4") if format.integer else ("float", "vec4")
+    kind, lanes = (kinds[1], "") if format.lanes == 4 else (kinds[0], ".x")
+    stores = "".join(f"    target{i} = {row}{lanes};\n" for i, row in enumerate(rows))
+    return (
+        "".join(f"layout(location = {i}) out {kind} target{i};\n" for i in range(len(rows))),
+        "    ivec2 place = ivec2(gl_FragCoord.xy);\n",
+        # llvmpipe compiles a shader twice unless it may discard.
+        f"{stores}    if (idle) discard;\n",
+    )
+
+
+def _compute_parts(format: Format, rows: list[str]) -> tuple[str, str, str]:
+    """Like `_fragment_parts`. Invocations are numbered as the positions are, in one dimension."""
+    image = (
+        "layout(rgba32i, binding = 0) iimage"
+        if format.integer
+        else "layout(rgba32f, binding = 0) image"
+    )
+    return (
+        f"layout(local_size_x = {GROUP_SIZE}) in;\nwriteonly uniform {image}2DArray target;\n",
+        "    uint group = gl_WorkGroupID.y * gl_NumWorkGroups.x + gl_WorkGroupID.x;\n"
+        "    int position = int(group * gl_WorkGroupSize.x + gl_LocalInvocationID.x);\n"
+        "    if (position > out_fold.y) return;\n"
+        "    ivec2 place = ivec2(position & (out_fold.x - 1), position >> findMSB(out_fold.x));\n",
+        "".join(
+            f"    imageStore(target, ivec3(place, {i}), {row});\n" for i, row in enumerate(rows)
+        ),
+    )
+
+
+class _Writer:
+    def __init__(
+        self, stage: Stage, placed: Mapping[Value, Placed], output: Placed, compute: bool
+    ) -> None:
+        self._compute = compute
+        self._stage, self._placed, self._output = stage, placed, output
+        self._uniforms = Uniforms(compute)
+        self._samplers = ""
+        self._definitions = ""
+        self._inputs: dict[Value, str] = {}
+
+    def shader(self) -> Shader:
+        root, producer, (layout, format) = self._stage.root, self._stage.producer, self._output
+        lanes, uniforms = layout.lanes, self._uniforms
+        self._define({"LANES": lanes, "LANE_BITS": lanes.bit_length() - 1, "TILE": layout.tile})
+        uniforms.add("out_shape", layout[:3])
+        word, last = (
+            uniforms.fresh(_storage_word(self._output)),
+            uniforms.fresh(layout.positions - 1),
+        )
+        uniforms.derive("runtime_zero", "int", f"{word} >> 31")
+        uniforms.derive("out_grid", "ivec4", f"grid_of(out_shape, {word})")
+        uniforms.derive("out_fold", "ivec2", f"ivec2(fold_of({word}).x + 1, {last})")
+        body = self._producer(producer) if producer else ""
+        self._expression("finished", "out_shape", root, producer)
+        step = "next_row(at, out_shape.y)" if layout.gapless else "at + ivec3(0, 1, 0)"
+        rows = [
+            f"finished({f'at = {step}' if row else 'at'}{f', tile[{row}]' if producer else ''})"
+            for row in range(layout.tile)
+        ]
+        targets, place, stores = (_compute_parts if self._compute else _fragment_parts)(
+            format, rows
+        )
+        main = (
+            f"void main() {{\n{uniforms.loads}{place}"
+            "    int number = place.y * out_fold.x + place.x;\n"
+            "    idle = number > out_fold.y;\n"
+            "    ivec3 at = locate(min(number, out_fold.y), out_grid);\n"
+            f"{body}{stores}}}\n"
+        )
+        return Shader(
+            f"{uniforms.arrays()}{self._samplers}{targets}{uniforms.declarations}bool idle;\n",
+            self._definitions + main,
+            list(self._inputs),
+            b"".join(uniforms.words) + bytes(-len(uniforms.words) % 4 * 4),
+        )
+
+    def _define(self, constants: Mapping[str, int | str]) -> None:
+        for name, value in constants.items():
+            self._definitions += (
+                f"#define {name} {value if isinstance(value, str) else int(value)}\n"
+            )
+
+    def _producer(self, producer: Pass) -> str:
+        """Define what the pass's function uses, and return the statements that fill `tile`."""
+        scalar = "float" if producer.dtype == "float32" else "int"
+        self._define({"T": _vector(producer), "S": scalar, **producer.constants})
+        for name, uniform in producer.uniforms.items():
+            self._uniforms.add(name, uniform)
+        for name, value in producer.inputs.items():
+            self._uniforms.add(f"{name}_shape", three_axes(value.shape))
+            self._expression(name, f"{name}_shape", value, None)
+            self._definitions += _instantiated("accessors", name, value.dtype != "float32")
+        function, returns = producer.function, return_type(producer.function)
+        if returns == "void":
+            return f"    T tile[TILE];\n    {function}(at, tile);\n"
+        if returns not in ("S", "float", "int"):
+            return f"    T tile[TILE];\n    tile[0] = {function}(at);\n"
+        # A real loop, so that the function is compiled once and not for each lane.
+        return (
+            "    T tile[TILE];\n    tile[0] = T(0);\n"
+            "    for (int i = 0; i < min(LANES, out_shape.z); i++) {\n"
+            f"        S value = {function}(ivec3(at.xy, min(at.z * LANES + i, out_shape.z - 1)));\n"
+            "        tile[0] = select(equal(columns_of(0), ivec4(i)), T(value), tile[0]);\n    }\n"
+        )
+
+    def _expression(self, name: str, shape: str, root: Value, producer: Pass | None) -> None:
+        """Define `name(at)` as the texel of `root`, whose `shape` is a uniform. Padding reads 0."""
+        kind = _vector(root)
+        if root not in self._stage.computed:
+            fetch = self._input(root, shape)
+            self._definitions += (
+                f"{kind} {name}(ivec3 at) {{ return {fetch}(at); }}\n"
+                f"ivec2 {name}_start(ivec2 at) {{ return {fetch}_start(at); }}\n"
+                f"{kind} {name}_along(ivec2 at, int i) {{ return {fetch}_along(at, i); }}\n"
+            )
+            return
+        variables: dict[Value, str] = {producer: "produced"} if producer else {}
+        statements = []
+
+        def variable(value: Value) -> str:
+            if value not in variables:
+                if isinstance(value, Map) and value in self._stage.computed:
+                    if value.source not in self._definitions:
+                        self._definitions += value.source
+                    names = [variable(operand) for operand in value.operands]
+                    operands = [
+                        f"opaque({n})" if n in names[:i] else n for i, n in enumerate(names)
+                    ]
+                    text = f"opaque({value.function}({', '.join(operands)}))"
+                else:
+                    text = self._operand(
+                        value, root, shape, repeated=bool(producer and producer.tile > 1)
+                    )
+                variables[value] = f"v{len(variables)}"
+                statements.append(f"    {_vector(value)} {variables[value]} = {text};\n")
+            return variables[value]
+
+        result = variable(root)
+        parameters = f"ivec3 at, {_vector(producer)} produced" if producer else "ivec3 at"
+        self._definitions += (
+            f"{kind} {name}({parameters}) {{\n{''.join(statements)}"
+            f"    return select(live_lanes(at.z, {shape}.z), {result}, {kind}(0));\n}}\n"
+        )
+
+    def _operand(self, value: Value, root: Value, shape: str, repeated: bool) -> str:
+        """A stored or known value, broadcast to the shape of `root`."""
+        if (known := known_value(value)) is not None:
+            return f"{_vector(value)}({self._uniforms.fresh(known)})"
+        lengths, planes = three_axes(value.shape), three_axes(root.shape)[0]
+        fetch = self._input(value, shape)
+        follows = f"{fetch}_long"
+        # Spelled out in a tile, where the compiler then fetches a bias once for all of the rows.
+        plane = "0" if repeated and lengths[:2] == (1, 1) else f"at.x * {follows}.x"
+        row = "0" if repeated and lengths[1] == 1 else f"at.y * {follows}.y"
+        if lengths[0] not in (1, planes):
+            runs = map(self._uniforms.fresh, _plane_runs(value.shape[:-2], root.shape[:-2]))
+            plane = " + ".join(f"planes_of_run(at.x, {run})" for run in runs)
+        texel = f"{fetch}(ivec3({plane}, {row}, at.z * {follows}.z))"
+        return f"spread_unless({follows}.z, {texel})"
+
+    def _input(self, value: Value, shape: str) -> str:
+        """The function that fetches from a stored value, which broadcasts to this shape."""
+        if value not in self._inputs:
+            unit, format = len(self._inputs), self._placed[value].format
+            name = self._inputs[value] = f"in{unit}"
+            self._samplers += (
+                f"uniform {'i' * format.integer}sampler2DArray {sampler_name(unit)};\n"
+            )
+            word = self._uniforms.fresh(_storage_word(self._placed[value]))
+            long = self._uniforms.derive(f"{name}_long", "ivec3", f"long_axes_of({word})")
+            self._uniforms.derive(
+                f"{name}_grid", "ivec4", f"grid_of(max({shape} * {long}, 1), {word})"
+            )
+            self._uniforms.derive(f"{name}_fold", "ivec2", f"fold_of({word})")
+            self._uniforms.derive(f"{name}_scale", "vec2", f"scale_of({word})")
+            self._definitions += _instantiated("fetch", name, format.integer)
+        return self._inputs[value]
+
+
+def _plane_runs(own: tuple[int, ...], whole: tuple[int, ...]) -> list[tuple[int, int, int]]:
+    """Each run of axes that an operand does not broadcast along, as `planes_of_run` takes it."""
+    runs: list[tuple[int, int, int]] = []
+    below = stride = 1
+    for length, full in zip(reversed(own), reversed(whole), strict=False):
+        if length > 1 and runs and runs[-1][0] * runs[-1][1] == below:
+            runs[-1] = (runs[-1][0], runs[-1][1] * length, runs[-1][2])
+        elif length > 1:
+            runs.append((below, length, stride))
+        below, stride = below * full, stride * length
+    return runs
+
+
+def write_shader(
+    stage: Stage, placed: Mapping[Value, Placed], output: Placed, compute: bool
+) -> Shader:
+    return _Writer(stage, placed, output, compute).shader()

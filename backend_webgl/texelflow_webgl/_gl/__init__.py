@@ -1,0 +1,1 @@
+"""The OpenGL device, which runs a Schedule."""

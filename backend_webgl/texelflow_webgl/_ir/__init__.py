@@ -1,0 +1,1 @@
+"""What kernels and the compiler share: values, layouts and the Target."""

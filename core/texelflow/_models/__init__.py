@@ -1,1 +1,0 @@
-"""TensorFlow.js model files."""

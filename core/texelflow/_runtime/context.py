@@ -1,0 +1,128 @@
+"""Where kernels go at present: the active backend, and whatever watches or records them."""
+
+import contextlib
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextvars import ContextVar, copy_context
+from types import MappingProxyType
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+from texelflow._base.kernel import Kernel
+from texelflow._base.spec import Spec
+from texelflow._runtime.backend import Backend, BackendError, load_backend
+from texelflow._runtime.graph import Call
+from texelflow._runtime.tensor import Tensor
+
+_Result = TypeVar("_Result")
+
+Tensors = tuple[Tensor, ...]
+#: Sees each kernel and its inputs, and returns the outputs: as a rule, by calling the third item.
+Hook = Callable[[Kernel, Tensors, Callable[[], Tensors]], Tensors]
+#: Raises for bad values, such as indices, among tensors that came from the host.
+Check = Callable[[Sequence[Tensor | None]], object]
+
+
+class Recorder(Protocol):
+    """Takes the place of the backend while `jit` traces."""
+
+    def record(self, call: Call, inputs: Sequence[Tensor]) -> Tensors: ...
+
+    def check_at_replay(self, check: Check, inputs: Sequence[Tensor]) -> None:
+        """Have each replay call `check` with these inputs; None for those that it is not given."""
+
+    def feed(self, source: Callable[[], Tensor], spec: Spec) -> Tensor:
+        """A stand-in for what `source` will return at each replay."""
+
+    def emit(self, sink: Callable[[Tensor], None], value: Tensor) -> None:
+        """Have `sink` called with the value after each replay."""
+
+    @property
+    def state(self) -> dict[object, Tensor]:
+        """The value that each variable has at this point of the trace."""
+
+    @property
+    def new_variables(self) -> list[Any]:
+        """Those that were created during the trace."""
+
+
+class Context(NamedTuple):
+    backend: Backend[Any] | None = None
+    hooks: tuple[Hook, ...] = ()
+    recorder: Recorder | None = None
+    #: For each variable that a gradient is taken by: its value, and the alias that tapes follow.
+    watched: Mapping[object, tuple[Tensor, Tensor]] = MappingProxyType({})
+
+
+# The default is an immutable tuple.
+CONTEXT: ContextVar[Context] = ContextVar("texelflow", default=Context())  # noqa: B039
+_process_backend: Backend[Any] | None = None
+
+
+@contextlib.contextmanager
+def changed_context(**changes: Any) -> Iterator[None]:
+    token = CONTEXT.set(CONTEXT.get()._replace(**changes))
+    try:
+        yield
+    finally:
+        CONTEXT.reset(token)
+
+
+def run_in_context(function: Callable[[], _Result], **changes: Any) -> _Result:
+    """Like a `changed_context` block, but Ctrl-C can never land where it leaves the change on."""
+    inner = copy_context()
+    inner.run(CONTEXT.set, CONTEXT.get()._replace(**changes))
+    return inner.run(function)
+
+
+def intercept(hook: Hook) -> contextlib.AbstractContextManager[None]:
+    """Pass each kernel of this thread or task through `hook`. Meanwhile `jit` runs eagerly."""
+    return changed_context(hooks=(*CONTEXT.get().hooks, hook))
+
+
+def backend(name: str) -> contextlib.AbstractContextManager[None]:
+    """Use the named backend within a `with` block, for this thread or task only."""
+    return changed_context(backend=load_backend(name))
+
+
+def set_backend(name: str) -> None:
+    """Use the named backend in the whole process, outside `with tx.backend(...)` blocks."""
+    global _process_backend
+    _process_backend = load_backend(name)
+
+
+def get_backend() -> str:
+    """The name of the backend in use."""
+    return active_backend().name
+
+
+def active_backend() -> Backend[Any]:
+    global _process_backend
+    chosen = CONTEXT.get().backend or _process_backend
+    if chosen is None:
+        chosen = _process_backend = _default_backend()
+    return chosen
+
+
+def _default_backend() -> Backend[Any]:
+    if name := os.environ.get("TEXELFLOW_BACKEND"):
+        return load_backend(name)
+    try:
+        if (gpu := load_backend("webgl")).accelerated:
+            return gpu
+    except BackendError:
+        if os.environ.get("TEXELFLOW_GPU"):  # Whoever chose a GPU must hear that it is missing.
+            raise
+    return load_backend("cpu")
+
+
+#: The graph node or layer whose kernels are running, for reports.
+ORIGIN: ContextVar[str | None] = ContextVar("texelflow origin", default=None)
+
+
+@contextlib.contextmanager
+def origin(name: str) -> Iterator[None]:
+    token = ORIGIN.set(name)
+    try:
+        yield
+    finally:
+        ORIGIN.reset(token)

@@ -1,0 +1,177 @@
+"""The one path that every kernel takes: hooks, validation, then a backend or a trace."""
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from texelflow._base.kernel import KERNELS, HostKernel, Kernel, KernelTable
+from texelflow._base.spec import NUMPY_DTYPES, Spec, promote
+from texelflow._runtime.backend import Backend, load_backend
+from texelflow._runtime.context import CONTEXT, Context, Tensors, active_backend, run_in_context
+from texelflow._runtime.graph import Call, Route
+from texelflow._runtime.tensor import Tensor, TensorLike, TracingError, as_tensor, from_host
+
+#: Kernels written in other kernels, for backends that lack them.
+DECOMPOSITIONS = KernelTable()
+#: Rewrites that apply on every backend, so that no backend has to handle these calls.
+SIMPLIFICATIONS = KernelTable()
+
+
+class UnsupportedKernelError(RuntimeError):
+    """The backend lacks a kernel, and core cannot build it from others."""
+
+
+def apply(kernel: Kernel, *inputs: TensorLike) -> Tensor:
+    """Run a kernel that has one output."""
+    [output] = dispatch(kernel, tuple(map(as_tensor, inputs)))
+    return output
+
+
+def apply_many(kernel: Kernel, *inputs: TensorLike) -> Tensors:
+    """Run a kernel and return all of its outputs."""
+    return dispatch(kernel, tuple(map(as_tensor, inputs)))
+
+
+def run_kernel(
+    name: str,
+    inputs: Mapping[str, TensorLike | Sequence[TensorLike] | None],
+    attrs: Mapping[str, Any] | None = None,
+) -> Any:
+    """Run a kernel by its TensorFlow.js name, with inputs and attributes in snake_case.
+
+    Returns a tensor, or a tuple of them from a kernel that can have several outputs.
+    """
+    if name not in KERNELS:
+        raise ValueError(f"unknown kernel {name!r}; tx.kernel_names() lists them")
+    kernel = KERNELS[name](**(attrs or {}))
+    given: dict[str, Any] = {key: value for key, value in inputs.items() if value is not None}
+    outputs = apply_many(kernel, *kernel.bind(given))
+    return outputs if kernel.several_outputs else outputs[0]
+
+
+def kernel_names() -> list[str]:
+    """The names that `run_kernel` takes."""
+    return sorted(KERNELS)
+
+
+def dispatch(kernel: Kernel, inputs: Tensors) -> Tensors:
+    if kernel.widen:
+        inputs = _widened(kernel, inputs)
+    context = CONTEXT.get()
+    if context.hooks:
+        return _through_hooks(kernel, inputs, context, len(context.hooks))
+    return _execute(kernel, inputs, context)
+
+
+def _widened_specs(kernel: Kernel, specs: Sequence[Spec]) -> tuple[Spec, ...]:
+    floors = [kernel.widen.get(name.rstrip("[]?")) for name in kernel.input_names(len(specs))]
+    return tuple(
+        x if floor is None or x.dtype == "string" else x.with_dtype(promote(x.dtype, floor))
+        for x, floor in zip(specs, floors, strict=True)
+    )
+
+
+def _widened(kernel: Kernel, inputs: Tensors) -> Tensors:
+    if all(x.spec.dtype == "float32" for x in inputs):
+        return inputs
+    specs = _widened_specs(kernel, [x.spec for x in inputs])
+    return tuple(x.astype(spec.dtype) for x, spec in zip(inputs, specs, strict=True))
+
+
+def _through_hooks(kernel: Kernel, inputs: Tensors, context: Context, count: int) -> Tensors:
+    if not count:
+        return _execute(kernel, inputs, context)
+    proceed = functools.partial(_through_hooks, kernel, inputs, context, count - 1)
+    return context.hooks[count - 1](kernel, inputs, proceed)
+
+
+def _execute(kernel: Kernel, inputs: Tensors, context: Context) -> Tensors:
+    backend = context.backend or active_backend()
+    call = resolve(backend, kernel, tuple([x.spec for x in inputs]))
+    if type(kernel).check_values is not Kernel.check_values:
+        check_values(call, inputs)
+        if context.recorder is not None:
+            context.recorder.check_at_replay(functools.partial(check_values, call), inputs)
+    if call.route == "decomposed":
+        decompose = functools.partial(call.function, kernel, *inputs)
+        parts = run_in_context(decompose, hooks=()) if context.hooks else decompose()
+        # Aliases, since a decomposition may hand back an input, which a tape already knows.
+        return tuple(y._alias() for y in as_tuple(parts))
+    if call.route == "empty":
+        return tuple(from_host(np.empty(s.shape, NUMPY_DTYPES[s.dtype])) for s in call.outputs)
+    if context.recorder is not None and any(x._traced for x in inputs):
+        if call.route == "host":
+            raise TracingError(f"{kernel.name} runs on the host here, so call it outside jit")
+        return context.recorder.record(call, inputs)
+    if call.route == "host":
+        arrays = _naming_errors(kernel, call.inputs, call.function, *(x._read() for x in inputs))
+        return tuple(map(from_host, as_tuple(arrays)))
+    results = backend.run(call, [x._data_on(backend) for x in inputs])
+    return tuple(
+        [Tensor(s, None, {backend: d}) for s, d in zip(call.outputs, results, strict=True)]
+    )
+
+
+def check_values(call: Call, inputs: Sequence[Tensor | None]) -> None:
+    values = [None if x is None else x._host for x in inputs]
+    _naming_errors(call.kernel, call.inputs, call.kernel.check_values, call.inputs, values)
+
+
+def infer(kernel: Kernel, specs: Sequence[Spec]) -> tuple[Spec, ...]:
+    """Validate a call and describe its outputs."""
+    specs = _widened_specs(kernel, specs)
+    outputs: Spec | tuple[Spec, ...] = _naming_errors(kernel, specs, kernel.infer, *specs)
+    return (outputs,) if isinstance(outputs, Spec) else outputs
+
+
+def route_of(backend: Backend[Any], kernel: Kernel, specs: Sequence[Spec]) -> Route:
+    """How a backend would run this call. Raises UnsupportedKernelError if it could not."""
+    return resolve(backend, kernel, _widened_specs(kernel, specs)).route
+
+
+@functools.lru_cache(maxsize=4096)
+def resolve(backend: Backend[Any], kernel: Kernel, specs: tuple[Spec, ...]) -> Call:
+    """Validate a call, and choose how it runs on this backend."""
+    outputs = infer(kernel, specs)
+
+    def by(route: Route, function: Callable[..., Any]) -> Call:
+        return Call(kernel, specs, outputs, route, function)
+
+    if isinstance(kernel, HostKernel):
+        return by("host", kernel.compute)
+    if not any(spec.size for spec in outputs):
+        return by("empty", kernel.infer)
+    if function := SIMPLIFICATIONS.find(kernel, specs):
+        return by("decomposed", function)
+    # The numpy kernels work on object arrays too, so they serve for strings on every backend.
+    on_strings = any(spec.dtype == "string" for spec in specs + outputs)
+    if function := (load_backend("cpu") if on_strings else backend).kernels.find(kernel, specs):
+        return (
+            by("host", functools.partial(function, kernel))
+            if on_strings
+            else by("native", function)
+        )
+    if function := DECOMPOSITIONS.find(kernel, specs):
+        return by("decomposed", function)
+    raise UnsupportedKernelError(
+        f"backend {backend.name!r} cannot run {kernel.name} on {list(specs)}; "
+        "register the kernel, or use another backend"
+    )
+
+
+def as_tuple(result: Any) -> tuple[Any, ...]:
+    return tuple(result) if isinstance(result, tuple | list) else (result,)
+
+
+def _naming_errors(
+    kernel: Kernel, specs: Sequence[Spec], function: Callable[..., Any], *args: Any
+) -> Any:
+    try:
+        return function(*args)
+    except (ValueError, TypeError, IndexError) as error:
+        kind = next(k for k in (IndexError, TypeError, ValueError) if isinstance(error, k))
+        listed = ", ".join(map(str, specs[:8])) + (", ..." if len(specs) > 8 else "")
+        named = kind(f"{kernel.name}({listed}): {error}")
+        raise named.with_traceback(error.__traceback__) from None

@@ -1,0 +1,179 @@
+"""The operators and methods that tensors and variables share."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import numpy.typing as npt
+
+from texelflow._base.spec import NUMPY_DTYPES, Array, Shape, Spec
+
+if TYPE_CHECKING:
+    from texelflow._runtime.tensor import Tensor
+
+#: Ops by name. They stand above tensors, so the ops package fills this in.
+OPS: dict[str, Callable[..., "Tensor"]] = {}
+
+Axes = int | Sequence[int] | None
+
+
+def _unary(op: str) -> Callable[[Any], "Tensor"]:
+    return lambda self: OPS[op](self)
+
+
+def _binary(op: str) -> Callable[[Any, Any], "Tensor"]:
+    return lambda self, other: OPS[op](self, other)
+
+
+def _reflected(op: str) -> Callable[[Any, Any], "Tensor"]:
+    return lambda self, other: OPS[op](other, self)
+
+
+class Operand:
+    __slots__ = ("spec",)
+    spec: Spec
+
+    # Makes subclasses of ndarray with operators of their own defer to the tensor.
+    __array_priority__ = 100
+
+    def numpy(self) -> Array:
+        """The values, as a new array."""
+        raise NotImplementedError
+
+    def _current(self) -> "Tensor":
+        raise NotImplementedError
+
+    @property
+    def shape(self) -> Shape:
+        return self.spec.shape
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return NUMPY_DTYPES[self.spec.dtype]
+
+    @property
+    def ndim(self) -> int:
+        return len(self.spec.shape)
+
+    @property
+    def size(self) -> int:
+        return self.spec.size
+
+    @property
+    def T(self) -> "Tensor":
+        return OPS["transpose"](self)
+
+    def astype(self, dtype: npt.DTypeLike) -> "Tensor":
+        return OPS["cast"](self, dtype)
+
+    def reshape(self, *shape: int | Sequence[int]) -> "Tensor":
+        return OPS["reshape"](self, shape[0] if len(shape) == 1 else shape)
+
+    def transpose(self, *axes: int | Sequence[int]) -> "Tensor":
+        return OPS["transpose"](self, axes[0] if len(axes) == 1 else axes or None)
+
+    def sum(self, axis: Axes = None, *, keepdims: bool = False) -> "Tensor":
+        return OPS["sum"](self, axis, keepdims=keepdims)
+
+    def mean(self, axis: Axes = None, *, keepdims: bool = False) -> "Tensor":
+        return OPS["mean"](self, axis, keepdims=keepdims)
+
+    def max(self, axis: Axes = None, *, keepdims: bool = False) -> "Tensor":
+        return OPS["max"](self, axis, keepdims=keepdims)
+
+    def min(self, axis: Axes = None, *, keepdims: bool = False) -> "Tensor":
+        return OPS["min"](self, axis, keepdims=keepdims)
+
+    def all(self, axis: Axes = None, *, keepdims: bool = False) -> "Tensor":
+        return OPS["all"](self, axis, keepdims=keepdims)
+
+    def any(self, axis: Axes = None, *, keepdims: bool = False) -> "Tensor":
+        return OPS["any"](self, axis, keepdims=keepdims)
+
+    def item(self) -> Any:
+        """The only element, as a Python value."""
+        if self.size != 1:
+            raise ValueError(f"{self.spec} is not a single value; reduce or index it first")
+        return self.numpy().item()
+
+    def tolist(self) -> Any:
+        return self.numpy().tolist()
+
+    def __array__(self, dtype: npt.DTypeLike | None = None, copy: bool | None = None) -> Array:
+        if copy is False:
+            raise ValueError("a tensor's values cannot be viewed without a copy")
+        return np.asarray(OPS["hand_to_numpy"](self), dtype)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
+        function = ufunc if method == "__call__" else getattr(ufunc, method)
+        return OPS["call_numpy"](function, args, kwargs)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        return OPS["call_numpy"](function, args, kwargs)
+
+    def __dlpack__(self, **options: Any) -> Any:
+        return self.numpy().__dlpack__(**options)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return np.empty(0).__dlpack_device__()
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("a scalar tensor has no length")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator["Tensor"]:
+        return (self[i] for i in range(len(self)))
+
+    def __contains__(self, value: Any) -> bool:
+        return bool(OPS["any"](self == value))
+
+    def __getitem__(self, index: Any) -> "Tensor":
+        return OPS["getitem"](self, index)
+
+    def __bool__(self) -> bool:
+        return bool(self.item())
+
+    def __int__(self) -> int:
+        return int(self.item())
+
+    def __float__(self) -> float:
+        return float(self.item())
+
+    def __round__(self, digits: int | None = None) -> Any:
+        return round(self.item(), digits)
+
+    def __complex__(self) -> complex:
+        return complex(self.item())
+
+    def __index__(self) -> int:
+        if self.spec != ((), "int32"):
+            raise TypeError(f"only an int32 scalar can serve as an index, not {self.spec}")
+        return int(self)
+
+    def __format__(self, format_spec: str) -> str:
+        return format(self.item(), format_spec) if format_spec else str(self)
+
+    def __eq__(self, other: object) -> "Tensor":  # type: ignore[override]
+        return NotImplemented if other is None else OPS["equal"](self, other)
+
+    def __ne__(self, other: object) -> "Tensor":  # type: ignore[override]
+        return NotImplemented if other is None else OPS["not_equal"](self, other)
+
+    __hash__ = object.__hash__
+
+    __neg__, __pos__ = _unary("negative"), _unary("copy")
+    __abs__, __invert__ = _unary("abs"), _unary("invert")
+    __lt__, __le__ = _binary("less"), _binary("less_equal")
+    __gt__, __ge__ = _binary("greater"), _binary("greater_equal")
+    __add__, __radd__ = _binary("add"), _reflected("add")
+    __sub__, __rsub__ = _binary("subtract"), _reflected("subtract")
+    __mul__, __rmul__ = _binary("multiply"), _reflected("multiply")
+    __truediv__, __rtruediv__ = _binary("divide"), _reflected("divide")
+    __floordiv__, __rfloordiv__ = _binary("floor_divide"), _reflected("floor_divide")
+    __mod__, __rmod__ = _binary("mod"), _reflected("mod")
+    __pow__, __rpow__ = _binary("power"), _reflected("power")
+    __matmul__, __rmatmul__ = _binary("matmul"), _reflected("matmul")
+    __and__, __rand__ = _binary("bitwise_and"), _reflected("bitwise_and")
+    __or__, __ror__ = _binary("bitwise_or"), _reflected("bitwise_or")
+    __xor__, __rxor__ = _binary("bitwise_xor"), _reflected("bitwise_xor")

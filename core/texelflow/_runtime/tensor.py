@@ -1,0 +1,148 @@
+"""The immutable tensor, and the places where its values may live."""
+
+import functools
+import itertools
+from typing import TYPE_CHECKING, Any, NewType, TypeAlias
+
+import numpy as np
+import numpy.typing as npt
+
+from texelflow._base.arrays import frozen_copy
+from texelflow._base.spec import Array, DType, Spec, as_dtype
+from texelflow._runtime.backend import Backend
+from texelflow._runtime.operators import OPS, Operand
+
+if TYPE_CHECKING:
+    #: A tensor, a variable, or whatever `tensor` makes one from.
+    TensorLike: TypeAlias = Operand | npt.ArrayLike
+else:  # `help` would spell the union out, at a thousand characters for each argument.
+    TensorLike = NewType("TensorLike", object)
+    TensorLike.__module__ = "texelflow"
+
+_serials = itertools.count()
+
+
+class TracingError(RuntimeError):
+    """A function under `jit` needs values, which do not exist while it is traced."""
+
+
+class Tensor(Operand):
+    """An immutable array whose values live on the host or on a backend. See `tx.tensor`."""
+
+    __slots__ = ("__weakref__", "_copies", "_host", "_serial", "_traced")
+
+    def __init__(
+        self,
+        spec: Spec,
+        host: Array | None = None,
+        copies: dict[Backend[Any], Any] | None = None,
+        traced: tuple[object, int] | None = None,
+    ) -> None:
+        if type(spec) is not Spec:
+            raise TypeError(
+                "make a tensor with tx.tensor(values); the class has no public constructor"
+            )
+        self.spec = spec
+        # Set only where the values came from the host, which is what lets indices be checked.
+        self._host = host
+        self._copies = {} if copies is None else copies
+        # The trace and the slot in it that this tensor stands in for.
+        self._traced = traced
+        # Unlike id(), never reused, so a tape can name a tensor without keeping it alive.
+        self._serial = next(_serials)
+
+    def numpy(self) -> Array:
+        """The values, as a new array."""
+        if self._host is not None:
+            return self._host.copy()
+        if self._traced is not None:
+            raise TracingError(
+                f"cannot read a {self.spec} that stands in for a value under jit; return it from "
+                "the function, alone or in a tuple, list or dict, or use tx.where in place of `if`"
+            )
+        backend, data = next(iter(self._copies.copy().items()))
+        return backend.download(data, self.spec)
+
+    def _current(self) -> "Tensor":
+        return self
+
+    def _read(self) -> Array:
+        """The values as a read-only array, copied only if need be."""
+        if self._host is not None:
+            return self._host
+        array = np.asarray(self.numpy(), order="C")
+        array.flags.writeable = False
+        return array
+
+    def _data_on(self, backend: Backend[Any]) -> Any:
+        data = self._copies.get(backend)
+        if data is None:
+            data = self._copies[backend] = backend.upload(self._read())
+        return data
+
+    def _alias(self) -> "Tensor":
+        """The same values under an identity that no tape knows."""
+        return Tensor(self.spec, self._host, self._copies, self._traced)
+
+    # Immutable, and a copy would be cut off from its gradient.
+    def __copy__(self) -> "Tensor":
+        return self
+
+    def __deepcopy__(self, memo: object) -> "Tensor":
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return tensor, (self.numpy(), self.spec.dtype)
+
+    def __repr__(self) -> str:
+        if self._traced is not None:
+            return f"Tensor(<traced>, {self.spec})"
+        values = np.array2string(self._read(), separator=", ", prefix="Tensor(")
+        return f"Tensor({values}, {self.spec})"
+
+
+def from_host(value: Any, dtype: DType | None = None) -> Tensor:
+    array = frozen_copy(value, dtype)
+    return Tensor(Spec.of(array), array)
+
+
+@functools.lru_cache(maxsize=256, typed=True)
+def shared_scalar(value: float, text: str, dtype: DType | None) -> Tensor:
+    """Shared, so that a constant in a loop is uploaded once. `text` tells -0.0 from 0.0."""
+    return from_host(value, dtype)
+
+
+def as_tensor(value: TensorLike, dtype: DType | None = None) -> Tensor:
+    """`value` as a tensor. `dtype` applies only to values that are not tensors yet."""
+    if type(value) is Tensor:
+        return value
+    if isinstance(value, Operand):
+        return value._current()
+    if isinstance(value, int | float):
+        return shared_scalar(value, repr(value), dtype)._alias()
+    if holds_tensors(value):
+        return OPS["stack"]([as_tensor(item) for item in value])  # type: ignore[union-attr]
+    return from_host(value, dtype)
+
+
+def holds_tensors(value: object) -> bool:
+    """Whether this is a list with tensors in it, which numpy would cut off from their gradients."""
+    if not isinstance(value, list | tuple):
+        return False
+    kinds = set(map(type, value))
+    if any(issubclass(kind, Operand) for kind in kinds):
+        return True
+    return bool(kinds & {list, tuple}) and any(map(holds_tensors, value))
+
+
+def tensor(value: TensorLike, dtype: npt.DTypeLike | None = None) -> Tensor:
+    """Make a tensor from a copy of an array, a nested list or a scalar.
+
+    Dtypes are bool, int32, float32, complex64 and string (bytes). Wider ones are narrowed, and an
+    integer that does not fit raises ValueError.
+    """
+    if dtype is None:
+        return as_tensor(value)
+    wanted = as_dtype(dtype)
+    result = as_tensor(value, wanted)
+    return result if result.spec.dtype == wanted else result.astype(wanted)

@@ -1,0 +1,1 @@
+"""What watches kernels or stores them: compare, profile and case files."""

@@ -1,0 +1,89 @@
+"""What a comparison finds out about each kernel call and each backend."""
+
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from texelflow._base.kernel import Kernel
+from texelflow._base.spec import Array, Spec
+from texelflow._tools.compare.difference import Difference
+
+Verdict = Literal["agrees", "drift", "fault", "fault under jit"]
+
+MEANINGS: Mapping[Verdict, str] = {
+    "agrees": "every kernel and every output is within tolerance",
+    "drift": "every kernel is right by itself, but rounding adds up to a different output",
+    "fault": "a kernel gives another result from the same inputs",
+    "fault under jit": "kernel by kernel the outputs agree, but not when the function runs whole",
+}
+
+
+@dataclass(frozen=True)
+class Step:
+    """One kernel call, and its errors by backend."""
+
+    number: int
+    kernel: Kernel
+    #: The graph node or layer, or else the source line.
+    origin: str
+    inputs: tuple[Spec, ...]
+    outputs: tuple[Spec, ...]
+    #: With each backend going on from its own earlier results.
+    accumulated: dict[str, float] = field(default_factory=dict)
+    #: With each backend given the reference's inputs.
+    isolated: dict[str, float] = field(default_factory=dict)
+
+    def __str__(self) -> str:
+        return f"#{self.number} {self.kernel.name} at {self.origin}"
+
+
+@dataclass(frozen=True)
+class Fault:
+    """The first kernel that a backend gets wrong from the reference's own inputs."""
+
+    step: Step
+    difference: Difference
+    #: What the backend raised, if it gave no result.
+    exception: str = ""
+    #: The file that `texelflow conformance --cases` replays, if it was saved.
+    case: Path | None = None
+
+
+@dataclass
+class BackendReport:
+    """How one backend differs from the reference."""
+
+    backend: str
+    verdict: Verdict = "agrees"
+    #: By output name, from a run of the whole function on this backend alone.
+    outputs: dict[str, Difference] = field(default_factory=dict)
+    #: What that run raised, if anything.
+    exception: str = ""
+    fault: Fault | None = None
+    faulty_kernels: int = 0
+    #: The step with the largest isolated error, and a small grid of where that lies.
+    _worst: Step | None = field(default=None, repr=False)
+    _picture: Array | None = field(default=None, repr=False)
+
+    def _findings(self) -> list[str]:
+        """Sentences for a reader: the verdict, then the details of a fault."""
+        lines = [f"{self.backend}: {self.verdict}: {MEANINGS[self.verdict]}"]
+        if fault := self.fault:
+            step, worst = fault.step, fault.difference
+            lines += [
+                f"first of {self.faulty_kernels} faulty: {step}",
+                f"call: {step.kernel}",
+                f"shapes: {list(step.inputs)} -> {list(step.outputs)}",
+                f"raised: {fault.exception}"
+                if fault.exception
+                else f"worst: {list(worst.index)} is {worst.got}, expected {worst.expected}",
+                f"NaN mismatches: {worst.nan_mismatches}",
+            ]
+            if fault.case:
+                words = ["texelflow", "conformance", "-b", self.backend, "--cases", str(fault.case)]
+                lines.append(f"replay: {shlex.join(words)}")
+        if self.exception:
+            lines.append(f"the whole function raised: {self.exception}")
+        return lines

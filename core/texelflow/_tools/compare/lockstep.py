@@ -1,0 +1,187 @@
+"""Repeats each kernel of the reference run on the other backends, as it happens.
+
+Each backend's own version of a tensor rides along with the reference's, and is freed with it, so
+memory does not grow with the depth of the network.
+"""
+
+import re
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from texelflow._base.kernel import Kernel
+from texelflow._base.spec import Array
+from texelflow._runtime.backend import load_backend
+from texelflow._runtime.context import Tensors, changed_context
+from texelflow._runtime.dispatch import dispatch
+from texelflow._runtime.tensor import Tensor, from_host
+from texelflow._tools.case_files import Tolerance, save_case
+from texelflow._tools.compare.difference import (
+    Difference,
+    difference,
+    distances,
+    largest_finite,
+    picture,
+)
+from texelflow._tools.compare.findings import BackendReport, Fault, Step
+from texelflow._tools.debug import current_origin
+from texelflow.kernels import (
+    binary,
+    fused,
+    linalg,
+    matmul,
+    normalize,
+    reduce,
+    scan,
+    scatter,
+    window,
+)
+
+# 64 units in the last place: more than any order of summation moves a term.
+_NUDGE = 2.0**-17
+_SUMMING = (
+    *(binary.AddN, reduce.Sum, reduce.Mean, scan.Cumsum, scatter.UnsortedSegmentSum),
+    *(matmul.BatchMatMul, linalg.Einsum, fused.Fused, window.Sliding, normalize.FusedBatchNorm),
+)
+_NO_RESULT = Difference(np.inf)
+
+
+class _Shadowed(dict[Any, Any]):
+    """A tensor's device copies, which its aliases share, with the other backends' versions."""
+
+    shadows: Mapping[str, Tensor]
+
+
+def shadow_of(x: Tensor, backend: str) -> Tensor:
+    shadows: Mapping[str, Tensor] = getattr(x._copies, "shadows", {})
+    return shadows[backend] if backend in shadows else _borrowed(x)
+
+
+def _borrowed(x: Tensor) -> Tensor:
+    """The same tensor, without leaving uploads behind on the original."""
+    return Tensor(x.spec, x._host, dict(x._copies))
+
+
+def _run(backend: str, kernel: Kernel, inputs: Sequence[Tensor]) -> Tensors:
+    with changed_context(backend=load_backend(backend), hooks=()):
+        return dispatch(kernel, tuple(inputs))
+
+
+def _worst(got: Sequence[Array], expected: Sequence[Array]) -> tuple[Difference, int]:
+    found = [(difference(a, b), i) for i, (a, b) in enumerate(zip(got, expected, strict=True))]
+    return max(found, key=lambda pair: pair[0].error)
+
+
+class Lockstep:
+    """A hook. `reports` and `steps` fill up as kernels run."""
+
+    def __init__(
+        self, reference: str, others: Sequence[str], tolerance: float, folder: Path | None
+    ) -> None:
+        self._reference, self._tolerance, self._folder = reference, tolerance, folder
+        self.reports = {name: BackendReport(name) for name in others}
+        self.steps: list[Step] = []
+
+    def __call__(self, kernel: Kernel, inputs: Tensors, proceed: Callable[[], Tensors]) -> Tensors:
+        outputs = proceed()
+        if not outputs or any(y._traced for y in outputs):
+            return outputs
+        given, made = tuple(x.spec for x in inputs), tuple(y.spec for y in outputs)
+        step = Step(len(self.steps) + 1, kernel, current_origin(), given, made)
+        self.steps.append(step)
+        expected = [y._read() for y in outputs]
+        shadows: list[dict[str, Tensor]] = [{} for _ in outputs]
+        for name, report in self.reports.items():
+            self._isolate(report, step, inputs, expected)
+            try:
+                own = _run(name, kernel, [shadow_of(x, name) for x in inputs])
+                step.accumulated[name] = _worst([y._read() for y in own], expected)[0].error
+            except Exception:  # It goes on from the reference's result.
+                step.accumulated[name] = np.inf
+                continue
+            for versions, y, version in zip(shadows, outputs, own, strict=True):
+                if version.spec == y.spec:  # A shape that depends on values may differ.
+                    versions[name] = version
+        carriers = [_Shadowed(y._copies) for y in outputs]
+        for carrier, versions in zip(carriers, shadows, strict=True):
+            carrier.shadows = versions
+        return tuple(Tensor(y.spec, y._host, c) for y, c in zip(outputs, carriers, strict=True))
+
+    def _isolate(
+        self, report: BackendReport, step: Step, inputs: Tensors, expected: list[Array]
+    ) -> None:
+        try:
+            got = [
+                y._read() for y in _run(report.backend, step.kernel, list(map(_borrowed, inputs)))
+            ]
+        except Exception as error:
+            step.isolated[report.backend] = np.inf
+            raised = f"{type(error).__name__}: {error}"
+            self._blame(report, Fault(step, _NO_RESULT, raised), inputs, expected, Tolerance())
+            return
+        worst, position = _worst(got, expected)
+        step.isolated[report.backend] = worst.error
+        comparable = [(y.shape, y.dtype) for y in got] == [(y.shape, y.dtype) for y in expected]
+        so_far = report._worst.isolated[report.backend] if report._worst else 0
+        if comparable and worst.error > so_far:
+            report._worst, report._picture = step, picture(got[position], expected[position])
+
+        def within(tolerance: Tolerance) -> bool:
+            return comparable and all(
+                (distances(a, b) <= (tolerance.allowed(b, i) if b.dtype.kind in "fc" else 0)).all()
+                for i, (a, b) in enumerate(zip(got, expected, strict=True))
+            )
+
+        floor = self._tolerance / 10 * max(map(largest_finite, expected))
+        if worst.error and not within(Tolerance(self._tolerance, floor)):
+            noise = self._rounding_noise(step.kernel, inputs, expected)
+            tolerance = Tolerance(self._tolerance, floor + noise)
+            if not within(tolerance):
+                self._blame(report, Fault(step, worst), inputs, expected, tolerance)
+
+    def _rounding_noise(self, kernel: Kernel, inputs: Tensors, expected: list[Array]) -> float:
+        """How far rounding-sized changes of the inputs move the reference's own result.
+
+        Where a sum cancels, that is far more than the result's size suggests.
+        """
+        # Only for sums. Where a result jumps, as Floor's does, this would excuse any fault.
+        if not isinstance(kernel, _SUMMING):
+            return 0.0
+        random, noise = np.random.default_rng(0), 0.0
+        for _ in range(3):
+            nudged = [
+                from_host(x._read() * (1 + _NUDGE * random.standard_normal(x.shape)))
+                if x.dtype.kind in "fc"
+                else x
+                for x in inputs
+            ]
+            for y, before in zip(_run(self._reference, kernel, nudged), expected, strict=True):
+                if y.shape == before.shape:
+                    noise = max(noise, largest_finite(distances(y._read(), before)))
+        return noise
+
+    def _blame(
+        self,
+        report: BackendReport,
+        fault: Fault,
+        inputs: Tensors,
+        expected: list[Array],
+        tolerance: Tolerance,
+    ) -> None:
+        report.faulty_kernels += 1
+        if report.fault is not None:
+            return
+        case = None
+        if self._folder is not None:
+            step = fault.step
+            name = re.sub(r"[^\w-]", "_", f"{report.backend}-{step.number}-{step.kernel.name}")
+            case = self._folder / f"{name}.jsonl.gz"
+            try:
+                save_case(case, step.kernel, inputs, expected, id=name, tolerance=tolerance)
+            except (OSError, ValueError) as error:  # The finding matters more than its file.
+                warnings.warn(f"the faulty kernel was not saved: {error}", stacklevel=1)
+                case = None
+        report.fault = Fault(fault.step, fault.difference, fault.exception, case)

@@ -1,0 +1,26 @@
+"""`load_model`."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from texelflow._formats.files import ModelError, open_model_files
+from texelflow._formats.tfjs.model import GraphModel
+
+
+def load_model(path: str | os.PathLike[str]) -> Any:
+    """Load a TensorFlow.js model from its JSON file, its folder, or a zip file of either.
+
+    Gives a `GraphModel` or, for a layers model, a `Model`. A damaged or unsupported one raises
+    `ModelError`.
+    """
+    files = open_model_files(Path(path))
+    topology = files.document["modelTopology"]
+    if "node" in topology:
+        return GraphModel(files)
+    if not topology.keys() & {"class_name", "model_config"}:
+        raise ModelError(f"{path} is neither a graph model nor a layers model")
+    # Imported here, so that a graph model loads without the layers and the training code.
+    from texelflow._training.model import load_layers_model
+
+    return load_layers_model(files)

@@ -1,0 +1,191 @@
+"""Reverse-mode differentiation of functions."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
+
+from texelflow._base.spec import Spec
+from texelflow._base.tree import Structure, flatten, flatten_like, unflatten
+from texelflow._runtime.context import CONTEXT, Tensors, run_in_context
+from texelflow._runtime.tensor import Tensor, TensorLike, as_tensor
+from texelflow._runtime.variable import Variable
+from texelflow._transforms.tape import (
+    MissingGradientError,
+    Tape,
+    active_tapes,
+    is_differentiable,
+    zero_cotangent,
+)
+
+
+def _as_primal(leaf: Any) -> Tensor:
+    if leaf is None:
+        raise TypeError("cannot differentiate with respect to None; leave it out of the arguments")
+    # A new identity, so that the same tensor is not followed through another argument or a closure.
+    primal = _linked_alias(as_tensor(leaf))
+    if not is_differentiable(primal.spec):
+        raise TypeError(f"cannot differentiate with respect to {primal.spec}; use float32")
+    return primal
+
+
+def _linked_alias(x: Tensor) -> Tensor:
+    alias = x._alias()
+    for tape in active_tapes():
+        tape.record([x], [alias], lambda dys: dys)
+    return alias
+
+
+def _as_cotangent(value: TensorLike, spec: Spec, what: str) -> Tensor:
+    cotangent = as_tensor(value)
+    if cotangent.shape != spec.shape:
+        raise ValueError(
+            f"the cotangent of {what} {spec} must have its shape, got {cotangent.spec}"
+        )
+    return cotangent.astype(spec.dtype) if is_differentiable(spec) else cotangent
+
+
+def vjp(
+    function: Callable[..., Any], *primals: Any
+) -> tuple[Any, Callable[[Any], tuple[Any, ...]]]:
+    """Call `function(*primals)`, and return its result and a pullback.
+
+    The pullback takes a cotangent shaped like the result, returns one for each primal, and may be
+    called many times. Primals and results may be nested tuples, lists and dicts. A Variable among
+    the primals is passed as it is, and is followed wherever the function reads it.
+    """
+    leaves, structure = flatten(primals)
+    variables = {x: (x._held(), _as_primal(x)) for x in leaves if isinstance(x, Variable)}
+    watched = [variables[x][1] if isinstance(x, Variable) else _as_primal(x) for x in leaves]
+    leaves = [x if isinstance(x, Variable) else y for x, y in zip(leaves, watched, strict=True)]
+    tape = Tape(watched)
+
+    def forward() -> tuple[Any, Structure, list[tuple[int, Spec]]]:
+        result = function(*unflatten(structure, leaves))
+        outputs, nesting = flatten(result)
+        return result, nesting, [(y._serial, y.spec) for y in map(as_tensor, outputs)]
+
+    outer = CONTEXT.get()
+    result, result_structure, ends = run_in_context(
+        forward, hooks=(*outer.hooks, tape), watched={**outer.watched, **variables}
+    )
+    tape.keep_only_paths_to([serial for serial, _ in ends])
+    starts = [(x._serial, x.spec) for x in watched]
+
+    def pullback(cotangent: Any) -> tuple[Any, ...]:
+        given = zip(ends, flatten_like(result_structure, cotangent), strict=True)
+        found = tape.backpropagate(
+            [(n, _as_cotangent(dy, s, "the result")) for (n, s), dy in given]
+        )
+        cotangents = [found[n] if n in found else zero_cotangent(spec) for n, spec in starts]
+        return tuple(unflatten(structure, cotangents))
+
+    return result, pullback
+
+
+def value_and_grad(
+    function: Callable[..., Any], argnums: int | Sequence[int] = 0, *, has_aux: bool = False
+) -> Callable[..., tuple[Any, Any]]:
+    """Turn a function with a scalar result into one that returns the result and its gradient.
+
+    `argnums` picks the positional argument to differentiate by; a sequence gives a tuple of
+    gradients. With `has_aux` the function returns `(scalar, extra)`, and the pair is the value.
+    """
+
+    @functools.wraps(function)
+    def differentiated(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
+        chosen = [argnums] if isinstance(argnums, int) else list(argnums)
+        in_range = all(-len(args) <= i < len(args) for i in chosen)
+        if not in_range or len({i % len(args) for i in chosen}) < len(chosen):
+            raise ValueError(f"argnums {argnums} must pick distinct ones of {len(args)} arguments")
+        results = []
+
+        def scalar(*primals: Any) -> Tensor:
+            merged = list(args)
+            for i, primal in zip(chosen, primals, strict=True):
+                merged[i] = primal
+            results.append(result := function(*merged, **kwargs))
+            if result is None:
+                raise TypeError("the function returned None; grad needs it to return a scalar")
+            if has_aux != isinstance(result, tuple | list) or (has_aux and len(result) != 2):
+                raise TypeError(
+                    "return one scalar, or pass has_aux=True and return (scalar, extra)"
+                )
+            value = as_tensor(result[0] if has_aux else result)
+            if value.spec != ((), "float32"):
+                raise ValueError(
+                    f"grad needs a float32 scalar, got {value.spec}; sum it or use vjp"
+                )
+            return value
+
+        gradients = vjp(scalar, *(args[i] for i in chosen))[1](1.0)
+        return results[0], gradients[0] if isinstance(argnums, int) else gradients
+
+    return differentiated
+
+
+def grad(
+    function: Callable[..., Any], argnums: int | Sequence[int] = 0, *, has_aux: bool = False
+) -> Callable[..., Any]:
+    """Like `value_and_grad`, but give only the gradient; with `has_aux`, `(gradient, extra)`."""
+    both = value_and_grad(function, argnums, has_aux=has_aux)
+
+    @functools.wraps(function)
+    def differentiated(*args: Any, **kwargs: Any) -> Any:
+        value, gradient = both(*args, **kwargs)
+        return (gradient, value[1]) if has_aux else gradient
+
+    return differentiated
+
+
+def stop_gradient(x: TensorLike) -> Tensor:
+    """The same values, treated as a constant by every gradient."""
+    return as_tensor(x)._alias()
+
+
+def custom_gradient(function: Callable[..., tuple[Any, Callable[..., Any]]]) -> Callable[..., Any]:
+    """Decorate a function that returns `(result, pullback)`, so that it returns the result.
+
+    Its positional arguments are tensors; keywords are passed through. `pullback(cotangent)` gives
+    a gradient, or None, for each positional argument, and stands in for the function's own.
+    Asking for the gradient of a tensor that it only closes over raises MissingGradientError.
+    """
+
+    @functools.wraps(function)
+    def customized(*args: TensorLike, **kwargs: Any) -> Any:
+        inputs = [as_tensor(arg) for arg in args]
+        specs = [x.spec for x in inputs]
+        aliases = [_linked_alias(x) for x in inputs]
+        marks = [(tape, len(tape)) for tape in active_tapes()]
+        returned = function(*aliases, **kwargs)
+        if not isinstance(returned, tuple) or len(returned) != 2 or not callable(returned[1]):
+            raise TypeError("a function under custom_gradient returns (result, pullback)")
+        pullback = returned[1]
+        leaves, structure = flatten(returned[0])
+        computed = [as_tensor(leaf) for leaf in leaves]
+        outputs = [stop_gradient(y) for y in computed]
+
+        def backward(dys: Tensors) -> list[Tensor | None]:
+            dxs = pullback(unflatten(structure, dys))
+            dxs = dxs if isinstance(dxs, tuple | list) else [dxs]
+            if len(dxs) != len(specs):
+                raise ValueError(
+                    f"the pullback gave {len(dxs)} gradients for {len(specs)} arguments"
+                )
+            pairs = zip(dxs, specs, strict=True)
+            return [None if dx is None else _as_cotangent(dx, s, "an argument") for dx, s in pairs]
+
+        for tape, mark in marks:
+            if tape.origins(computed, since=mark) - {x._serial for x in aliases}:
+                tape.record(computed, outputs, _refuse_closure)
+            else:
+                tape.record(inputs, outputs, backward)
+        return unflatten(structure, outputs)
+
+    return customized
+
+
+def _refuse_closure(dys: Tensors) -> NoReturn:
+    raise MissingGradientError(
+        "a function under custom_gradient closes over a tensor whose gradient is needed; "
+        "pass that as a positional argument, or wrap it in tx.stop_gradient"
+    )

@@ -1,0 +1,1 @@
+"""What happens to a traced graph before a backend compiles it."""

@@ -1,0 +1,1 @@
+"""What layers are configured with: activations, initializers and their kin."""

@@ -1,0 +1,100 @@
+"""The default level of the suite, on the built-in backends."""
+
+import functools
+import shutil
+import subprocess
+
+import pytest
+
+from conftest import skip_outside_ci, started
+from texelflow.extend import GRADIENTS, KERNELS, Kernel, KernelTable, route_of
+from texelflow_conformance import cases, run_case
+from texelflow_cpu import CpuBackend
+from texelflow_webgl._gl.device import Device
+
+FRAGMENT_BACKENDS = ["webgl", "webgl-unpacked"]
+BUILT_IN = sorted(n for n, kind in KERNELS.items() if kind.__module__.startswith("texelflow."))
+
+
+@pytest.fixture(scope="module")
+def shaders():
+    """The stage and source of each vertex and fragment shader that is compiled from here on."""
+    sources, compile = set(), Device.compile
+
+    def recording(device, vertex, source, samplers):
+        if vertex:
+            sources.update({("vert", vertex), ("frag", source)})
+        return compile(device, vertex, source, samplers)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Device, "compile", recording)
+        yield sources
+
+
+@functools.cache
+def without_earlier_programs(backend):
+    started(backend).clear_caches()
+    return backend
+
+
+@functools.cache
+def results(kernel, backend):
+    return [run_case(case, without_earlier_programs(backend)) for case in cases([kernel])]
+
+
+@pytest.mark.parametrize("kernel", BUILT_IN)
+def test_kernel_conforms(kernel, backend, shaders):
+    assert [f"{r.case_id}: {r.message}" for r in results(kernel, backend) if not r.ok] == []
+
+
+def test_every_shader_is_valid_glsl_es(shaders, tmp_path):
+    if not shutil.which("glslangValidator"):
+        skip_outside_ci("glslangValidator is missing; install glslang-tools")
+    ran = [results(kernel, backend) for backend in FRAGMENT_BACKENDS for kernel in BUILT_IN]
+    assert len(shaders) > len(ran) / 2
+    for number, (stage, source) in enumerate(sorted(shaders)):
+        (tmp_path / f"{number}.{stage}").write_text(f"#version 300 es\n{source}")
+    files = sorted(path.name for path in tmp_path.iterdir())
+    done = subprocess.run(
+        ["glslangValidator", *files], cwd=tmp_path, capture_output=True, text=True
+    )
+    errors = [line for line in done.stdout.splitlines() if "ERROR" in line]
+    assert (done.returncode, errors[:10]) == (0, [])
+
+
+@pytest.mark.parametrize("kernel", BUILT_IN)
+def test_kernel_has_valid_and_invalid_cases(kernel):
+    assert {"values", "error"} <= {result.check for result in results(kernel, "cpu")}
+
+
+def test_every_registered_gradient_is_judged():
+    def has_float_output(kernel):
+        return any(result.check == "gradient" for result in results(kernel, "cpu"))
+
+    def is_judged(kernel):
+        return any((r.check, r.status) == ("gradient", "passed") for r in results(kernel, "cpu"))
+
+    with_rule = [name for name in BUILT_IN if KERNELS[name] in GRADIENTS and has_float_output(name)]
+    assert len(with_rule) > 70
+    assert [name for name in with_rule if not is_judged(name)] == []
+
+
+def test_complex_inputs_reach_a_backend_only_in_the_complex_and_spectral_families():
+    class Omnivore(CpuBackend):
+        kernels = KernelTable()
+
+    Omnivore.kernels.register(Kernel)(print)
+    reached = {
+        case.example.kernel.name
+        for case in cases(BUILT_IN)
+        if case.check == "values"
+        and any(spec.dtype == "complex64" for spec in case.example.specs)
+        and route_of(Omnivore(), case.example.kernel, case.example.specs) == "native"
+    }
+    assert reached == {"ComplexAbs", "FFT", "IFFT", "Imag", "Real"}
+
+
+def test_case_ids_are_distinct_and_do_not_depend_on_the_seed():
+    ids = [case.id for case in cases(BUILT_IN, seed=1)]
+    assert len(set(ids)) == len(ids)
+    assert ids == [case.id for case in cases(BUILT_IN, seed=2)]

@@ -1,0 +1,49 @@
+"""Every kernel from floats to floats can be differentiated twice. The suite checks the values."""
+
+import numpy as np
+
+import texelflow as tx
+from texelflow._runtime.dispatch import apply_many
+from texelflow_conformance._entry import ENTRIES, Invalid
+from texelflow_conformance._maker import Maker
+
+FLOATS = ("float32", "complex64")
+FLAT = {"Ceil", "Floor", "OnesLike", "Round", "Sign", "Step", "ZerosLike"}
+
+
+def has_floats(specs):
+    return any(spec.dtype in FLOATS and spec.size for spec in specs)
+
+
+def slope(function, floats):
+    sizes = map(abs, tx.grad(function)(floats).values())
+    return sum(tx.where(tx.isnan(size), 0, size).sum() for size in sizes)
+
+
+def slopes(entry):
+    """For each small example from floats to floats, the size of its gradient."""
+    for example in entry.examples(Maker(np.random.default_rng(0), False), entry.kind):
+        if isinstance(example, Invalid) or example.computed or not has_floats(example.specs):
+            continue
+        floats = {i: x for i, x in enumerate(example.inputs) if x.dtype.kind in "fc"}
+
+        def run(floats, example=example):
+            inputs = [floats.get(i, x) for i, x in enumerate(example.inputs)]
+            return [y for y in apply_many(example.kernel, *inputs) if has_floats([y.spec])]
+
+        def energy(floats, run=run):
+            return sum(tx.square(abs(y + 1)).sum() for y in run(floats))
+
+        if all(x.size < 2000 for x in example.inputs) and run(floats):
+            yield tx.value_and_grad(lambda x, energy=energy: slope(energy, x))(floats)[0]
+
+
+def test_only_step_functions_lack_a_slope():
+    flat = set()
+    for name, entry in ENTRIES.items():
+        for size in slopes(entry):
+            flat.add(name)
+            if size > 0:
+                flat.remove(name)
+                break
+    assert flat == FLAT

@@ -1,0 +1,104 @@
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import texelflow as tx
+from conftest import ROOT
+from texelflow._base.kernel import KERNELS
+from texelflow.extend import Elementwise, apply
+from texelflow_conformance import _entry, check_elementwise
+
+
+class Blend(Elementwise):
+    inputs = ("a", "b")
+    share: float
+
+    # Its helper has the name of a library function, which must stay as it is.
+    glsl = """
+    const float WHOLE = 1.0;
+    vec4 select(vec4 share) { return WHOLE - share; }
+    vec4 blend(vec4 a, vec4 b, vec4 share) { return a * select(share) + b * share; }
+    """
+
+    def numpy(self, a, b):
+        return a * (1 - self.share) + b * self.share
+
+    def gradient(self, dy, y, a, b):
+        return dy * (1 - self.share), dy * self.share
+
+
+class WrongShader(Elementwise):
+    glsl = "vec4 blend(vec4 x) { return 2.001 * x; }"
+
+    def numpy(self, x):
+        return 2 * x
+
+
+class WrongSlope(WrongShader):
+    def gradient(self, dy, y, x):
+        return dy
+
+
+@pytest.fixture(autouse=True)
+def _entries_stay_here():
+    yield
+    for kind in (Blend, WrongShader, WrongSlope):
+        _entry.ENTRIES.pop(kind.name, None)
+
+
+def test_a_right_kernel_conforms(backend):
+    check_elementwise(Blend(0.25), [backend])
+    assert tx.run_kernel("Blend", {"a": [4.0], "b": 8.0}, {"share": 0.25}).tolist() == [5]
+
+
+def test_a_wrong_shader_or_gradient_is_caught(webgl):
+    with pytest.raises(AssertionError, match="webgl, values of WrongShader"):
+        check_elementwise(WrongShader(), ["cpu", "webgl"])
+    with pytest.raises(AssertionError, match="cpu, gradient of WrongSlope"):
+        check_elementwise(WrongSlope(), ["cpu"])
+    check_elementwise(WrongShader(), ["webgl"], tolerance=1e-3)
+    with pytest.raises(ValueError, match="list of backends"):
+        check_elementwise(WrongShader(), [])
+
+
+def test_custom_kernels_fuse_with_each_other_and_their_producer(webgl):
+    x = np.arange(18.0).reshape(6, 3)
+    chain = tx.jit(
+        lambda x: apply(WrongShader(), apply(Blend(0.5), apply(Blend(0.5), x @ np.eye(3), 0.0), x))
+    )
+    before = webgl.counters()["passes"]
+    assert_allclose(chain(x).numpy(), 0.75 * 2.001 * x, rtol=1e-6)
+    assert webgl.counters()["passes"] - before == 1
+
+
+def test_without_a_gradient_the_error_names_the_kernel():
+    with pytest.raises(tx.MissingGradientError, match="WrongShader"):
+        tx.grad(lambda x: apply(WrongShader(), x))(1.0)
+
+
+def test_the_example(webgl):
+    example = ROOT / "examples" / "custom_kernel.py"
+    printed = subprocess.run([sys.executable, example], capture_output=True, text=True, check=True)
+    assert printed.stdout.count("conforms; value 8.7582, slope 1.8415") == 2
+
+
+def test_a_loop_in_a_custom_kernel_runs_in_full_beside_other_loops(gpu, request):
+    request.addfinalizer(lambda: KERNELS.pop("Count"))
+
+    class Count(Elementwise):
+        glsl = """
+        vec4 count(vec4 x) {
+            vec4 n = vec4(0);
+            while (any(lessThan(n, x))) n += vec4(lessThan(n, x));
+            return n;
+        }
+        """
+
+        def numpy(self, x):
+            return np.ceil(x)
+
+    total = tx.jit(lambda x: apply(Count(), x).sum(0))(np.full((128, 8), 999.5))
+    assert total.tolist() == [128_000] * 8
