@@ -8,7 +8,7 @@ from typing import ClassVar
 import numpy as np
 
 from texelflow.extend import Array, Backend, BackendError, Call, Graph, Replay, Spec
-from texelflow_webgl._compiler.fusion import in_order
+from texelflow_webgl._compiler.fusion import to_compute
 from texelflow_webgl._gl.device import Device, shared_device
 from texelflow_webgl._gl.plan import Plan, Stored, cached_program
 from texelflow_webgl._gl.pool import Pool
@@ -93,7 +93,7 @@ class WebglBackend(Backend[Stored]):
         """Run once what kernels do to constants alone, such as laying out a filter."""
         varying = set(inputs)
         needed = dict.fromkeys(outputs)
-        for value in in_order(outputs, varying | constants.keys()):
+        for value in to_compute(outputs, varying | constants.keys()):
             if not varying.isdisjoint(value.reads):
                 varying.add(value)
                 needed.update(dict.fromkeys(value.reads))

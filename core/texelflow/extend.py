@@ -1,6 +1,7 @@
 """What the author of a backend, a kernel or a tool builds on. The built-in ones use no more."""
 
-from texelflow._base.kernel import KERNELS, HostKernel, Kernel, KernelTable, import_families
+from texelflow._base.kernel import KERNELS, HostKernel, Kernel, KernelTable, Trait, import_families
+from texelflow._base.order import in_order, last_uses
 from texelflow._base.spec import NUMPY_DTYPES, Array, DType, Shape, Spec, splice
 from texelflow._runtime.backend import Backend, BackendError, Replay, load_backend, register_backend
 from texelflow._runtime.context import Hook, intercept
@@ -35,11 +36,14 @@ __all__ = [
     "Shape",
     "Spec",
     "Tolerance",
+    "Trait",
     "apply",
     "apply_many",
     "import_families",
+    "in_order",
     "infer",
     "intercept",
+    "last_uses",
     "load_backend",
     "read_cases",
     "register_backend",

@@ -8,10 +8,11 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import texelflow as tx
+from texelflow.extend import KERNELS, Trait
 from texelflow_shaders import _linker
 from texelflow_webgl._gl import plan as _plan
 from texelflow_webgl._gl import pool as _pool
-from texelflow_webgl._ir import values as _values
+from texelflow_webgl._kernels.unary import _function_name
 
 RANDOM = np.random.default_rng(0)
 
@@ -128,7 +129,8 @@ def test_every_elementwise_function_with_a_loop_is_known_to_the_planner():
         if name.startswith("op_")
         and re.search(r"(for|while) \(", _linker.link(f"void main() {{ {name}(); }}"))
     }
-    assert looping == {name for name, _ in _values._LOOPING}
+    loops = Trait.LOOPS_ON_FLOATS | Trait.LOOPS_ON_INTEGERS
+    assert looping == {_function_name(kind) for kind in KERNELS.values() if kind.traits & loops}
 
 
 def test_trigonometry_and_remainders_hold_for_every_finite_float(gpu):

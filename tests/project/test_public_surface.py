@@ -5,6 +5,7 @@ After a deliberate addition: python tests/test_public_surface.py
 
 import argparse
 import ast
+import enum
 import importlib
 import inspect
 import pkgutil
@@ -59,6 +60,8 @@ def module_lines(module):
         path, thing = f"{module.__name__}.{name}", getattr(module, name)
         if inspect.ismodule(thing):
             yield from [path] if name == "kernels" else module_lines(thing)
+        elif isinstance(thing, enum.EnumType):
+            yield from (f"{path}.{member}" for member in thing.__members__)
         elif inspect.isclass(thing) and is_ours(thing):
             yield from class_lines(path, thing)
         else:

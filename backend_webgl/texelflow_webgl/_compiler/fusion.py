@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
 
+from texelflow.extend import in_order
 from texelflow_webgl._ir.values import Map, Pass, Value
 
 # GL guarantees 16 samplers. moderngl keeps the last texture unit for itself.
@@ -46,24 +47,15 @@ def _may_loop(value: Value) -> bool:
     return isinstance(value, Pass) or (isinstance(value, Map) and value.loops)
 
 
-def in_order(outputs: Sequence[Value], stored: Container[Value]) -> list[Value]:
+def to_compute(outputs: Sequence[Value], stored: Container[Value]) -> list[Value]:
     """All that has to be computed for the outputs, each value after those that it reads."""
-    order: list[Value] = []
-    seen: set[Value] = set()
-    stack = [(value, False) for value in reversed(outputs)]
-    while stack:
-        value, ready = stack.pop()
-        if ready:
-            order.append(value)
-        elif value not in seen and value not in stored:
-            seen.add(value)
-            stack += [(value, True), *((read, False) for read in reversed(value.reads))]
-    return order
+    order = in_order(outputs, lambda value: () if value in stored else value.reads)
+    return [value for value in order if value not in stored]
 
 
 def fuse(outputs: Sequence[Value], stored: Container[Value]) -> list[Stage]:
     """The stages that compute the outputs from the stored values, in running order."""
-    order, wanted = in_order(outputs, stored), set(outputs)
+    order, wanted = to_compute(outputs, stored), set(outputs)
     readers: dict[Value, list[Value]] = defaultdict(list)
     for value in order:
         for read in value.reads:

@@ -5,7 +5,6 @@ can, and chooses each one's layout, so kernels know nothing of textures.
 """
 
 import math
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -17,9 +16,6 @@ from texelflow.extend import DType, KernelTable, Shape, Spec
 
 #: The kernels of the GPU backends. Each takes its kernel and Values, and returns Values.
 webgl = KernelTable()
-
-# The library's elementwise functions that hold a loop, each with the dtype of that overload.
-_LOOPING = {("op_mod", "float32"), ("op_pow", "int32")}
 
 
 class Target(NamedTuple):
@@ -90,15 +86,12 @@ class Map(Value):
     operands: tuple[Value, ...]
     #: The GLSL that defines the function, where the library does not.
     source: str = ""
+    #: Whether the function holds a loop.
+    loops: bool = False
 
     @property
     def reads(self) -> Sequence[Value]:
         return [x for x in self.operands if known_value(x) is None]
-
-    @property
-    def loops(self) -> bool:
-        in_source = re.search(r"\b(for|while)\s*\(", self.source)
-        return bool(in_source) or (self.function, self.dtype) in _LOOPING
 
 
 @dataclass(frozen=True, eq=False)
@@ -154,11 +147,15 @@ def reshape(x: Value, shape: Iterable[int]) -> Value:
 
 
 def elementwise(
-    function: str, *operands: Value, dtype: DType | None = None, shape: Shape | None = None
+    function: str,
+    *operands: Value,
+    dtype: DType | None = None,
+    shape: Shape | None = None,
+    loops: bool = False,
 ) -> Value:
     """Apply a GLSL function. By default the result has the first operand's dtype."""
     lengths = np.broadcast_shapes(*(x.shape for x in operands)) if shape is None else shape
-    return Map(lengths, dtype or operands[0].dtype, function, operands)
+    return Map(lengths, dtype or operands[0].dtype, function, operands, loops=loops)
 
 
 def shader(

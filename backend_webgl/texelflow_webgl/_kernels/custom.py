@@ -1,3 +1,5 @@
+import re
+
 from texelflow.kernels.custom import Elementwise
 from texelflow_shaders import isolated
 from texelflow_webgl._ir.values import Map, Value, scalar, webgl
@@ -7,4 +9,5 @@ from texelflow_webgl._ir.values import Map, Value, scalar, webgl
 def elementwise(k: Elementwise, *inputs: Value) -> Value:
     function, source = isolated(k.glsl)
     operands = (*inputs, *(scalar(value, "float32") for value in k.attributes.values()))
-    return Map(*k.infer(*(x.spec for x in inputs)), function, operands, source)
+    loops = bool(re.search(r"\b(for|while)\s*\(", source))
+    return Map(*k.infer(*(x.spec for x in inputs)), function, operands, source, loops)

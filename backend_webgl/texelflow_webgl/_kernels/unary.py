@@ -1,6 +1,6 @@
 import re
 
-from texelflow.extend import Kernel, Spec
+from texelflow.extend import Kernel, Spec, Trait
 from texelflow.kernels.unary import Cast, Unary
 from texelflow_shaders import defines
 from texelflow_webgl._ir.values import Value, elementwise, scalar, webgl
@@ -20,7 +20,10 @@ def lanewise(k: Kernel, *inputs: Value) -> Value:
     attributes = [scalar(value, inputs[0].dtype) for value in k.attributes.values()]
     result = k.infer(*(x.spec for x in inputs))
     assert isinstance(result, Spec)
-    return elementwise(_function_name(k), *inputs, *attributes, dtype=result.dtype)
+    looping = Trait.LOOPS_ON_FLOATS if result.dtype == "float32" else Trait.LOOPS_ON_INTEGERS
+    return elementwise(
+        _function_name(k), *inputs, *attributes, dtype=result.dtype, loops=looping in k.traits
+    )
 
 
 @webgl.register(Cast)

@@ -1,5 +1,6 @@
 """The base of kernel declarations, and tables that attach functions to them."""
 
+import enum
 import importlib
 import pkgutil
 from collections.abc import Callable, Mapping, Sequence
@@ -12,6 +13,22 @@ KERNELS: dict[str, type["Kernel"]] = {}
 
 _Input = TypeVar("_Input")
 _Function = TypeVar("_Function", bound=Callable[Concatenate[Any, ...], Any])
+
+
+class Trait(enum.Flag):
+    """What compilers and tools may assume of a kernel."""
+
+    NONE = 0
+    #: Each result depends only on the inputs' elements at its own position, after broadcasting.
+    #: So the kernel can run on any part or arrangement of them, and overwrite one as it goes.
+    ELEMENTWISE = enum.auto()
+    #: Its result is always in new storage, never a view of an input.
+    COPIES = enum.auto()
+    #: It adds terms up, so their order moves the result, and most where they cancel.
+    SUMS = enum.auto()
+    #: One element takes a loop, whose length depends on the values: for floats, or for integers.
+    LOOPS_ON_FLOATS = enum.auto()
+    LOOPS_ON_INTEGERS = enum.auto()
 
 
 @dataclass_transform(frozen_default=True)
@@ -30,6 +47,7 @@ class Kernel:
     widen: ClassVar[Mapping[str, DType]] = {}
     #: Whether results come as a tuple, even where it holds one tensor.
     several_outputs: ClassVar[bool] = False
+    traits: ClassVar[Trait] = Trait.NONE
 
     def __init_subclass__(
         cls, *, name: str | None = None, abstract: bool = False, kw_only: bool = False

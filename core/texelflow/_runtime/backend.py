@@ -116,6 +116,11 @@ def load_backend(name: str) -> Backend[Any]:
     return _started[name]
 
 
+def host_backend() -> Backend[Any]:
+    """Core's one dependency on a backend: for strings, shape arithmetic and working out specs."""
+    return load_backend("cpu")
+
+
 def started_backends() -> dict[str, Backend[Any]]:
     return dict(_started)
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 
 from texelflow._base.kernel import Kernel
 from texelflow._base.spec import Spec
-from texelflow._runtime.backend import Backend, BackendError, load_backend
+from texelflow._runtime.backend import Backend, BackendError, host_backend, load_backend
 from texelflow._runtime.graph import Call
 from texelflow._runtime.tensor import Tensor
 
@@ -112,7 +112,7 @@ def _default_backend() -> Backend[Any]:
     except BackendError:
         if os.environ.get("TEXELFLOW_GPU"):  # Whoever chose a GPU must hear that it is missing.
             raise
-    return load_backend("cpu")
+    return host_backend()
 
 
 #: The graph node or layer whose kernels are running, for reports.

@@ -8,7 +8,7 @@ import numpy as np
 
 from texelflow._base.kernel import KERNELS, HostKernel, Kernel, KernelTable
 from texelflow._base.spec import NUMPY_DTYPES, Spec, promote
-from texelflow._runtime.backend import Backend, load_backend
+from texelflow._runtime.backend import Backend, host_backend
 from texelflow._runtime.context import CONTEXT, Context, Tensors, active_backend, run_in_context
 from texelflow._runtime.graph import Call, Route
 from texelflow._runtime.tensor import Tensor, TensorLike, TracingError, as_tensor, from_host
@@ -147,7 +147,7 @@ def resolve(backend: Backend[Any], kernel: Kernel, specs: tuple[Spec, ...]) -> C
         return by("decomposed", function)
     # The numpy kernels work on object arrays too, so they serve for strings on every backend.
     on_strings = any(spec.dtype == "string" for spec in specs + outputs)
-    if function := (load_backend("cpu") if on_strings else backend).kernels.find(kernel, specs):
+    if function := (host_backend() if on_strings else backend).kernels.find(kernel, specs):
         return (
             by("host", functools.partial(function, kernel))
             if on_strings

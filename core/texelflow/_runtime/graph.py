@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Generic, Literal, TypeVar
 
 from texelflow._base.kernel import Kernel
+from texelflow._base.order import last_uses
 from texelflow._base.spec import Array, Spec
 
 Data = TypeVar("Data")
@@ -45,8 +46,4 @@ class Graph(Generic[Data]):
 
     def last_uses(self) -> list[list[int]]:
         """For each node, the slots that nothing needs once it has run."""
-        last = {slot: i for i, node in enumerate(self.nodes) for slot in node.inputs + node.outputs}
-        finished: list[list[int]] = [[] for _ in self.nodes]
-        for slot in last.keys() - set(self.outputs):
-            finished[last[slot]].append(slot)
-        return finished
+        return last_uses((node.inputs + node.outputs for node in self.nodes), set(self.outputs))

@@ -5,7 +5,7 @@ from typing import Any
 
 from texelflow._base.spec import Spec
 from texelflow._base.tree import map_leaves
-from texelflow._runtime.backend import Backend, load_backend
+from texelflow._runtime.backend import Backend, host_backend
 from texelflow._runtime.context import CONTEXT, Check, Tensors, run_in_context
 from texelflow._runtime.graph import Call, Graph, Node
 from texelflow._runtime.tensor import Tensor, TracingError
@@ -110,7 +110,7 @@ def result_specs(function: Callable[..., Any], *arguments: Any) -> Any:
 
     Nothing is computed from the arguments, and no variable changes.
     """
-    trace = Trace(load_backend("cpu"))
+    trace = Trace(host_backend())
     stand_ins = map_leaves(lambda x: trace.argument(x) if isinstance(x, Spec) else x, arguments)
     result = run_in_context(
         lambda: function(*stand_ins), backend=trace.backend, hooks=(), recorder=trace

@@ -2,11 +2,12 @@
 
 from typing import ClassVar
 
-from texelflow._base.kernel import Kernel
+from texelflow._base.kernel import Kernel, Trait
 from texelflow._base.spec import NUMERIC, REAL, DType, Spec, broadcast_shapes, same_dtype
 
 
 class Binary(Kernel, abstract=True):
+    traits = Trait.ELEMENTWISE
     inputs = ("a", "b")
     accepts: ClassVar[tuple[DType, ...]] = REAL
     #: None where the output has the inputs' dtype.
@@ -66,9 +67,13 @@ class FloorDiv(Binary):
 class Mod(Binary):
     """The remainder, with the sign of b. An integer modulo 0 gives 0."""
 
+    traits = Trait.ELEMENTWISE | Trait.LOOPS_ON_FLOATS
+
 
 class Pow(Binary):
     """a to the power b. For integers, a negative power is truncated toward 0."""
+
+    traits = Trait.ELEMENTWISE | Trait.LOOPS_ON_INTEGERS
 
 
 class Maximum(Binary):
@@ -146,6 +151,7 @@ class EluGrad(_FloatBinary):
 class Select(Kernel):
     """t where the condition holds, else e."""
 
+    traits = Trait.ELEMENTWISE
     inputs = ("condition", "t", "e")
 
     def infer(self, condition: Spec, t: Spec, e: Spec) -> Spec:
@@ -156,6 +162,7 @@ class Select(Kernel):
 class AddN(Kernel):
     """The sum of tensors of one shape."""
 
+    traits = Trait.ELEMENTWISE | Trait.SUMS
     inputs = ("tensors[]",)
 
     def infer(self, first: Spec, *others: Spec) -> Spec:

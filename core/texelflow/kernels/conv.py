@@ -2,6 +2,7 @@
 
 from typing import ClassVar
 
+from texelflow._base.kernel import Trait
 from texelflow._base.spec import Shape, Spec
 from texelflow.kernels.fused import Fused
 from texelflow.kernels.window import PerAxis, Sliding, Window
@@ -15,6 +16,7 @@ class Dilated(Sliding, abstract=True):
 
 
 class Convolution(Dilated, abstract=True):
+    traits = Trait.COPIES | Trait.SUMS
     inputs = ("x", "filter")
     widen = {"x": "float32", "filter": "float32"}
     #: Whether each input channel has filters of its own, as many as the filter's last axis says.

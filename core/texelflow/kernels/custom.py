@@ -2,7 +2,7 @@
 
 from typing import Any, ClassVar
 
-from texelflow._base.kernel import Kernel
+from texelflow._base.kernel import Kernel, Trait
 from texelflow._base.spec import Spec, broadcast_shapes
 
 
@@ -13,6 +13,7 @@ class Elementwise(Kernel, abstract=True):
     `numpy`, `glsl` and, if it has one, `gradient`.
     """
 
+    traits = Trait.ELEMENTWISE
     #: Its last function takes a vec4 for each input and then each attribute, and returns a vec4.
     #: It may call the shader library, such as op_exp and select.
     glsl: ClassVar[str] = ""

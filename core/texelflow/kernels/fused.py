@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, TypeVar
 
-from texelflow._base.kernel import Kernel
+from texelflow._base.kernel import Kernel, Trait
 from texelflow._base.spec import Spec, broadcast_shapes
 from texelflow.kernels.binary import Add, Prelu
 from texelflow.kernels.unary import Elu, LeakyRelu, Relu, Relu6, Sigmoid
@@ -20,6 +20,7 @@ class Fused(Kernel, abstract=True):
     The bias follows the two factors. PReLU's slopes come last, exactly when they are needed.
     """
 
+    traits = Trait.SUMS
     widen = {"bias": "float32", "prelu_activation_weights": "float32"}
 
     activation: Activation = "linear"

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
-from texelflow._base.kernel import Kernel
+from texelflow._base.kernel import Kernel, Trait
 from texelflow._base.spec import NUMERIC, Array, Shape, Spec, broadcast_shapes, same_dtype
 
 #: A name for each axis: a letter, or for an axis of an ellipsis its place from the ellipsis's end.
@@ -57,6 +57,7 @@ def _output_labels(term: str | None, operands: Sequence[_Labels]) -> _Labels:
 class Einsum(Kernel):
     """A sum of products in NumPy's notation. Only the axes of an ellipsis broadcast."""
 
+    traits = Trait.SUMS
     inputs = ("tensors[]",)
 
     equation: str

@@ -1,6 +1,6 @@
 """Matrix products."""
 
-from texelflow._base.kernel import Kernel
+from texelflow._base.kernel import Kernel, Trait
 from texelflow._base.spec import NUMERIC, Spec, broadcast_shapes, same_dtype
 from texelflow.kernels.fused import Fused
 
@@ -8,6 +8,7 @@ from texelflow.kernels.fused import Fused
 class BatchMatMul(Kernel):
     """Multiplies the last two axes as matrices; the axes before them broadcast."""
 
+    traits = Trait.COPIES | Trait.SUMS
     inputs = ("a", "b")
 
     transpose_a: bool = False

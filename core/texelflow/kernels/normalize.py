@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import TypeVar
 
-from texelflow._base.kernel import Kernel
+from texelflow._base.kernel import Kernel, Trait
 from texelflow._base.spec import Spec, broadcast_shapes, normalize_axis, same_dtype
 
 _Input = TypeVar("_Input")
@@ -37,6 +37,7 @@ class LogSoftmax(Kernel):
 class FusedBatchNorm(Kernel):
     """(x - mean) / sqrt(variance + epsilon) * scale + offset, with given statistics."""
 
+    traits = Trait.ELEMENTWISE | Trait.SUMS
     inputs = ("x", "mean", "variance", "scale", "offset")
     widen = {"x": "float32"}
 

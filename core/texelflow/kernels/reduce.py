@@ -2,7 +2,7 @@
 
 from typing import ClassVar
 
-from texelflow._base.kernel import Kernel
+from texelflow._base.kernel import Kernel, Trait
 from texelflow._base.spec import (
     NUMERIC,
     REAL,
@@ -19,6 +19,7 @@ Axes = int | tuple[int, ...] | None
 
 
 class Reduction(Kernel, abstract=True):
+    traits = Trait.COPIES
     accepts: ClassVar[tuple[DType, ...]] = REAL
     #: Whether there is an answer for no elements at all.
     has_identity: ClassVar[bool] = True
@@ -58,6 +59,7 @@ class _AlongAxis(Reduction, abstract=True):
 class Sum(_AlongAxis):
     """The sum; 0 over an empty axis."""
 
+    traits = Trait.COPIES | Trait.SUMS
     accepts = NUMERIC
     widen = {"x": "int32"}
 
@@ -65,6 +67,7 @@ class Sum(_AlongAxis):
 class Mean(_AlongAxis):
     """The mean; NaN over an empty axis."""
 
+    traits = Trait.COPIES | Trait.SUMS
     accepts = ("float32", "complex64")
     widen = {"x": "float32"}
 

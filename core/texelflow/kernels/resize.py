@@ -4,7 +4,7 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from texelflow._base.kernel import Kernel
+from texelflow._base.kernel import Kernel, Trait
 from texelflow._base.spec import REAL, Array, Spec
 
 
@@ -56,6 +56,7 @@ class Resize(Kernel, abstract=True):
 class ResizeBilinear(Resize):
     """Blends the four nearest pixels."""
 
+    traits = Trait.COPIES
     widen = {"images": "float32"}
     nearest = False
 

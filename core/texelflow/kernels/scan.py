@@ -2,7 +2,7 @@
 
 from typing import ClassVar
 
-from texelflow._base.kernel import Kernel
+from texelflow._base.kernel import Kernel, Trait
 from texelflow._base.spec import NUMERIC, Spec, normalize_axis
 
 
@@ -25,6 +25,7 @@ class Scan(Kernel, abstract=True):
 class Cumsum(Scan):
     """The running sum."""
 
+    traits = Trait.SUMS
     identity = 0
 
 

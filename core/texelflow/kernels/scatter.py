@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from texelflow._base.kernel import Kernel
+from texelflow._base.kernel import Kernel, Trait
 from texelflow._base.spec import NUMERIC, REAL, Array, Shape, Spec, checked_shape, same_dtype
 from texelflow.kernels._values import require_in_range
 
@@ -84,6 +84,7 @@ class SparseToDense(Kernel):
 class UnsortedSegmentSum(Kernel):
     """Adds up the slices of x that share an id. Negative ids are always skipped."""
 
+    traits = Trait.SUMS
     inputs = ("x", "segment_ids")
     widen = {"x": "int32"}
 

@@ -3,7 +3,7 @@
 import math
 from typing import Literal
 
-from texelflow._base.kernel import Kernel
+from texelflow._base.kernel import Kernel, Trait
 from texelflow._base.spec import (
     Shape,
     Spec,
@@ -110,6 +110,8 @@ def _grown(shape: Shape, pairs: Pairs, what: str, sign: int = 1) -> Shape:
 
 class PadV2(Padded):
     """Surrounds x with a constant."""
+
+    traits = Trait.COPIES
 
     constant_value: float = 0.0
 

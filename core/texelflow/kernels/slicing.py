@@ -2,7 +2,7 @@
 
 import itertools
 
-from texelflow._base.kernel import Kernel
+from texelflow._base.kernel import Kernel, Trait
 from texelflow._base.spec import Shape, Spec, normalize_axes, normalize_axis, same_dtype, splice
 
 
@@ -115,6 +115,7 @@ class StridedSlice(Slicing):
 class Concat(Kernel):
     """Joins tensors along an existing axis."""
 
+    traits = Trait.COPIES
     inputs = ("tensors[]",)
 
     axis: int = 0

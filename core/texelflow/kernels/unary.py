@@ -2,11 +2,12 @@
 
 from typing import ClassVar
 
-from texelflow._base.kernel import Kernel
+from texelflow._base.kernel import Kernel, Trait
 from texelflow._base.spec import NUMERIC, REAL, DType, Spec
 
 
 class Unary(Kernel, abstract=True):
+    traits = Trait.ELEMENTWISE
     accepts: ClassVar[tuple[DType, ...]] = REAL
     #: None where the output has the input's dtype.
     returns: ClassVar[DType | None] = None

@@ -3,7 +3,7 @@
 import functools
 from typing import ClassVar, Literal, NamedTuple
 
-from texelflow._base.kernel import Kernel
+from texelflow._base.kernel import Kernel, Trait
 from texelflow._base.spec import Shape
 
 #: A value for each spatial axis, or one for all of them.
@@ -36,6 +36,7 @@ class Window(NamedTuple):
 class Sliding(Kernel, abstract=True):
     """Slides a window over a batch of images. Backends see only channels-last calls."""
 
+    traits = Trait.SUMS
     spatial_rank: ClassVar[int] = 2
 
     strides: PerAxis = 1

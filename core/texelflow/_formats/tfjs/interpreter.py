@@ -9,7 +9,7 @@ from texelflow._formats.tfjs.nodes import CONTROL, Node, Port
 from texelflow._formats.tfjs.program import Program
 from texelflow._formats.tfjs.schedule import CARRIED, Block, LoopStep, NodeStep, Step
 from texelflow._formats.tfjs.table import DEAD, GRAPH_OPS, GraphOp
-from texelflow._runtime.backend import load_backend
+from texelflow._runtime.backend import host_backend
 from texelflow._runtime.context import CONTEXT, changed_context, origin
 from texelflow._runtime.dispatch import as_tuple
 from texelflow._runtime.tensor import Tensor, TracingError, from_host
@@ -147,4 +147,4 @@ class Interpreter:
 
 
 def _on_host() -> contextlib.AbstractContextManager[None]:
-    return changed_context(backend=load_backend("cpu"), hooks=(), recorder=None)
+    return changed_context(backend=host_backend(), hooks=(), recorder=None)

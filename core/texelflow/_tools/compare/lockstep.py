@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from texelflow._base.kernel import Kernel
+from texelflow._base.kernel import Kernel, Trait
 from texelflow._base.spec import Array
 from texelflow._runtime.backend import load_backend
 from texelflow._runtime.context import Tensors, changed_context
@@ -28,24 +28,9 @@ from texelflow._tools.compare.difference import (
 )
 from texelflow._tools.compare.findings import BackendReport, Fault, Step
 from texelflow._tools.debug import current_origin
-from texelflow.kernels import (
-    binary,
-    fused,
-    linalg,
-    matmul,
-    normalize,
-    reduce,
-    scan,
-    scatter,
-    window,
-)
 
 # 64 units in the last place: more than any order of summation moves a term.
 _NUDGE = 2.0**-17
-_SUMMING = (
-    *(binary.AddN, reduce.Sum, reduce.Mean, scan.Cumsum, scatter.UnsortedSegmentSum),
-    *(matmul.BatchMatMul, linalg.Einsum, fused.Fused, window.Sliding, normalize.FusedBatchNorm),
-)
 _NO_RESULT = Difference(np.inf)
 
 
@@ -148,7 +133,7 @@ class Lockstep:
         Where a sum cancels, that is far more than the result's size suggests.
         """
         # Only for sums. Where a result jumps, as Floor's does, this would excuse any fault.
-        if not isinstance(kernel, _SUMMING):
+        if Trait.SUMS not in kernel.traits:
             return 0.0
         random, noise = np.random.default_rng(0), 0.0
         for _ in range(3):

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from texelflow import layers
+from texelflow._runtime.backend import host_backend
 from texelflow._runtime.context import backend
 from texelflow._training.formats.layers_masks import mask_gaps, masked_layers
 from texelflow.layers._network import Network
@@ -86,7 +87,7 @@ def _outside_constraints(model: Network) -> Iterator[str]:
     """TensorFlow.js's optimizers ignore constraints, so it saves weights that break them."""
     for variable, _, constraint in model._records():
         if constraint is not None:
-            with backend("cpu"):
+            with backend(host_backend().name):
                 projected = constraint(variable.value).numpy()
             if not np.allclose(projected, variable.numpy(), rtol=1e-4, atol=1e-6, equal_nan=True):
                 yield variable.name
