@@ -1,7 +1,9 @@
 """`texelflow conformance`."""
 
 import argparse
+import os
 import sys
+import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
@@ -10,10 +12,10 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
 import texelflow as tx
-from texelflow.extend import load_backend
+from texelflow.extend import load_backend, printable, write_file
 from texelflow_conformance._cases import CHECKS
 from texelflow_conformance._html import as_html
-from texelflow_conformance._report import LEGEND, Report, details, headline, printable
+from texelflow_conformance._report import LEGEND, Report, details, headline
 from texelflow_conformance._selection import Selection
 from texelflow_conformance._session import Job, Outcome, run_jobs
 
@@ -106,9 +108,10 @@ def _require_writable(file: Path, selection: Selection) -> None:
     if existed and any(map(file.samefile, selection.files)):
         raise ValueError(f"a report would overwrite the case file {file}")
     file.parent.mkdir(parents=True, exist_ok=True)
-    file.open("a").close()
     if not existed:
-        file.unlink()
+        tempfile.TemporaryFile(dir=os.path.dirname(os.path.realpath(file))).close()
+    elif file.is_file() or file.is_dir():  # To open and close a pipe would end it for its reader.
+        file.open("a").close()
 
 
 def _with_progress(
@@ -186,7 +189,7 @@ def _run(options: argparse.Namespace) -> int:
         if target == "-":
             sys.stdout.write(write(report))
         else:
-            Path(target).write_text(write(report), encoding="utf-8")
+            write_file(target, write(report).encode())
     if len(files) == len(targets):
         _show(report)
     else:

@@ -4,8 +4,9 @@ from html import escape
 from itertools import groupby
 
 import texelflow as tx
+from texelflow.extend import printable
 from texelflow_conformance._entry import family_of
-from texelflow_conformance._report import LEGEND, Cell, Report, details, headline, printable
+from texelflow_conformance._report import LEGEND, Cell, Report, details, headline
 from texelflow_conformance._session import Outcome
 
 _OPEN_FAILURES, _MAX_FAILURES = 5, 500
@@ -26,7 +27,7 @@ summary { cursor: pointer }
 
 
 def _text(value: object) -> str:
-    return escape(printable(str(value)))
+    return escape(printable(value))
 
 
 def _cell(cell: Cell, link: int | None) -> str:

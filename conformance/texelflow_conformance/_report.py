@@ -9,17 +9,13 @@ from typing import Any, NamedTuple
 from xml.etree import ElementTree
 
 import texelflow as tx
+from texelflow.extend import printable
 from texelflow_conformance._entry import family_of
 from texelflow_conformance._runner import Result
 from texelflow_conformance._selection import Selection
 from texelflow_conformance._session import Outcome, is_direct
 
 _ROUTES = ("native", "decomposed", "host")
-
-
-def printable(text: str) -> str:
-    """Case files and drivers write some of the text, and no control character may get through."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
 class Cell(NamedTuple):

@@ -3,6 +3,8 @@
 from texelflow._base.kernel import KERNELS, HostKernel, Kernel, KernelTable, Trait, import_families
 from texelflow._base.order import in_order, last_uses
 from texelflow._base.spec import NUMPY_DTYPES, Array, DType, Shape, Spec, splice
+from texelflow._base.text import printable
+from texelflow._base.writing import write_file
 from texelflow._runtime.backend import Backend, BackendError, Replay, load_backend, register_backend
 from texelflow._runtime.context import Hook, intercept
 from texelflow._runtime.dispatch import DECOMPOSITIONS, apply, apply_many, infer, route_of
@@ -45,10 +47,12 @@ __all__ = [
     "intercept",
     "last_uses",
     "load_backend",
+    "printable",
     "read_cases",
     "register_backend",
     "route_of",
     "save_case",
     "splice",
     "write_cases",
+    "write_file",
 ]

@@ -65,6 +65,15 @@ def test_several_inputs(tmp_path, capsys):
         assert message in capsys.readouterr().err
 
 
+@pytest.mark.parametrize("name", ["OUT.NPZ", "out.Npy"])
+def test_suffixes_count_in_any_case_and_the_name_is_kept(name, tmp_path):
+    echo_model(tmp_path / "model", [2])
+    assert main(["run", "model", "--output", name]) == 0
+    assert main(["run", "model", "--input", name, "--output", "again.npy"]) == 0
+    assert {path.name for path in tmp_path.iterdir()} == {"model", name, "again.npy"}
+    assert zipfile.is_zipfile(name) == (name == "OUT.NPZ")
+
+
 def test_random_inputs_follow_the_seed(tmp_path):
     echo_model(tmp_path, [None, 4, None, 3], "int32")
     first = run("--image-size", "9", "5")["file"]

@@ -15,7 +15,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 import texelflow as tx
 from conftest import on_cpu_and_webgl
 from texelflow import layers, optimizers
+from texelflow._base import writing
+from texelflow._formats import files as files_module
 from texelflow._training import folder as folder_module
+from texelflow._training.formats import saved
 from tfjs import tfjs as tfjs
 from training_cases import CLASSES, HOT, SPARSE, TARGET, X, classifier, flat, two_headed
 
@@ -208,7 +211,7 @@ def test_a_save_killed_at_any_line_leaves_a_whole_model(tmp_path):
     old.save(folder)
 
     def note_what_a_kill_would_leave(frame, event, argument):
-        if frame.f_code.co_filename != folder_module.__file__:
+        if frame.f_code.co_filename not in (folder_module.__file__, writing.__file__):
             return None
         if (files := contents(folder)) not in moments:
             moments.append(files)
@@ -257,6 +260,69 @@ def test_a_save_removes_only_its_own_unused_shards(tmp_path):
         trained(steps).save(tmp_path)
     assert kept.items() <= contents(tmp_path).items() and len(contents(tmp_path)) == len(kept) + 3
     assert state(tx.load_model(tmp_path / "model.json.bak")) == state(first)
+
+
+@pytest.mark.parametrize(
+    ("name", "encoding", "spell"),
+    [
+        ("BEST.JSON", "utf-8", str),
+        ("best.json", "utf-16", str),
+        ("best", "utf-32-be", str),
+        (
+            "best.txt",
+            "utf-8-sig",
+            lambda text: " " * (2**20 - text.index("texelflow-") + 500) + text,
+        ),
+        ("best.model", "utf-16-le", lambda text: text.replace("texelflow-", "texelflow\\u002D")),
+    ],
+)
+def test_a_save_keeps_the_shards_of_any_copy_that_loads(name, encoding, spell, tmp_path):
+    (first := trained(1)).save(tmp_path)
+    (tmp_path / name).write_text(spell((tmp_path / "model.json").read_text()), encoding)
+    trained(2).save(tmp_path)
+    assert state(tx.load_model(tmp_path / name)) == state(first)
+
+
+def test_a_save_keeps_permissions_and_the_model_that_a_link_leads_to(tmp_path):
+    (first := trained(1)).save(tmp_path / "cache" / "FIRST.JSON")
+    (tmp_path / "cache" / "FIRST.JSON").chmod(0o600)
+    (tmp_path / "new").mkdir()
+    (tmp_path / "new" / "model.json").symlink_to(tmp_path / "cache" / "FIRST.JSON")
+    (second := trained(2)).save(tmp_path / "new")
+    assert [state(tx.load_model(tmp_path / x)) for x in ("cache", "new")] == [
+        *map(state, (first, second))
+    ]
+    assert {path.stat().st_mode & 0o777 for path in (tmp_path / "new").iterdir()} == {0o600}
+
+
+@pytest.mark.parametrize("name", ["model.json", "other.json"])
+def test_a_save_at_any_line_of_a_load_gives_one_whole_model(name, tmp_path):
+    old, new = trained(1), trained(2)
+    watched = (files_module.__file__, saved.__file__)
+    old.save(tmp_path / name)
+    (tmp_path / "notes.json").write_text("{}")
+    places, found = set(), []
+
+    def save_at_a_new_place(frame, event, argument):
+        place = (frame.f_code, frame.f_lineno, frame.f_back.f_lineno)
+        if frame.f_code.co_filename not in watched:
+            return None
+        if len(places) == len(found) and place not in places:
+            places.add(place)
+            new.save(tmp_path / name)
+        return save_at_a_new_place
+
+    earlier = sys.gettrace()
+    while len(places) == len(found):
+        sys.settrace(save_at_a_new_place)
+        try:
+            loaded = tx.load_model(tmp_path)
+        finally:
+            sys.settrace(earlier)
+        found.append(state(loaded))
+        old.save(tmp_path / name)
+    assert all(x in (state(old), state(new)) for x in found)
+    assert state(old) in found[:-1] and state(new) in found
 
 
 @pytest.mark.parametrize("text", ['{"learning_rate": 1}', '{"modelTopology": {"node": []}}'])

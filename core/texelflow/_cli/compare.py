@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from texelflow._base.tree import flatten
+from texelflow._base.writing import write_file
 from texelflow._cli.inputs import add_input_arguments, load_inputs, model_and_inputs
 from texelflow._cli.options import new_file
 from texelflow._graphs.tensor_info import TensorInfo
@@ -67,18 +68,18 @@ def _run(options: argparse.Namespace) -> int:
     with contextlib.redirect_stdout(sys.stderr):  # What a script prints is no part of the report.
         report = _compare(options)
     if options.html:  # First, since the reader of a pipe may leave early.
-        options.html.write_text(report.to_html(), "utf-8")
+        write_file(options.html, report.to_html().encode())
     print(report.to_json() if options.json else report)
     return 0 if report.ok else 1
 
 
 def _compare(options: argparse.Namespace) -> Comparison:
     script, _, name = options.model.rpartition(":")
-    if options.model.endswith(".py"):
+    if options.model.lower().endswith(".py"):
         raise ValueError(f"name the function to compare, as in {options.model}:FUNCTION")
     function, arguments = (
         _from_script(Path(script), name, options)
-        if script.endswith(".py")
+        if script.lower().endswith(".py")
         else _from_model(options)
     )
     named = options.backend

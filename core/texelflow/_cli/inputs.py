@@ -105,7 +105,7 @@ def _sources(text: str, by_name: dict[str, TensorInfo]) -> list[tuple[str | None
             )
     with path.open("rb") as stream:
         start = stream.read(6)
-    if not start.startswith((b"\x93NUMPY", b"PK")) and path.suffix not in (".npy", ".npz"):
+    if not start.startswith((b"\x93NUMPY", b"PK")) and path.suffix.lower() not in (".npy", ".npz"):
         return [(name, path)]
     arrays = _read_arrays(path)
     if name is not None and (name in arrays or len(arrays) == 1):

@@ -1,17 +1,18 @@
 """`texelflow run`."""
 
 import argparse
+import io
 import json
 import sys
 import zipfile
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from texelflow._base.spec import Array, Spec
 from texelflow._base.text import json_number, printable
+from texelflow._base.writing import write_file
 from texelflow._cli.inputs import add_input_arguments, model_and_inputs
 from texelflow._cli.options import new_file
 from texelflow._formats.tfjs.model import GraphModel
@@ -45,13 +46,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def _run(options: argparse.Namespace) -> int:
-    if options.output and options.output.suffix not in (".npz", ".npy"):
+    if options.output and options.output.suffix.lower() not in (".npz", ".npy"):
         raise ValueError(f"--output must end in .npz or .npy, got {options.output}")
     name = options.backend or get_backend()
     with backend(name):
         outputs = _predict(options)
     if options.output:  # First, since the reader of a pipe may leave early.
-        _save(options.output, outputs)
+        write_file(options.output, _packed(outputs, options.output.suffix.lower()))
     if options.json:
         records = [_record(*output) for output in outputs.items()]
         print(json.dumps({"backend": name, "outputs": records}))
@@ -96,16 +97,18 @@ def _describe(array: Array) -> str:
     return f"{Spec.of(array)}{extremes}\n  {head} ..."
 
 
-def _save(path: Path, outputs: Mapping[str, Array]) -> None:
+def _packed(outputs: Mapping[str, Array], suffix: str) -> bytes:
     """Strings are stored as bytes, so that loading needs no pickle."""
     arrays = {name: a.astype(np.bytes_) if a.dtype == object else a for name, a in outputs.items()}
-    if path.suffix == ".npy":
+    file = io.BytesIO()
+    if suffix == ".npy":
         if len(arrays) != 1:
             raise ValueError(f"a .npy file holds one array, not {len(arrays)}; use .npz")
-        np.save(path, arrays.popitem()[1])
-        return
+        np.save(file, arrays.popitem()[1])
+        return file.getvalue()
     # np.savez takes names as keyword arguments, so it cannot store one named "file".
-    with zipfile.ZipFile(path, "w") as archive:
+    with zipfile.ZipFile(file, "w") as archive:
         for name, array in arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.save(member, array)
+    return file.getvalue()

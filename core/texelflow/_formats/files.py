@@ -8,11 +8,14 @@ import re
 import zipfile
 import zlib
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, BinaryIO, Protocol
 
 MAX_JSON_BYTES = 512 * 2**20
+#: The shards that `Model.save` writes, which a later save deletes once no model names them.
+SAVED_SHARD = re.compile(r"texelflow-[0-9a-f]{32}\.bin")
+_MAX_HELD = 16  # A save writes two.
 
 
 class ModelError(ValueError):
@@ -42,25 +45,48 @@ class _Store(Protocol):
 
     def read(self, name: str, limit: int) -> bytes: ...
 
+    def holding(self, name: str) -> contextlib.AbstractContextManager[object]:
+        """Within, the file reads as it does now, even if a save replaces or deletes it."""
+
 
 @dataclass(frozen=True)
 class _Folder:
     path: Path
     #: Where links may lead: here, and beside the JSON's own target, as in a download cache.
     roots: tuple[Path, ...]
+    _held: dict[str, BinaryIO] = field(default_factory=dict)
 
     def json_names(self) -> list[str]:
         return sorted(file.name for file in self.path.iterdir() if file.suffix.lower() == ".json")
 
     def size(self, name: str) -> int | None:
+        if name in self._held:
+            return os.fstat(self._held[name].fileno()).st_size
+        file = self._find(name)
+        return None if file is None else file.stat().st_size
+
+    def read(self, name: str, limit: int) -> bytes:
+        if name in self._held:
+            self._held[name].seek(0)
+            return self._held[name].read(limit)
+        with (self.path / name).open("rb") as file:
+            return file.read(limit)
+
+    @contextlib.contextmanager
+    def holding(self, name: str) -> Iterator[BinaryIO | None]:
+        """Gives the open file, if there is one."""
+        with contextlib.ExitStack() as stack:
+            with contextlib.suppress(FileNotFoundError):
+                if file := self._find(name):
+                    self._held[name] = stack.enter_context(file.open("rb"))
+                    stack.callback(self._held.pop, name)
+            yield self._held.get(name)
+
+    def _find(self, name: str) -> Path | None:
         file = Path(os.path.realpath(self.path / name))
         if not any(map(file.is_relative_to, self.roots)):
             raise ModelError(f"{name!r} is a link that leads outside the model's folder")
-        return file.stat().st_size if os.path.isfile(file) else None
-
-    def read(self, name: str, limit: int) -> bytes:
-        with (self.path / name).open("rb") as file:
-            return file.read(limit)
+        return file if os.path.isfile(file) else None
 
 
 class _Archive:
@@ -82,6 +108,9 @@ class _Archive:
     def read(self, name: str, limit: int) -> bytes:
         with self._opened() as archive, archive.open(self._members[name]) as file:
             return file.read(limit)
+
+    def holding(self, name: str) -> contextlib.AbstractContextManager[object]:
+        return contextlib.nullcontext()
 
     @contextlib.contextmanager
     def _opened(self) -> Iterator[zipfile.ZipFile]:
@@ -167,12 +196,34 @@ def _choose_json(store: _Store, location: Path) -> str:
 
 
 def _holds_model(store: _Store, name: str) -> bool:
-    with contextlib.suppress(ModelError):
+    with contextlib.suppress(ModelError), store.holding(name):
         return bool(_read_document(store, name, name))
     return False
 
 
-def open_model_files(path: Path) -> ModelFiles:
+@contextlib.contextmanager
+def _one_version(path: Path) -> Iterator[ModelFiles]:
+    """A JSON file and its shards, opened at once, so that no save can take them away midway.
+
+    This takes no lock, and so neither waits for a save nor needs to write to the folder.
+    """
+    folder = _folder_of(path)
+    while True:
+        with contextlib.ExitStack() as shards:
+            with folder.holding(path.name) as file:
+                document = _read_document(folder, path.name, path)
+                assert file is not None
+                file.seek(0)
+                names = set(SAVED_SHARD.findall(file.read().decode("latin-1")))
+                held = [shards.enter_context(folder.holding(n)) for n in list(names)[:_MAX_HELD]]
+                if not all(held) and not os.path.samestat(os.fstat(file.fileno()), path.stat()):
+                    continue  # A save came between the JSON and its shards.
+            yield ModelFiles(document, path.parent, folder, "")
+            return
+
+
+@contextlib.contextmanager
+def open_model_files(path: Path) -> Iterator[ModelFiles]:
     """From the JSON file under any name, its folder, or a zip file of either."""
     if not path.exists():
         raise FileNotFoundError(f"there is no model at {path}; pass a local file or folder")
@@ -182,6 +233,7 @@ def open_model_files(path: Path) -> ModelFiles:
         archive = _Archive(path)
         name = _choose_json(archive, path)
         document = _read_document(archive, name, f"{name!r} in {path}")
-        return ModelFiles(document, path, archive, posixpath.dirname(name))
-    folder = _folder_of(path)
-    return ModelFiles(_read_document(folder, path.name, path), path.parent, folder, "")
+        yield ModelFiles(document, path, archive, posixpath.dirname(name))
+        return
+    with _one_version(path) as files:
+        yield files

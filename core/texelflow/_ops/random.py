@@ -12,7 +12,7 @@ import numpy as np
 
 from texelflow._base.spec import Shape, broadcast_shapes
 from texelflow._ops._arguments import Ints, ints, number, promoted
-from texelflow._ops._seeds import GLOBAL_SEEDS, seed_tensor
+from texelflow._ops._seeds import restart_seeds, seed_tensor
 from texelflow._ops.binary import minimum, where
 from texelflow._ops.unary import clip, cos, erf, exp, log, log1p, sign, sqrt
 from texelflow._runtime.context import CONTEXT
@@ -39,11 +39,11 @@ _LARGEST_FLOAT = float(np.finfo(np.float32).max)
 def set_seed(seed: int | None) -> None:
     """Restart the generator behind all draws that have no seed; from the system's entropy if None.
 
-    All threads and backends share that generator.
+    All threads and backends share that generator. A forked child gets its own, derived from it.
     """
     if CONTEXT.get().recorder is not None:
         raise TracingError("set_seed would act on the first call alone; call it outside jit")
-    GLOBAL_SEEDS.restart(seed)
+    restart_seeds(seed)
 
 
 def _uniform(shape: Shape, key: Tensor, stream: int = 0) -> Tensor:

@@ -1,12 +1,12 @@
 """What a backend is, and how one is found by name."""
 
-import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Generic
 
 import numpy as np
 
+from texelflow._base.forks import ProcessLock
 from texelflow._base.kernel import KernelTable
 from texelflow._base.spec import Array, Spec
 from texelflow._runtime.graph import Call, Data, Graph
@@ -85,7 +85,7 @@ Factory = Callable[[], Backend[Any]]
 
 _factories: dict[str, Factory] = {}
 _started: dict[str, Backend[Any]] = {}
-_starting = threading.RLock()
+_starting = ProcessLock()
 
 
 def _entry_points() -> dict[str, Any]:
@@ -101,7 +101,7 @@ def list_backends() -> list[str]:
 
 def register_backend(name: str, factory: Factory) -> None:
     """Make a backend selectable by name in this process. `factory` is called on first use."""
-    with _starting:
+    with _starting.here():
         if name in list_backends():
             raise ValueError(f"a backend named {name!r} already exists")
         _factories[name] = factory
@@ -110,7 +110,7 @@ def register_backend(name: str, factory: Factory) -> None:
 def load_backend(name: str) -> Backend[Any]:
     """The backend of this name, started on first use."""
     if name not in _started:
-        with _starting:
+        with _starting.here():
             if name not in _started:
                 _started[name] = _start(name)
     return _started[name]

@@ -20,6 +20,7 @@ import numpy as np
 from texelflow._base.arrays import frozen_copy
 from texelflow._base.kernel import Kernel
 from texelflow._base.spec import NUMPY_DTYPES, Array, Spec
+from texelflow._base.writing import write_file
 from texelflow._runtime.tensor import TensorLike, as_tensor
 
 _VERSION = 1
@@ -105,7 +106,7 @@ def write_cases(path: FilePath, cases: Iterable[SavedCase]) -> None:
     if not data:
         raise ValueError(f"there are no cases to write to {path}")
     file.parent.mkdir(parents=True, exist_ok=True)
-    file.write_bytes(gzip.compress(data, mtime=0) if file.suffix == ".gz" else data)
+    write_file(file, gzip.compress(data, mtime=0) if file.suffix.lower() == ".gz" else data)
 
 
 def read_cases(path: FilePath) -> list[SavedCase]:

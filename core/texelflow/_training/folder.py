@@ -6,21 +6,28 @@ the new JSON into place is the one step that switches between the two.
 
 import contextlib
 import hashlib
+import io
 import json
 import os
 import re
 import sys
-import threading
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+
+from texelflow._base.forks import ProcessLock, at_fork
+from texelflow._base.writing import replace_file
+from texelflow._formats.files import SAVED_SHARD
 
 if sys.platform != "win32":
     import fcntl
 
-_SHARD = re.compile(r"texelflow-[0-9a-f]{32}\.bin")
 _UNFINISHED = ".texelflow-unfinished"
+_ESCAPE = re.compile(r"\\u(00[0-9a-f]{2})")
+# Characters that are searched at once, and more than the name of a shard takes when escaped.
+_PIECE, _OVERLAP = 2**20, 512
 
-_saving = threading.Lock()
+_saving = ProcessLock()
+_open_folders: set[int] = set()
 
 
 def shard_name(data: bytes) -> str:
@@ -28,18 +35,18 @@ def shard_name(data: bytes) -> str:
 
 
 def replace_model(path: Path, document: bytes, shards: Mapping[str, bytes]) -> None:
-    """Write the JSON to `path`, and the shards beside it."""
+    """Write the JSON to `path`, and the shards beside it.
+
+    A link at `path` is replaced, not followed: the model that it leads to has its shards elsewhere.
+    """
     folder = path.parent
     folder.mkdir(parents=True, exist_ok=True)
-    with _locked(folder) as descriptor:
+    with _saving.here(), _locked(folder):
         _refuse_other_json(path)
         try:
             _tidy(folder)  # What a killed save left may hold the space that this one needs.
-            for name, data in shards.items():
-                _write(folder / name, data)
-            _sync(descriptor)
-            _write(path, document)
-            _sync(descriptor)
+            for name, data in (*shards.items(), (path.name, document)):
+                replace_file(folder / name, data, via=_UNFINISHED, like=path)
         finally:
             _tidy(folder)
 
@@ -55,42 +62,54 @@ def _refuse_other_json(path: Path) -> None:
 
 
 @contextlib.contextmanager
-def _locked(folder: Path) -> Iterator[int | None]:
+def _locked(folder: Path) -> Iterator[None]:
     """Keeps other saves out, since each would take the other's new shards for leftovers."""
-    with _saving, contextlib.ExitStack() as stack:
-        descriptor = None
+    with contextlib.ExitStack() as stack:
         if sys.platform != "win32":
             descriptor = os.open(folder, os.O_RDONLY)
             stack.callback(os.close, descriptor)
+            stack.callback(_open_folders.discard, descriptor)
+            _open_folders.add(descriptor)
             with contextlib.suppress(OSError):  # Some network file systems have no locks.
                 fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield descriptor
+                # Closing would not do it while a child, forked just now, has the descriptor too.
+                stack.callback(fcntl.flock, descriptor, fcntl.LOCK_UN)
+        yield
 
 
-def _write(path: Path, data: bytes) -> None:
-    unfinished = path.with_name(_UNFINISHED)
-    with unfinished.open("wb") as file:
-        file.write(data)
-        file.flush()
-        os.fsync(file.fileno())
-    os.replace(unfinished, path)
+def _leave_folders_to_parent() -> None:
+    """Else the child would hold their locks, should the parent be killed within its save."""
+    while _open_folders:
+        os.close(_open_folders.pop())
 
 
-def _sync(folder: int | None) -> None:
-    if folder is not None:
-        with contextlib.suppress(OSError):  # Some file systems cannot sync a folder.
-            os.fsync(folder)
+at_fork(after_in_child=_leave_folders_to_parent)
 
 
 def _tidy(folder: Path) -> None:
-    """Remove the shards of ours that no JSON file here names, not even a backup of an old one."""
+    """Remove the shards of ours that nothing here names, not even a backup of an old model."""
     with contextlib.suppress(OSError):  # In doubt, leave them.
         (folder / _UNFINISHED).unlink(missing_ok=True)
-        unused = {path.name for path in folder.iterdir() if _SHARD.fullmatch(path.name)}
-        for path in sorted(folder.glob("*.json*"), key=lambda path: path.name != "model.json"):
-            if unused and path.is_file():
-                with path.open("rb") as file:
-                    for line in file:
-                        unused.difference_update(_SHARD.findall(line.decode("latin-1")))
+        paths = sorted(folder.iterdir(), key=lambda path: path.name != "model.json")
+        unused = {path.name for path in paths if SAVED_SHARD.fullmatch(path.name)}
+        for path in paths:
+            if unused and not SAVED_SHARD.fullmatch(path.name) and path.is_file():
+                unused -= {path.resolve().name, *_shards_named_in(path)}
         for name in unused:
             (folder / name).unlink()
+
+
+def _shards_named_in(path: Path) -> Iterator[str]:
+    """A model loads under any name, and in any encoding and spelling that JSON has."""
+    with path.open("rb") as file:
+        encoding = json.detect_encoding(file.read(4))
+        file.seek(0)
+        with io.TextIOWrapper(file, encoding, errors="replace") as text:
+            piece = text.read(_OVERLAP)
+            if piece.lstrip()[:1] not in ("{", "") and ".json" not in path.name.lower():
+                return
+            while piece:
+                plain = _ESCAPE.sub(lambda code: chr(int(code[1], 16)), piece.lower())
+                yield from SAVED_SHARD.findall(plain)
+                more = text.read(_PIECE)
+                piece = more and piece[-_OVERLAP:] + more

@@ -14,13 +14,13 @@ def load_model(path: str | os.PathLike[str]) -> Any:
     Gives a `GraphModel` or, for a layers model, a `Model`. A damaged or unsupported one raises
     `ModelError`.
     """
-    files = open_model_files(Path(path))
-    topology = files.document["modelTopology"]
-    if "node" in topology:
-        return GraphModel(files)
-    if not topology.keys() & {"class_name", "model_config"}:
-        raise ModelError(f"{path} is neither a graph model nor a layers model")
-    # Imported here, so that a graph model loads without the layers and the training code.
-    from texelflow._training.model import load_layers_model
+    with open_model_files(Path(path)) as files:
+        topology = files.document["modelTopology"]
+        if "node" in topology:
+            return GraphModel(files)
+        if not topology.keys() & {"class_name", "model_config"}:
+            raise ModelError(f"{path} is neither a graph model nor a layers model")
+        # Imported here, so that a graph model loads without the layers and the training code.
+        from texelflow._training.model import load_layers_model
 
-    return load_layers_model(files)
+        return load_layers_model(files)

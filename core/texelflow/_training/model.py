@@ -54,7 +54,7 @@ class _Saveable(Trainable):
         }
         text = json.dumps(document, default=_refuse)
         path = Path(folder)
-        named = path.suffix == ".json" and not path.is_dir()
+        named = path.suffix.lower() == ".json" and not path.is_dir()
         replace_model(path if named else path / "model.json", text.encode(), shards)
 
 

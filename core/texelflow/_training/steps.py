@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from texelflow._base.forks import computed_once
 from texelflow._ops import every as ops
-from texelflow._ops._seeds import private_seeds, seed_tensor
+from texelflow._ops._seeds import SeedStream, private_seeds, seed_tensor
 from texelflow._runtime.tensor import Tensor, from_host
 from texelflow._runtime.variable import Variable
 from texelflow._training.data import Batch
@@ -23,22 +24,6 @@ from texelflow.layers._recurrent import Loop
 
 # Sums move from the device's float32 to the host's float64 this often, and the loss is checked.
 STEPS_BETWEEN_READS = 100
-
-
-@dataclass
-class SeedStream:
-    """Seeds for a run's shuffling and dropout. Two numbers are all the state to save."""
-
-    seed: int
-    drawn: int = 0
-
-    def __post_init__(self) -> None:
-        if not all(isinstance(n, int) and n >= 0 for n in (self.seed, self.drawn)):
-            raise ValueError(f"the random state {self} must hold two counts")
-
-    def draw(self) -> int:
-        self.drawn += 1
-        return int(np.random.SeedSequence([self.seed, self.drawn]).generate_state(1, np.uint64)[0])
 
 
 @dataclass
@@ -69,7 +54,7 @@ class Steps:
         train = functools.partial(_train, network, self.objective, training.optimizer)
         self.train = jit(train) if network._trains_under_jit else train
 
-    @functools.cached_property
+    @computed_once
     def variables(self) -> list[Variable]:
         """All that a training step may change."""
         optimizer, trained = self.training.optimizer, self.network.trainable_weights

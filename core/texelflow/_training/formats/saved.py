@@ -15,6 +15,7 @@ import numpy as np
 from texelflow._base.spec import Array
 from texelflow._formats.files import ModelError, ModelFiles, reading
 from texelflow._formats.weights import read_weights
+from texelflow._ops._seeds import SeedStream
 from texelflow._runtime.variable import Variable
 from texelflow._training.folder import shard_name
 from texelflow._training.formats.layers_format import layers_by_path, named_weights
@@ -23,7 +24,7 @@ from texelflow._training.metrics import METRICS, Metric
 from texelflow._training.optimizers import OPTIMIZERS, Optimizer
 from texelflow._training.schedules import InverseTimeDecay
 from texelflow._training.settings import snake_case, whole_number
-from texelflow._training.steps import SeedStream, Training, recurrent_states
+from texelflow._training.steps import Training, recurrent_states
 from texelflow._training.trainable import Trainable
 from texelflow.layers._noise import Seeded
 from texelflow.layers._parts.configs import MissingCodeError, is_built_in
