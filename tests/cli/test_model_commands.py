@@ -119,6 +119,29 @@ def test_photos_are_turned_upright_and_deep_ones_scaled(tmp_path):
     assert run("--input", "deep.png")["file"].tolist() == [[[128]], [[255]]]
 
 
+@pytest.mark.parametrize("channels", [1, 3])
+@pytest.mark.parametrize("kind", ["RGBA", "LA", "palette", "colour key", "16 bits", "white ink"])
+def test_ink_on_a_transparent_picture_shows(kind, channels, tmp_path, capsys):
+    images = pytest.importorskip("PIL.Image")
+    palette = images.frombytes("P", (2, 1), b"\0\1")
+    palette.putpalette([0] * 6)
+    picture, options = {
+        "RGBA": (images.frombytes("RGBA", (2, 1), bytes([0, 0, 0, 255, 0, 0, 0, 0])), {}),
+        "LA": (images.frombytes("LA", (2, 1), bytes([0, 255, 0, 0])), {}),
+        "palette": (palette, {"transparency": 1}),
+        "colour key": (images.frombytes("L", (2, 1), b"\0\1"), {"transparency": 1}),
+        "16 bits": (images.fromarray(np.uint16([[0, 1]])), {"transparency": 1}),
+        "white ink": (images.frombytes("LA", (2, 1), bytes([255, 0, 255, 255])), {}),
+    }[kind]
+    picture.save("INK.PNG", **options)
+    echo_model(tmp_path, [None, None, channels], "int32")
+    assert run("--input", "INK.PNG")["file"].tolist() == [[[0] * channels, [255] * channels]]
+    assert "transparent pixels are" in capsys.readouterr().err
+    echo_model(tmp_path, [None, None, 4], "int32")
+    assert sorted(run("--input", "INK.PNG")["file"][0, :, 3]) == [0, 255]
+    assert "transparent" not in capsys.readouterr().err
+
+
 def test_pixels_are_never_clipped(tmp_path, capsys):
     images = pytest.importorskip("PIL.Image")
     echo_model(tmp_path, [None, None, 1], "int32")

@@ -115,3 +115,10 @@ def test_thresholds(backend):
     best = min(range(gray.min(), gray.max()), key=variance_within)
     assert_array_equal(tx.threshold_image(gray, "otsu"), 255 * (gray > best))
     assert_array_equal(tx.threshold_image(np.zeros((2, 2, 3)), "otsu"), np.full((2, 2, 1), 255))
+
+
+def test_a_picture_that_is_all_in_its_alpha_channel_is_not_read_blank_in_silence():
+    ink = np.uint8([[[0, 0, 0, 255], [0, 0, 0, 0]]])
+    assert_array_equal(tx.from_pixels(ink, 4), ink)
+    with pytest.warns(match="blank without its alpha"):
+        tx.from_pixels(ink)

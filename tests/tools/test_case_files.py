@@ -1,12 +1,14 @@
 import gzip
 import json
 import math
+import tracemalloc
 
 import numpy as np
 import pytest
 
 from conftest import ROOT
 from texelflow._cli.main import main
+from texelflow._tools import json_lines
 from texelflow.extend import KERNELS, SavedCase, Tolerance, read_cases, save_case, write_cases
 from texelflow.kernels.binary import AddN
 from texelflow.kernels.unary import ClipByValue
@@ -134,6 +136,42 @@ def test_a_bad_file_is_refused_with_the_cause(tmp_path, content, message):
     (tmp_path / "bad.jsonl").write_bytes(content)
     with pytest.raises(ValueError, match=f"bad.jsonl.*{message}"):
         read_cases(tmp_path / "bad.jsonl")
+
+
+@pytest.mark.parametrize(
+    ("start", "filler", "mebibytes", "message"),
+    [
+        (b"", b"x", 64, "line 1: expected one whole"),
+        (b'{"id": 1 ', b"2", 64, "line 1: expected one whole"),
+        (b"", b" ", 64, "holds no cases"),
+        (b'{"id": "', b"A", 600, "unpacks to more than 5.. MiB"),
+        (b'{"id": [', b"[],", 64, "lines and JSON values"),
+        (b"", b"\n", 64, "lines and JSON values"),
+        (b"", b'{"kernel":"Abs","inputs":{},"error":true}\n', 64, "lines and JSON values"),
+    ],
+)
+def test_a_small_file_cannot_take_much_memory(start, filler, mebibytes, message, tmp_path):
+    block = gzip.compress(filler * (2**20 // len(filler)))
+    (tmp_path / "small.gz").write_bytes(gzip.compress(start) + block * mebibytes)
+    tracemalloc.start()
+    try:
+        with pytest.raises(ValueError, match=message):
+            read_cases(tmp_path / "small.gz")
+        assert tracemalloc.get_traced_memory()[1] < 16 * 2**20
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("allowance", [json_lines.MAX_BYTES, 100])
+def test_long_lines_open_however_well_they_compress(allowance, tmp_path, monkeypatch):
+    monkeypatch.setattr(json_lines, "MAX_BYTES", allowance)
+    arrays = [np.zeros(10**6, np.float32), np.full(200_000, b"text", object)]
+    cases = [SavedCase.of(KERNELS["Identity"](), [x], id="", outputs=[x]) for x in arrays]
+    write_cases(file := tmp_path / "LONG.JSONL.GZ", cases)
+    assert gzip.decompress(file.read_bytes()).count(b"\n") == 2
+    assert (file.stat().st_size < 10**5) == (allowance > 100)
+    for case, x in zip(read_cases(file), arrays, strict=True):
+        np.testing.assert_array_equal(case.outputs[0], x)
 
 
 def test_slopes_without_a_bias_keep_their_name():

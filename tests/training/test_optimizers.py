@@ -172,7 +172,7 @@ def test_settings_that_a_trace_would_miss_cannot_be_changed():
         (lambda: optimizers.SGD(-1), "learning rate"),
         (lambda: optimizers.SGD(float("nan")), "learning rate"),
         (lambda: optimizers.SGD("0.1"), "must be a number"),
-        (lambda: optimizers.Adam(beta_2=1), r"beta_2 must lie in \[0, 1\)"),
+        (lambda: optimizers.Adam(beta_2=1), r"beta_2 must be a number in \[0, 1\)"),
         (lambda: optimizers.Adam(clipnorm=1, clipvalue=1), "only one"),
         (lambda: optimizers.SGD().apply_gradients([]), "no trainable"),
         (lambda: optimizers.SGD().apply_gradients([(1.0, tx.tensor(1.0))]), "Variable"),

@@ -10,6 +10,8 @@ from typing import Any, Literal, Union
 
 import numpy as np
 
+from texelflow._base.fields import flag, one_of
+
 Converter = Callable[[Any], Any]
 
 
@@ -18,12 +20,6 @@ def _to_int(value: Any) -> int:
         return value
     if isinstance(value, numbers.Real) and float(value).is_integer():
         return int(value)  # type: ignore[call-overload, no-any-return]
-    raise TypeError
-
-
-def _to_bool(value: Any) -> bool:
-    if isinstance(value, numbers.Real | np.bool_) and value in (0, 1):
-        return bool(value)
     raise TypeError
 
 
@@ -50,15 +46,6 @@ def _first_that_fits(converters: list[Converter]) -> Converter:
     return convert
 
 
-def _one_of(choices: tuple[Any, ...]) -> Converter:
-    def convert(value: Any) -> Any:
-        if not isinstance(value, str) or value not in choices:
-            raise TypeError
-        return str(value)
-
-    return convert
-
-
 def _tuple_of(item_types: tuple[Any, ...]) -> Converter:
     item = converter_for(item_types[0])
     length = None if item_types[-1] is ... else len(item_types)
@@ -75,7 +62,7 @@ def _tuple_of(item_types: tuple[Any, ...]) -> Converter:
 
 _SIMPLE: dict[Any, Converter] = {
     int: _to_int,
-    bool: _to_bool,
+    bool: _instance_of(numbers.Real | np.bool_, flag),
     bytes: _to_bytes,
     float: _instance_of(numbers.Real | np.bool_, float),
     complex: _instance_of(numbers.Complex, complex),
@@ -88,7 +75,7 @@ def converter_for(annotation: Any) -> Converter:
     if origin in (Union, types.UnionType):
         return _first_that_fits([converter_for(argument) for argument in arguments])
     if origin is Literal:
-        return _one_of(arguments)
+        return _instance_of(str, lambda value: str(one_of(arguments, value, error=TypeError)))
     if origin is tuple:
         return _tuple_of(arguments)
     return _SIMPLE.get(annotation) or _instance_of(annotation)

@@ -61,7 +61,9 @@ class Spec(NamedTuple):
     def require(self, *dtypes: DType, ndim: int | None = None, min_ndim: int = 0) -> "Spec":
         """Return this spec if it has one of `dtypes` (any, if none is given) and a fitting rank."""
         if dtypes and self.dtype not in dtypes:
-            raise TypeError(f"expected {' or '.join(dtypes)}, got {self}; convert it with astype")
+            raise TypeError(
+                f"expected {' or '.join(dtypes)}, got {self}{remedy(self.dtype, *dtypes)}"
+            )
         if ndim is not None and self.ndim != ndim:
             raise ValueError(f"expected rank {ndim}, got {self}")
         if self.ndim < min_ndim:
@@ -93,10 +95,27 @@ def promote(*dtypes: DType) -> DType:
     return max(dtypes, key=_PROMOTION_ORDER.index)
 
 
+def remedy(given: DType, *accepted: DType) -> str:
+    """The end of a message: how to get an accepted dtype. It names no cast that drops a part."""
+    numeric = [dtype for dtype in _PROMOTION_ORDER if dtype in accepted]
+    if given == "string" or not numeric:
+        return ""
+    if wider := [dtype for dtype in numeric if promote(given, dtype) == dtype]:
+        return f"; convert it with astype({wider[0]!r})"
+    if numeric == ["bool"]:
+        return "; compare it, as in x != 0"
+    if given == "complex64":
+        return "; write this in terms of its parts, tx.real(x) and tx.imag(x)"
+    return "; if it stands for whole numbers, pass tx.round(x).astype('int32')"
+
+
 def same_dtype(first: Spec, *others: Spec) -> DType:
     for other in others:
         if other.dtype != first.dtype:
-            raise TypeError(f"dtypes {first.dtype} and {other.dtype} differ; convert with astype")
+            pair, advice = (first.dtype, other.dtype), ""
+            if "string" not in pair:
+                advice = f"; convert both with astype({promote(*pair)!r})"
+            raise TypeError(f"dtypes {first.dtype} and {other.dtype} differ{advice}")
     return first.dtype
 
 

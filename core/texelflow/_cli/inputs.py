@@ -9,16 +9,16 @@ from typing import Any
 import numpy as np
 
 from texelflow._base.arrays import frozen_copy
-from texelflow._base.extras import import_extra
 from texelflow._base.spec import Array
+from texelflow._base.text import printable
 from texelflow._cli.options import at_least, number
+from texelflow._cli.pictures import IMAGE_MODES, read_pixels
 from texelflow._formats.tfjs.model import MAX_ITERATIONS, GraphModel
 from texelflow._graphs.tensor_info import TensorInfo
 from texelflow._training.load import load_model
 
 #: The length of an axis after the first that neither the model nor a file decides.
 FREE_LENGTH = 256
-_IMAGE_MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 
 
 def add_input_arguments(parser: argparse.ArgumentParser) -> None:
@@ -139,7 +139,7 @@ def _value_range(info: TensorInfo, options: argparse.Namespace) -> tuple[float, 
 
 
 def _channels_first(shape: Sequence[int | None]) -> bool:
-    return shape[-1] not in _IMAGE_MODES and shape[-3] in _IMAGE_MODES
+    return shape[-1] not in IMAGE_MODES and shape[-3] in IMAGE_MODES
 
 
 def _read_image(path: Path, info: TensorInfo, options: argparse.Namespace) -> Array:
@@ -151,44 +151,19 @@ def _read_image(path: Path, info: TensorInfo, options: argparse.Namespace) -> Ar
         raise misfit
     first = _channels_first(shape)
     height, width, channels = (*shape[-2:], shape[-3]) if first else shape[-3:]
-    if (channels or 3) not in _IMAGE_MODES:
+    if (channels or 3) not in IMAGE_MODES:
         raise misfit
-    pixels = _read_pixels(path, channels or 3, (height, width), options.image_size)
+    pixels = read_pixels(path, channels or 3, (height, width), options.image_size)
     low, high = _value_range(info, options)
     print(
-        f"{path}: {pixels.shape[1]} wide, {pixels.shape[0]} high, values from {low:g} to {high:g} "
-        "(see --image-range)",
+        f"{printable(path)}: {pixels.shape[1]} wide, {pixels.shape[0]} high, "
+        f"values from {low:g} to {high:g} (see --image-range)",
         file=sys.stderr,
     )
     values = pixels * ((high - low) / 255) + low
     values = values.transpose(2, 0, 1) if first else values
     values = values[None] if len(shape) == 4 else values
     return frozen_copy(np.rint(values), "int32") if info.dtype == "int32" else values
-
-
-def _read_pixels(
-    path: Path, channels: int, fixed: Sequence[int | None], size: Sequence[int] | None
-) -> Array:
-    """Upright, resized, and as uint8[height, width, channels]."""
-    images = import_extra("PIL.Image", "image", "reading an image")
-    upright = import_extra("PIL.ImageOps", "image", "reading an image").exif_transpose
-    try:
-        with images.open(path) as opened:
-            image = upright(opened)
-    except Exception as error:  # Pillow's decoders raise many kinds, SyntaxError among them.
-        raise ValueError(f"{path} is not .npy, .npz or a readable image: {error}") from None
-    # Pillow would clip all of these to 255.
-    if image.mode.startswith("I;16") or (image.mode == "I" and opened.format in ("PNG", "PPM")):
-        image = images.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-    elif image.mode in ("I", "F"):
-        raise ValueError(f"{path} has 32-bit pixels, whose range is not known; pass them as .npy")
-    if "transparency" in image.info:
-        image = image.convert("RGBA")
-    own = size or (image.height, image.width)
-    height, width = (length or free for length, free in zip(fixed, own, strict=True))
-    image = image.convert(_IMAGE_MODES[channels])
-    resized = image.resize((width, height), images.Resampling.BILINEAR)
-    return np.asarray(resized).reshape(height, width, channels)
 
 
 def _random_input(

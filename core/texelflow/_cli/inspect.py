@@ -1,13 +1,10 @@
 """`texelflow inspect`."""
 
 import argparse
-import contextlib
-import io
 import json
 from collections import Counter
 from typing import Any
 
-from texelflow._base.text import printable
 from texelflow._formats.tfjs.model import GraphModel
 from texelflow._training.load import load_model
 
@@ -42,7 +39,5 @@ def _run(options: argparse.Namespace) -> int:
     if options.json:
         print(json.dumps(_facts(model), indent=2))
         return 0
-    with contextlib.redirect_stdout(io.StringIO()) as summary:
-        model.summary()
-    print("\n".join(map(printable, summary.getvalue().rstrip("\n").split("\n"))))
+    model.summary()
     return 0

@@ -5,11 +5,10 @@ change that an older reader must not overlook needs a higher `_VERSION`.
 """
 
 import base64
-import gzip
+import contextlib
 import json
 import math
 import os
-import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -22,6 +21,7 @@ from texelflow._base.kernel import Kernel
 from texelflow._base.spec import NUMPY_DTYPES, Array, Spec
 from texelflow._base.writing import write_file
 from texelflow._runtime.tensor import TensorLike, as_tensor
+from texelflow._tools.json_lines import read_lines, zipped
 
 _VERSION = 1
 
@@ -106,27 +106,18 @@ def write_cases(path: FilePath, cases: Iterable[SavedCase]) -> None:
     if not data:
         raise ValueError(f"there are no cases to write to {path}")
     file.parent.mkdir(parents=True, exist_ok=True)
-    write_file(file, gzip.compress(data, mtime=0) if file.suffix.lower() == ".gz" else data)
+    write_file(file, zipped(data) if file.suffix.lower() == ".gz" else data)
 
 
 def read_cases(path: FilePath) -> list[SavedCase]:
     """The cases in a plain or gzipped file. Raises ValueError, naming the line, if it is bad."""
-    data = Path(path).read_bytes()
-    try:
-        data = gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data
-        text = data.decode(json.detect_encoding(data))
-    except (OSError, EOFError, zlib.error, UnicodeError) as error:
-        raise ValueError(f"{path} is damaged, or is not a case file: {error}") from None
-    cases = []
-    for number, line in enumerate(text.replace("\r\n", "\n").replace("\r", "\n").split("\n"), 1):
-        try:
-            if line.strip():
-                cases.append(_case(json.loads(line), f"{Path(path).name}:{number}"))
-        except json.JSONDecodeError as error:
-            problem = f"expected one whole JSON object on each line ({error.msg})"
-            raise ValueError(f"{path}, line {number}: {problem}") from None
-        except (ValueError, TypeError, OverflowError, RecursionError) as error:
-            raise ValueError(f"{path}, line {number}: {error}") from None
+    cases, file = [], Path(path)
+    with contextlib.closing(read_lines(file)) as lines:
+        for number, record in lines:
+            try:
+                cases.append(_case(record, f"{file.name}:{number}"))
+            except (ValueError, TypeError, OverflowError, RecursionError) as error:
+                raise ValueError(f"{path}, line {number}: {error}") from None
     if not cases:
         raise ValueError(f"{path} holds no cases")
     return cases

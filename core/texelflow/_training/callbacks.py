@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal
 
+from texelflow._base.fields import number_in, one_of, whole_number
+from texelflow._base.text import printable
 from texelflow._runtime.tensor import Tensor
-from texelflow._training.settings import number_in, whole_number
 
 Logs = dict[str, float]
 
@@ -88,8 +89,7 @@ class _Monitor(Callback):
     min_delta: float = 0.0
 
     def __post_init__(self) -> None:
-        if self.mode not in ("auto", "min", "max"):
-            raise ValueError(f"the mode must be 'auto', 'min' or 'max', got {self.mode!r}")
+        one_of(("auto", "min", "max"), self.mode, "the mode")
         number_in("[0, inf)", self.min_delta, "min_delta")
         self.best: float | None = None
 
@@ -154,7 +154,8 @@ class EarlyStopping(_Monitor):
         if self._waited >= self.patience:
             self.stopped_epoch, self.model.stop_training = epoch, True
             if self.verbose:
-                print(f"Stopping after epoch {epoch + 1}: {self.monitor} no longer improves")
+                figure = printable(self.monitor)
+                print(f"Stopping after epoch {epoch + 1}: {figure} no longer improves")
 
     def on_train_end(self, logs: Logs) -> None:
         for weight, value in zip(self.model.weights, self._best_weights, strict=False):
@@ -219,7 +220,7 @@ class ModelCheckpoint(_Monitor):
             raise ValueError(f"the filepath names {error}; the figures are {list(logs)}") from None
         self.model.save(folder)
         if self.verbose:
-            print(f"Saved epoch {epoch + 1} to {folder}")
+            print(f"Saved epoch {epoch + 1} to {printable(folder)}")
 
 
 @dataclass(eq=False)

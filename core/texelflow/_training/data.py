@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from texelflow._base.fields import number_in, whole_number
 from texelflow._base.spec import Array
 from texelflow._graphs.tensor_info import TensorInfo, match_inputs
 from texelflow._runtime.operators import Operand
 from texelflow._runtime.tensor import Tensor, from_host
 from texelflow._training.objective import Objective, per_output
-from texelflow._training.settings import number_in, whole_number
 
 _BATCH_SIZE = 32
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, ClassVar, TypeVar
 
+from texelflow._base.fields import whole_number
 from texelflow._ops import every as ops
 from texelflow._runtime.tensor import Tensor, TensorLike
 from texelflow._training.labels import (
@@ -24,7 +25,6 @@ from texelflow._training.losses import (
     as_loss,
 )
 from texelflow._training.losses import CosineSimilarity as CosineLoss
-from texelflow._training.settings import whole_number
 from texelflow.layers._parts.configs import Registry
 
 METRICS = Registry("metric")

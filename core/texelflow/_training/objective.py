@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from texelflow._base.fields import number_in
 from texelflow._base.spec import Array
 from texelflow._graphs.tensor_info import TensorInfo
 from texelflow._ops import every as ops
@@ -10,7 +11,6 @@ from texelflow._runtime.tensor import Tensor, as_tensor
 from texelflow._training.labels import Tally, batch_tally, ratio, tallied, weighted
 from texelflow._training.losses import FunctionLoss, Loss, as_loss
 from texelflow._training.metrics import Metric, as_metric
-from texelflow._training.settings import number_in
 from texelflow.layers._network import Forward
 from texelflow.layers._parts.configs import is_built_in
 

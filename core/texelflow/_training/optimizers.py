@@ -5,12 +5,13 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self, TypeVar
 
+from texelflow._base.fields import number_in
 from texelflow._base.tree import flatten
 from texelflow._ops import every as ops
 from texelflow._runtime.tensor import Tensor, TensorLike, as_tensor, tensor
 from texelflow._runtime.variable import Variable
 from texelflow._training.schedules import SCHEDULES
-from texelflow._training.settings import Fixed, number_in
+from texelflow._training.settings import Fixed
 from texelflow._transforms.autodiff import value_and_grad
 from texelflow.layers._parts.configs import Registry
 

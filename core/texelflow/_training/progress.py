@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import Mapping
 
+from texelflow._base.text import printable
 from texelflow._training.callbacks import Callback, Logs
 
 # Each redraw waits for the device.
@@ -15,7 +16,9 @@ _BAR_LENGTH = 20
 
 def figures(logs: Mapping[str, float]) -> str:
     return "  ".join(
-        f"{name} {value:.4g}" for name, value in logs.items() if isinstance(value, numbers.Real)
+        f"{printable(name)} {value:.4g}"
+        for name, value in logs.items()
+        if isinstance(value, numbers.Real)
     )
 
 

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
+from texelflow._base.fields import number_in
 from texelflow._ops import every as ops
 from texelflow._runtime.tensor import Tensor, TensorLike, as_tensor
-from texelflow._training.settings import Fixed, number_in
+from texelflow._training.settings import Fixed
 from texelflow.layers._parts.configs import Registry
 
 SCHEDULES = Registry("schedule")

@@ -1,10 +1,10 @@
-"""Checks of the settings of optimizers, losses and `fit`."""
+"""The base of optimizers, schedules, losses and metrics, whose settings are fixed."""
 
-import numbers
 import re
 from dataclasses import fields
 from typing import Any
 
+from texelflow._base.fields import flag, number_in
 from texelflow.layers._parts.configs import Configurable
 
 
@@ -16,8 +16,8 @@ class Fixed(Configurable):
             kind = type(self).__name__
             if name in vars(self):
                 raise AttributeError(f"{kind}.{name} cannot be changed; make a new {kind}")
-            if field.type is bool and value not in (True, False):
-                raise TypeError(f"{kind}'s {name} must be True or False, got {value!r}")
+            if field.type is bool:
+                flag(value, f"{kind}'s {name}")
         super().__setattr__(name, value)
 
     def _require(self, interval: str, *names: str) -> None:
@@ -26,23 +26,6 @@ class Fixed(Configurable):
         for name in names:
             if (value := getattr(self, name)) is not None or types[name] is float:
                 vars(self)[name] = number_in(interval, value, f"{type(self).__name__}'s {name}")
-
-
-def number_in(interval: str, value: Any, what: str) -> float:
-    """`value`, which must lie in an interval that is written like "[0, 1)"."""
-    if not isinstance(value, numbers.Real):
-        raise TypeError(f"{what} must be a number, got {value!r}")
-    number, (low, high) = float(value), map(float, interval[1:-1].split(","))
-    on_closed_end = (number, interval[0]) == (low, "[") or (number, interval[-1]) == (high, "]")
-    if not (low < number < high or on_closed_end):
-        raise ValueError(f"{what} must lie in {interval}, got {value}")
-    return number
-
-
-def whole_number(value: Any, what: str, least: int = 1) -> int:
-    if not isinstance(value, numbers.Integral) or int(value) < least:
-        raise ValueError(f"{what} must be a whole number of at least {least}, got {value!r}")
-    return int(value)
 
 
 def snake_case(name: str) -> str:

@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from texelflow._base.fields import number_in, whole_number
 from texelflow._base.spec import Array
 from texelflow._graphs.tensor_info import TensorInfo
 from texelflow._runtime.tensor import Tensor
@@ -16,7 +17,6 @@ from texelflow._training.data import Batch, Samples, Stream, input_arrays, is_st
 from texelflow._training.objective import Objective
 from texelflow._training.optimizers import OPTIMIZERS, Optimizer
 from texelflow._training.progress import Progress, can_redraw, figures
-from texelflow._training.settings import number_in, whole_number
 from texelflow._training.steps import Descent, Evaluation, Steps, Training
 from texelflow._training.traces import TracedIfPossible, Traces
 from texelflow.layers._network import Network

@@ -2,6 +2,7 @@
 
 import itertools
 import sys
+import warnings
 import weakref
 from collections.abc import Mapping
 from typing import Any
@@ -63,7 +64,15 @@ class FromPixels(HostKernel):
 
     def compute(self, pixels: Array) -> Array:
         _require_levels(pixels, 255)
-        return _as_rgba(pixels, 255)[..., : self.num_channels]
+        rgba = _as_rgba(pixels, 255)
+        kept, alpha = rgba[..., : self.num_channels], rgba[..., 3:]
+        if (alpha != alpha[:1, :1]).any() and (kept == kept[:1, :1]).all():
+            warnings.warn(
+                "the picture is blank without its alpha channel; pass num_channels=4, or put it "
+                "on a background first",
+                stacklevel=1,
+            )
+        return kept
 
 
 class _Canvas:

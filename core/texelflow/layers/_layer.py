@@ -9,13 +9,14 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
 
+from texelflow._base.fields import checked_field
 from texelflow._base.spec import as_dtype
 from texelflow._base.tree import flatten, map_leaves, unflatten
 from texelflow._ops import every as ops
 from texelflow._runtime.context import origin, run_in_context
 from texelflow._runtime.tensor import Tensor, TensorLike, as_tensor
 from texelflow._runtime.variable import Variable
-from texelflow.layers._fields import RegularizerLike, converted, whole
+from texelflow.layers._fields import RegularizerLike, whole
 from texelflow.layers._parts.configs import (
     Configurable,
     MissingCodeError,
@@ -165,7 +166,7 @@ class Layer(Weighted, Configurable):
     def __setattr__(self, name: str, value: Any) -> None:
         if (field := self.__dataclass_fields__.get(name)) is not None:
             try:
-                value = converted(field.type, value)
+                value = checked_field(field.type, value)
             except ValueError as error:
                 raise ValueError(f"{type(self).__name__}, {name}: {error}") from None
         if vars(self).get("built") and (old := vars(self).get(name, value)) is not value:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from texelflow._base.text import printable
 from texelflow._base.tree import flatten
 from texelflow.layers._layer import Layer
 from texelflow.layers._symbols import Application, source_of
@@ -14,10 +15,10 @@ def summary_lines(model: Layer, uses: Sequence[Application], wiring: bool) -> li
         layer = use.layer
         rows.append(
             [
-                f"{layer.name} ({type(layer).__name__})",
+                f"{printable(layer.name)} ({type(layer).__name__})",
                 ", ".join(str(y.shape) for y in flatten(use.outputs)[0]),
                 "shared" if id(layer) in counted else f"{layer.count_params():,}",
-                ", ".join(source_of(x).layer.name for x in flatten(use.inputs)[0]),
+                ", ".join(printable(source_of(x).layer.name) for x in flatten(use.inputs)[0]),
             ]
         )
         counted.add(id(layer))
@@ -29,7 +30,7 @@ def summary_lines(model: Layer, uses: Sequence[Application], wiring: bool) -> li
     rule = "-" * max(map(len, table))
     total, trainable = model.count_params(), sum(w.size for w in model.trainable_weights)
     return [
-        f"Model: {model.name}",
+        f"Model: {printable(model.name)}",
         table[0],
         rule,
         *table[1:],

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from texelflow._base.fields import whole_number
 from texelflow._base.spec import Array
 from texelflow._formats.files import ModelError, ModelFiles, reading
 from texelflow._formats.weights import read_weights
@@ -23,7 +24,7 @@ from texelflow._training.losses import LOSSES, FunctionLoss, Loss
 from texelflow._training.metrics import METRICS, Metric
 from texelflow._training.optimizers import OPTIMIZERS, Optimizer
 from texelflow._training.schedules import InverseTimeDecay
-from texelflow._training.settings import snake_case, whole_number
+from texelflow._training.settings import snake_case
 from texelflow._training.steps import Training, recurrent_states
 from texelflow._training.trainable import Trainable
 from texelflow.layers._noise import Seeded

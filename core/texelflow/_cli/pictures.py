@@ -1,0 +1,59 @@
+"""Reads a picture as a viewer shows it."""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from texelflow._base.extras import import_extra
+from texelflow._base.spec import Array
+from texelflow._base.text import printable
+
+IMAGE_MODES = {1: "L", 3: "RGB", 4: "RGBA"}
+# From this level up in every colour, ink does not show on white.
+_NEARLY_WHITE = 240
+
+
+def read_pixels(
+    path: Path, channels: int, fixed: Sequence[int | None], size: Sequence[int] | None
+) -> Array:
+    """Upright, resized, and as uint8[height, width, channels]."""
+    images = import_extra("PIL.Image", "image", "reading an image")
+    upright = import_extra("PIL.ImageOps", "image", "reading an image").exif_transpose
+    try:
+        with images.open(path) as opened:
+            image = upright(opened)
+    except Exception as error:  # Pillow's decoders raise many kinds, SyntaxError among them.
+        raise ValueError(f"{path} is not .npy, .npz or a readable image: {error}") from None
+    # Pillow would clip all of these to 255.
+    if image.mode.startswith("I;16") or (image.mode == "I" and opened.format in ("PNG", "PPM")):
+        levels = np.asarray(image, np.int32)
+        alpha = np.where(levels == image.info.get("transparency", -1), 0, 255)
+        image = images.fromarray(np.dstack([levels >> 8, alpha]).astype(np.uint8))
+    elif image.mode in ("I", "F"):
+        raise ValueError(f"{path} has 32-bit pixels, whose range is not known; pass them as .npy")
+    if "transparency" in image.info or image.mode in ("RGBA", "LA", "PA", "P"):
+        image = image.convert("RGBA")
+        image = image if channels == 4 else _on_background(images, image, path)
+    own = size or (image.height, image.width)
+    height, width = (length or free for length, free in zip(fixed, own, strict=True))
+    image = image.convert(IMAGE_MODES[channels])
+    resized = image.resize((width, height), images.Resampling.BILINEAR)
+    return np.asarray(resized).reshape(height, width, channels)
+
+
+def _on_background(images: Any, image: Any, path: Path) -> Any:
+    """Without the alpha channel, unseen pixels would show their colour: often that of the ink."""
+    rgba = np.asarray(image)
+    if rgba[..., 3].min() == 255:
+        return image
+    seen = rgba[rgba[..., 3] > 0]
+    light = seen.size and np.average(seen[:, :3].min(1), weights=seen[:, 3]) >= _NEARLY_WHITE
+    colour = "black" if light else "white"
+    print(
+        f"{printable(path)}: the input has no alpha channel, so transparent pixels are {colour}",
+        file=sys.stderr,
+    )
+    return images.alpha_composite(images.new("RGBA", image.size, colour), image)
