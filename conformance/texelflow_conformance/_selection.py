@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
-from texelflow.extend import SavedCase, read_cases
+from texelflow.extend import SavedCase, printable, read_cases
 from texelflow_conformance._cases import CHECKS, Case, cases
 from texelflow_conformance._entry import ENTRIES, family_of
 from texelflow_conformance._trial import check_of, kernel_of
@@ -20,7 +20,7 @@ def _matching(what: str, patterns: Sequence[str], names: Collection[str]) -> set
             parts = sorted(name for name in names if pattern.lower() in name.lower())
             close = sorted(names) if len(names) < 40 else parts[:5]
             close = close or difflib.get_close_matches(pattern, names)
-            hint = f"; try {', '.join(close)}" if close else ""
+            hint = f"; try {printable(', '.join(close))}" if close else ""
             raise ValueError(f"no {what} matches {pattern!r}{hint}")
         found |= matches
     return found

@@ -15,7 +15,7 @@ from multiprocessing.connection import Connection, wait
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from texelflow.extend import BackendError, SavedCase, load_backend, write_cases
+from texelflow.extend import BackendError, SavedCase, load_backend, printable, write_cases
 from texelflow_conformance._cases import Case, cases
 from texelflow_conformance._runner import Result, run_case
 from texelflow_conformance._selection import Selection
@@ -153,7 +153,7 @@ class _Worker:
         cause = signal.strsignal(-code) if code < 0 else f"exit status {code}"
         case = next(itertools.islice(job.selection, self.done, None), None)
         if case is None or self.crashes >= _MAX_CRASHES:
-            where = f", last at {case.id}" if case else ""
+            where = f", last at {printable(case.id)}" if case else ""
             raise RuntimeError(f"backend {job.backend!r} keeps crashing ({cause}){where}")
         message = f"the process died: {cause}"
         result = Result(case.id, kernel_of(case), job.backend, "failed", message=message)

@@ -9,7 +9,7 @@ from typing import Any
 
 import pytest
 
-from texelflow.extend import BackendError, SavedCase, load_backend
+from texelflow.extend import BackendError, SavedCase, load_backend, printable
 from texelflow_conformance._cases import Case
 from texelflow_conformance._report import details
 from texelflow_conformance._runner import run_case
@@ -41,7 +41,7 @@ class _CaseItem(pytest.Item):
         if not result.ok:
             pytest.fail("\n".join(details(self._job.outcome(self._case, result))), pytrace=False)
         if result.status != "passed":
-            (pytest.skip if result.status == "skipped" else pytest.xfail)(result.message)
+            (pytest.skip if result.status == "skipped" else pytest.xfail)(printable(result.message))
 
     def reportinfo(self) -> tuple[Path, int, str]:
         return self.path, 0, f"{self._job.backend} {self.name}"
@@ -59,9 +59,9 @@ class _BackendCases(pytest.Collector):
         try:
             job = Job(load_backend(self.name).name, selection, Path())
             for case in selection:
-                yield _CaseItem.from_parent(self, name=case.id, job=job, case=case)
+                yield _CaseItem.from_parent(self, name=printable(case.id), job=job, case=case)
         except (ValueError, OSError, BackendError) as error:
-            raise self.CollectError(str(error)) from None
+            raise self.CollectError(printable(error)) from None
 
 
 @pytest.hookimpl(wrapper=True)

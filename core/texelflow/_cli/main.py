@@ -53,7 +53,8 @@ def _parser() -> argparse.ArgumentParser:
 
 def _complain(problem: object) -> None:
     # Messages may quote model files, whose control characters must not reach the terminal.
-    text = "\n".join(map(printable, str(problem).split("\n")))
+    # Further lines are indented, so that none passes for a message of its own.
+    text = "\n  ".join(map(printable, str(problem).split("\n")))
     print(f"texelflow: {text}", file=sys.stderr)
 
 

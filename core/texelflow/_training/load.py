@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 from typing import Any
 
+from texelflow._base.text import printable_errors
 from texelflow._formats.files import ModelError, open_model_files
 from texelflow._formats.tfjs.model import GraphModel
 
@@ -14,7 +15,7 @@ def load_model(path: str | os.PathLike[str]) -> Any:
     Gives a `GraphModel` or, for a layers model, a `Model`. A damaged or unsupported one raises
     `ModelError`.
     """
-    with open_model_files(Path(path)) as files:
+    with printable_errors(), open_model_files(Path(path)) as files:
         topology = files.document["modelTopology"]
         if "node" in topology:
             return GraphModel(files)

@@ -14,6 +14,7 @@ import numpy as np
 
 from texelflow._base.fields import whole_number
 from texelflow._base.spec import Array
+from texelflow._base.text import printable
 from texelflow._formats.files import ModelError, ModelFiles, reading
 from texelflow._formats.weights import read_weights
 from texelflow._ops._seeds import SeedStream
@@ -126,6 +127,7 @@ def restore_training(model: Trainable, files: ModelFiles, tfjs_state: Mapping[st
             _restore_tfjs(model, document["trainingConfig"], tfjs_state)
     except (*faults, ArithmeticError, OSError) as error:
         reason = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
+        reason = printable(reason)
         if KEY in document and not isinstance(error, MissingCodeError | OSError):
             raise ModelError(
                 f"the model's training settings are damaged: {reason}. To load it without them, "
