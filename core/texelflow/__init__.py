@@ -53,7 +53,7 @@ _LAZY_NAMES = {
     "Comparison": "_tools.compare.report",
     "compare": "_tools.compare.run",
     "GraphModel": "_formats.tfjs.model",
-    "ModelError": "_formats.files",
+    "ModelError": "_graphs.errors",
     "TensorInfo": "_graphs.tensor_info",
     "Input": "layers._input",
     "Model": "_training.model",
@@ -72,8 +72,8 @@ if TYPE_CHECKING:
     from texelflow import metrics as metrics
     from texelflow import optimizers as optimizers
     from texelflow import regularizers as regularizers
-    from texelflow._formats.files import ModelError as ModelError
     from texelflow._formats.tfjs.model import GraphModel as GraphModel
+    from texelflow._graphs.errors import ModelError as ModelError
     from texelflow._graphs.tensor_info import TensorInfo as TensorInfo
     from texelflow._tools.compare.report import Comparison as Comparison
     from texelflow._tools.compare.run import compare as compare

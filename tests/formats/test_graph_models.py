@@ -9,7 +9,7 @@ import pytest
 
 import texelflow as tx
 from graph_builder import GraphBuilder, shape_attr, small_convnet, type_attr
-from texelflow._formats.tfjs.interpreter import Interpreter
+from texelflow._graphs.interpreter import Interpreter
 from texelflow.extend import intercept
 
 IMAGES = np.linspace(-1, 1, 384, dtype=np.float32).reshape(2, 8, 8, 3)
@@ -188,7 +188,7 @@ def test_dropping_a_model_frees_its_weights_at_once(tmp_path):
     graph, output = small_convnet()
     model = graph.load(tmp_path, [output])
     model.predict(IMAGES)
-    weights = [weakref.ref(weight) for weight in model._weights.values()]
+    weights = [weakref.ref(weight) for weight in model._store.weights.values()]
     del model
     assert [weight() for weight in weights] == [None] * 4
 

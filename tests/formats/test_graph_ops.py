@@ -1,18 +1,25 @@
 """Every op that TensorFlow.js 4.22 lists for graph models, by value."""
 
+import copy
 import tracemalloc
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import texelflow as tx
+from conftest import on_cpu_and_webgl
 from graph_builder import GraphBuilder, shape_attr, type_attr
 from graph_op_cases import CASES, X, Y, ints, texts
 from texelflow._formats.tfjs.ops.lists import TensorList
-from texelflow._formats.tfjs.program import DECISION_FOREST_OPS
 from texelflow._formats.tfjs.slots import MAX_LENGTH, Slots
-from texelflow._formats.tfjs.table import GRAPH_OPS
+from texelflow._formats.tfjs.table import DECISION_FOREST_OPS, GRAPH_OPS
+from texelflow._graphs.interpreter import Interpreter
+from texelflow._graphs.tracer import Tracer
+from texelflow._runtime.context import active_backend, changed_context
+from texelflow._transforms.trace import Trace
+from texelflow.extend import intercept
 
 OP_NAMES = Path(__file__).with_name("graph_op_names.txt").read_text().split()
 FLOAT, INT, STRING = map(type_attr, ("float32", "int32", "string"))
@@ -82,13 +89,13 @@ def list_of_rows(g, x):
 
 @scene
 def list_as_stack(g, x):
-    empty = g.op("EmptyTensorList", -1, -1, element_dtype=FLOAT)
+    empty = g.op("EmptyTensorList", [-1, 3], -1, element_dtype=FLOAT)
     popped = g.op(
         "TensorListPopBack",
         g.op("TensorListPushBack", g.op("TensorListPushBack", empty, x), -X),
-        -1,
+        [2, -1],
     )
-    return {f"{popped}:1": -X, g.op("TensorListStack", popped, -1): [X]}
+    return {f"{popped}:1": -X, g.op("TensorListStack", popped, [2, 3]): [X]}
 
 
 @scene
@@ -291,3 +298,73 @@ def test_every_listed_op_is_in_the_table_and_tested():
     assert set(GRAPH_OPS) == set(OP_NAMES) - set(DECISION_FOREST_OPS)
     in_scenes = {node["op"] for build in SCENES for node in scene_graph(build)[0].nodes}
     assert {case.op for case in CASES} | in_scenes | set(RANDOM) == set(GRAPH_OPS)
+
+
+def every_graph():
+    """Builders, with their feeds and outputs."""
+    yield from map(case_graph, CASES)
+    for graph, expected in map(scene_graph, SCENES):
+        yield graph, {"x": X}, list(expected)
+    for op, (inputs, attrs, _) in RANDOM.items():
+        graph = GraphBuilder()
+        yield graph, {}, [graph.op(op, *inputs, **attrs)]
+
+
+@pytest.fixture
+def every_evaluation(tmp_path, monkeypatch):
+    """Each node that the cases and scenes run: its interpreter, op, node and inputs."""
+    pytest.importorskip("farmhash")
+    seen, evaluate = [], Interpreter._evaluate
+
+    def watched(self, op, node, inputs):
+        seen.append((self, op, node, copy.deepcopy(inputs)))
+        return evaluate(self, op, node, inputs)
+
+    with monkeypatch.context() as patch, intercept(lambda kernel, inputs, proceed: proceed()):
+        patch.setattr(Interpreter, "_evaluate", watched)
+        for graph, feeds, outputs in every_graph():
+            graph.load(tmp_path, outputs).predict(feeds, outputs)
+    return seen
+
+
+def stops_at_stand_in(kind, call, op, node, inputs, position):
+    trace, inputs = Trace(active_backend()), copy.deepcopy(inputs)
+    inputs[position] = trace.argument(inputs[position].spec)
+    runner = kind(call.program, call.store, 100, *[trace] * (kind is Tracer))
+    with changed_context(recorder=trace):
+        try:
+            runner._evaluate(op, node, inputs)
+        except tx.TracingError:
+            assert kind is Interpreter, f"{node.op} reads input {position}, but does not say so"
+            return True
+    return runner.halted
+
+
+@on_cpu_and_webgl
+def test_ops_declare_just_the_inputs_that_they_read(backend, every_evaluation):
+    declared, read, counts = set(), set(), defaultdict(int)
+    for call, op, node, inputs in every_evaluation:
+        counts[node.op] = max(counts[node.op], len(inputs))
+        for position, x in enumerate(inputs):
+            if isinstance(x, tx.Tensor) and x.spec.dtype != "string":
+                for kind, found in ((Tracer, declared), (Interpreter, read)):
+                    if stops_at_stand_in(kind, call, op, node, inputs, position):
+                        found.add((node.op, position))
+    assert sorted(declared - read) == []
+    assert counts.keys() == GRAPH_OPS.keys() - {"Placeholder"}
+    # Optional inputs too must have been tried, by one of the ops that share a function.
+    tried = defaultdict(int)
+    for name, count in counts.items():
+        tried[GRAPH_OPS[name].function] = max(tried[GRAPH_OPS[name].function], count)
+    most = {name: GRAPH_OPS[name].input_counts[1] for name in counts}
+    assert [name for name in counts if tried[GRAPH_OPS[name].function] < most[name] < np.inf] == []
+
+
+def test_ops_that_draw_seeds_are_declared_random(every_evaluation):
+    drawing = set()
+    for call, op, node, inputs in every_evaluation:
+        tracer = Tracer(call.program, call.store, 100, Trace(active_backend()))
+        with changed_context(recorder=tracer.trace):
+            tracer._evaluate(op, node, inputs)
+        drawing |= {node.op} if tracer.trace.sources else set()
+    assert drawing == {name for name, op in GRAPH_OPS.items() if op.kind == "random"}

@@ -13,7 +13,8 @@ from texelflow._base.spec import Array
 from texelflow._base.text import printable
 from texelflow._cli.options import at_least, number
 from texelflow._cli.pictures import IMAGE_MODES, read_pixels
-from texelflow._formats.tfjs.model import MAX_ITERATIONS, GraphModel
+from texelflow._formats.tfjs.model import GraphModel
+from texelflow._graphs.model import MAX_ITERATIONS
 from texelflow._graphs.tensor_info import TensorInfo
 from texelflow._training.load import load_model
 

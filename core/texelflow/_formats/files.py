@@ -12,14 +12,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, BinaryIO, Protocol
 
+from texelflow._graphs.errors import ModelError as ModelError
+
 MAX_JSON_BYTES = 512 * 2**20
 #: The shards that `Model.save` writes, which a later save deletes once no model names them.
 SAVED_SHARD = re.compile(r"texelflow-[0-9a-f]{32}\.bin")
 _MAX_HELD = 16  # A save writes two.
-
-
-class ModelError(ValueError):
-    """A model file is damaged, or uses something unsupported."""
 
 
 @contextlib.contextmanager

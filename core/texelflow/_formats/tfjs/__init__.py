@@ -1,1 +1,1 @@
-"""TensorFlow.js graph models: their nodes, their ops, and an interpreter."""
+"""TensorFlow.js graph models: reads their JSON, and gives the graph runner their ops."""

@@ -3,10 +3,11 @@
 import base64
 import contextlib
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from texelflow._base.spec import DType
 from texelflow._formats.weights import whole_number
+from texelflow._graphs.nodes import Attributes, FunctionName
 
 PartialShape = tuple[int | None, ...] | None
 
@@ -25,17 +26,6 @@ _DTYPES: dict[str, DType] = {
     for name, number in members.items()
     for spelling in (f"DT_{name}", f"DT_{name}_REF", str(number), str(number + 100), dtype)
 }
-
-
-class FunctionName(NamedTuple):
-    """An attribute that names a function of the graph's library."""
-
-    name: str
-
-
-class Attributes(dict[str, Any]):
-    def __missing__(self, name: str) -> Any:
-        raise ValueError(f"the attribute {name!r} is missing, or has an unsupported value")
 
 
 def parse_dtype(value: Any) -> DType | None:

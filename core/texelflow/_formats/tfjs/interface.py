@@ -6,10 +6,12 @@ from typing import Any
 
 from texelflow._formats.files import ModelError, reading
 from texelflow._formats.tfjs.attributes import parse_dtype, parse_shape
-from texelflow._formats.tfjs.nodes import Port
-from texelflow._formats.tfjs.schedule import needed_nodes
-from texelflow._formats.tfjs.topology import Topology
+from texelflow._formats.tfjs.nodes import parse_port
+from texelflow._graphs.model import Interface
+from texelflow._graphs.nodes import Port
+from texelflow._graphs.schedule import needed_nodes
 from texelflow._graphs.tensor_info import TensorInfo
+from texelflow._graphs.topology import Topology
 
 
 def _entries(signature: Any, side: str) -> dict[str, Mapping[str, Any]]:
@@ -20,7 +22,12 @@ def _resource_id(entry: Mapping[str, Any]) -> str | None:
     return None if entry.get("resourceId") is None else str(entry["resourceId"])
 
 
-def describe_port(graph: Topology, name: str, port: Port, entry: Mapping[str, Any]) -> TensorInfo:
+def _find_port(graph: Topology, text: str) -> Port | None:
+    port = Port(text) if text in graph.nodes else parse_port(text, {})
+    return port if port.node in graph.nodes else None
+
+
+def _describe_port(graph: Topology, name: str, port: Port, entry: Mapping[str, Any]) -> TensorInfo:
     """A placeholder's own shape counts, since a signature's is often one example of it."""
     node = graph.nodes[port.node]
     shape = None if entry.get("tensorShape") is None else parse_shape(entry["tensorShape"])
@@ -30,47 +37,53 @@ def describe_port(graph: Topology, name: str, port: Port, entry: Mapping[str, An
     return TensorInfo(name, shape, dtype)
 
 
-class Interface:
+class Signature(Interface):
     def __init__(self, document: Mapping[str, Any], graph: Topology, initializer: Topology) -> None:
-        self._graph = graph
-        self.inputs: dict[TensorInfo, Port] = {}
-        self.outputs: dict[TensorInfo, Port] = {}
+        super().__init__(graph)
         #: Inputs that the initializer gives, such as tables: its port for each.
         self.resources: dict[Port, Port] = {}
-        #: The height and width that the signature gives an image, which need not bind the graph.
-        self.image_size: tuple[int | None, ...] | None = None
         with reading("the signature"):
             metadata = document.get("userDefinedMetadata")
             signature = isinstance(metadata, dict) and metadata.get("signature")
             signature = signature or document.get("signature")
             made = {
-                _resource_id(entry): initializer.find(entry["name"])
+                _resource_id(entry): _find_port(initializer, entry["name"])
                 for entry in _entries(document.get("initializerSignature"), "outputs").values()
             }
             self._add_outputs(_entries(signature, "outputs"))
             self._add_inputs(_entries(signature, "inputs"), made)
 
+    def find(self, name: str, declared: Mapping[TensorInfo, Port]) -> Port | None:
+        for spelling in (name, f"{name}:0", str(name).removesuffix(":0")):
+            for info, port in declared.items():
+                if info.name == spelling:
+                    return port
+        return _find_port(self.graph, str(name))
+
+    def describe(self, name: str, port: Port) -> TensorInfo:
+        return _describe_port(self.graph, name, port, {})
+
     def _add_outputs(self, entries: Mapping[str, Mapping[str, Any]]) -> None:
-        entries = entries or {name: {"name": name} for name in self._graph.sinks()}
+        entries = entries or {name: {"name": name} for name in self.graph.sinks()}
         for key, entry in entries.items():
-            if (port := self._graph.find(entry["name"])) is None:
+            if (port := _find_port(self.graph, entry["name"])) is None:
                 raise ModelError(
                     f"the signature's output {key!r} dangles: no node is named {entry['name']!r}"
                 )
-            self.outputs[describe_port(self._graph, key, port, entry)] = port
+            self.outputs[_describe_port(self.graph, key, port, entry)] = port
         if not self.outputs:
             raise ModelError("the graph has no outputs")
 
     def _add_inputs(
         self, entries: Mapping[str, Mapping[str, Any]], made: Mapping[str | None, Port | None]
     ) -> None:
-        graph = self._graph
+        graph = self.graph
         for key, entry in entries.items():
-            port, resource = graph.find(entry["name"]), _resource_id(entry)
+            port, resource = _find_port(graph, entry["name"]), _resource_id(entry)
             if port is None:  # Converters drop the nodes of unused inputs.
                 warnings.warn(f"the signature's input {key!r} is not in the graph", stacklevel=2)
             elif resource is None:
-                self.inputs[describe_port(graph, key, port, entry)] = port
+                self.inputs[_describe_port(graph, key, port, entry)] = port
                 stated = parse_shape(entry.get("tensorShape") or {}) or ()
                 if len(stated) == 4 and stated[3] in (1, 3, 4) and all(stated[1:3]):
                     self.image_size = self.image_size or stated[1:3]
@@ -83,4 +96,4 @@ class Interface:
         needed = needed_nodes(graph, fed, [*self.outputs.values()]) if self.inputs else graph.nodes
         for name, node in graph.nodes.items():
             if node.op == "Placeholder" and name in needed and Port(name) not in fed:
-                self.inputs[describe_port(graph, name, Port(name), {})] = Port(name)
+                self.inputs[_describe_port(graph, name, Port(name), {})] = Port(name)

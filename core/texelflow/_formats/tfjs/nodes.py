@@ -1,14 +1,11 @@
-"""A graph's nodes, and the ports by which they refer to each other."""
+"""Reads a graph's nodes, and the names by which they refer to each other's outputs."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 from texelflow._formats.files import reading
-from texelflow._formats.tfjs.attributes import Attributes, FunctionName, parse_attributes
-
-#: The output number of a control edge, which says only that its node has run.
-CONTROL = -1
+from texelflow._formats.tfjs.attributes import parse_attributes
+from texelflow._graphs.nodes import CONTROL, Node, Port
 
 #: Functions refer to outputs by name. These are the names of all but an op's first output.
 _LATER_OUTPUTS = {
@@ -35,33 +32,6 @@ _LATER_OUTPUTS = {
     "Unique": ("idx",),
     "UniqueV2": ("idx",),
 }
-
-
-class Port(NamedTuple):
-    """One output of a node."""
-
-    node: str
-    output: int = 0
-
-    def __str__(self) -> str:
-        return f"{self.node}:{self.output}" if self.output > 0 else self.node
-
-
-@dataclass(frozen=True, eq=False)
-class Node:
-    name: str
-    op: str
-    inputs: tuple[Port, ...]
-    #: The control ports of nodes that must run first.
-    after: tuple[Port, ...]
-    attrs: Attributes
-
-    @property
-    def functions(self) -> list[str]:
-        return [value.name for value in self.attrs.values() if isinstance(value, FunctionName)]
-
-    def __str__(self) -> str:
-        return f"node {self.name!r} ({self.op})"
 
 
 def parse_port(text: str, records: Mapping[str, Mapping[str, Any]]) -> Port:

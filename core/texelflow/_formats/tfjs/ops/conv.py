@@ -1,7 +1,8 @@
 from typing import Any
 
-from texelflow._formats.tfjs.nodes import Node
 from texelflow._formats.tfjs.table import graph_op, integers
+from texelflow._graphs.nodes import Node
+from texelflow._graphs.table import Known
 from texelflow._ops import every as ops
 from texelflow._runtime.tensor import Tensor
 
@@ -75,7 +76,7 @@ def conv3d(node: Node, x: Tensor, filter: Tensor) -> Tensor:
 
 
 @graph_op("Conv2DBackpropInput")
-def conv2d_transpose(node: Node, shape: Tensor, filter: Tensor, x: Tensor) -> Tensor:
+def conv2d_transpose(node: Node, shape: Known, filter: Tensor, x: Tensor) -> Tensor:
     lengths = integers(shape)
     if len(lengths) == 2:  # The height and width alone.
         lengths.insert(0 if _channels_first(node) else 2, filter.shape[2])

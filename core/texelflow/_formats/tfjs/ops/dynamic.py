@@ -5,18 +5,20 @@ from typing import Any
 
 import numpy as np
 
-from texelflow._formats.tfjs.nodes import Node
 from texelflow._formats.tfjs.table import graph_op, integer, plain_ops
+from texelflow._graphs.nodes import Node
 from texelflow._ops import every as ops
 from texelflow._runtime.dispatch import run_kernel
 from texelflow._runtime.tensor import Tensor, from_host
 
-plain_ops(Where=ops.argwhere, RaggedRange=ops.ragged_range)
-plain_ops(SparseFillEmptyRows=ops.sparse_fill_empty_rows, SparseReshape=ops.sparse_reshape)
-plain_ops(SparseSegmentSum=ops.sparse_segment_sum, SparseSegmentMean=ops.sparse_segment_mean)
+plain_ops("host", Where=ops.argwhere, RaggedRange=ops.ragged_range)
+plain_ops("host", SparseFillEmptyRows=ops.sparse_fill_empty_rows, SparseReshape=ops.sparse_reshape)
+plain_ops(
+    "host", SparseSegmentSum=ops.sparse_segment_sum, SparseSegmentMean=ops.sparse_segment_mean
+)
 
 
-@graph_op(*(f"NonMaxSuppressionV{version}" for version in (2, 3, 4, 5)))
+@graph_op(*(f"NonMaxSuppressionV{version}" for version in (2, 3, 4, 5)), kind="host")
 def non_max_suppression(
     node: Node,
     boxes: Tensor,
@@ -38,13 +40,13 @@ def non_max_suppression(
     return [*chosen, from_host(count)]
 
 
-@graph_op("Unique", "UniqueV2")
+@graph_op("Unique", "UniqueV2", kind="host")
 def unique(node: Node, x: Tensor, axis: Tensor | None = None) -> Any:
     along = integer(axis) if axis is not None and axis.size else 0
     return run_kernel("Unique", {"x": x}, {"axis": along})
 
 
-@graph_op("ListDiff")
+@graph_op("ListDiff", kind="host")
 def list_difference(node: Node, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
     x.spec.require(ndim=1)
     values = x.numpy()
@@ -52,7 +54,7 @@ def list_difference(node: Node, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
     return from_host(values[kept], x.spec.dtype), from_host(kept)
 
 
-@graph_op("RaggedGather")
+@graph_op("RaggedGather", kind="host")
 def ragged_gather(node: Node, first: Tensor, second: Tensor, third: Tensor, *more: Tensor) -> Any:
     *splits, values, indices = first, second, third, *more
     return run_kernel(
@@ -60,7 +62,7 @@ def ragged_gather(node: Node, first: Tensor, second: Tensor, third: Tensor, *mor
     )
 
 
-@graph_op("RaggedTensorToTensor")
+@graph_op("RaggedTensorToTensor", kind="host")
 def ragged_to_dense(
     node: Node, shape: Tensor, values: Tensor, default: Tensor, *partitions: Tensor
 ) -> Tensor:

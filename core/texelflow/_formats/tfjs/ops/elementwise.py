@@ -1,7 +1,7 @@
 import functools
 
-from texelflow._formats.tfjs.nodes import Node
 from texelflow._formats.tfjs.table import graph_op, plain_ops
+from texelflow._graphs.nodes import Node
 from texelflow._ops import every as ops
 from texelflow._runtime.dispatch import apply
 from texelflow._runtime.tensor import Tensor

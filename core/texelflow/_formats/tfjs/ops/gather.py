@@ -1,27 +1,32 @@
-from texelflow._formats.tfjs.nodes import Node
 from texelflow._formats.tfjs.table import graph_op, integer, integers, plain_ops
+from texelflow._graphs.nodes import Node
+from texelflow._graphs.table import Known
 from texelflow._ops import every as ops
 from texelflow._runtime.tensor import Tensor
 
 plain_ops(GatherNd=ops.gather_nd, TensorScatterUpdate=ops.tensor_scatter_update)
-plain_ops(ScatterNd=lambda indices, x, shape: ops.scatter_nd(indices, x, integers(shape)))
+
+
+@graph_op("ScatterNd")
+def scatter_nd(indices: Tensor, x: Tensor, shape: Known) -> Tensor:
+    return ops.scatter_nd(indices, x, integers(shape))
 
 
 @graph_op("Gather", "GatherV2")
-def gather(node: Node, x: Tensor, indices: Tensor, axis: Tensor | None = None) -> Tensor:
+def gather(node: Node, x: Tensor, indices: Tensor, axis: Known | None = None) -> Tensor:
     along = 0 if axis is None else integer(axis)
     return ops.gather(x, ops.cast(indices, "int32"), along, node.attrs.get("batch_dims", 0))
 
 
 @graph_op("SparseToDense")
 def sparse_to_dense(
-    node: Node, indices: Tensor, shape: Tensor, values: Tensor, default: Tensor
+    node: Node, indices: Tensor, shape: Known, values: Tensor, default: Tensor
 ) -> Tensor:
     return ops.sparse_to_dense(indices, values, integers(shape), ops.cast(default, values.dtype))
 
 
 @graph_op("OneHot")
-def one_hot(node: Node, indices: Tensor, depth: Tensor, on: Tensor, off: Tensor) -> Tensor:
+def one_hot(node: Node, indices: Tensor, depth: Known, on: Known, off: Known) -> Tensor:
     dtype = node.attrs.get("T", on.spec.dtype)
     hot = ops.one_hot(indices, integer(depth), on.item(), off.item(), dtype)
     return ops.moveaxis(hot, -1, node.attrs.get("axis", -1))

@@ -1,10 +1,14 @@
-from texelflow._formats.tfjs.nodes import Node
 from texelflow._formats.tfjs.ops.conv import epilogue
-from texelflow._formats.tfjs.table import graph_op, integer, plain_ops
+from texelflow._formats.tfjs.table import graph_op, integer
+from texelflow._graphs.nodes import Node
+from texelflow._graphs.table import Known
 from texelflow._ops import every as ops
 from texelflow._runtime.tensor import Tensor
 
-plain_ops(MatrixBandPart=lambda x, lower, upper: ops.band_part(x, integer(lower), integer(upper)))
+
+@graph_op("MatrixBandPart")
+def band_part(x: Tensor, lower: Known, upper: Known) -> Tensor:
+    return ops.band_part(x, integer(lower), integer(upper))
 
 
 @graph_op("MatMul", "_FusedMatMul")

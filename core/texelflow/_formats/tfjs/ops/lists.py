@@ -10,9 +10,10 @@ import numpy as np
 
 from texelflow._base.spec import DType
 from texelflow._formats.tfjs.attributes import PartialShape
-from texelflow._formats.tfjs.nodes import Node
 from texelflow._formats.tfjs.slots import MAX_LENGTH, Slots
 from texelflow._formats.tfjs.table import graph_op, integer, integers
+from texelflow._graphs.nodes import Node
+from texelflow._graphs.table import Known
 from texelflow._ops import every as ops
 from texelflow._runtime.tensor import Tensor, from_host
 
@@ -109,30 +110,30 @@ def _rows(x: Tensor) -> Sequence[Tensor]:
 
 
 @graph_op("EmptyTensorList", kind="flow")
-def empty_list(node: Node, shape: Tensor, capacity: Tensor) -> TensorList:
+def empty_list(node: Node, shape: Known, capacity: Known) -> TensorList:
     most = MAX_LENGTH if integer(capacity) < 0 else min(integer(capacity), MAX_LENGTH)
     return TensorList(node.attrs["element_dtype"], _shape_from(shape), capacity=most)
 
 
 @graph_op("TensorListReserve", kind="flow")
-def reserve(node: Node, shape: Tensor, length: Tensor) -> TensorList:
+def reserve(node: Node, shape: Known, length: Known) -> TensorList:
     return TensorList(node.attrs["element_dtype"], _shape_from(shape), integer(length))
 
 
 @graph_op("TensorListFromTensor", kind="flow")
-def from_tensor(node: Node, x: Tensor, shape: Tensor) -> TensorList:
+def from_tensor(node: Node, x: Tensor, shape: Known) -> TensorList:
     given = _shape_from(shape)
     return _list_of(_rows(x), x.spec.dtype, given if len(x) else _merged(given, x.shape[1:]))
 
 
 @graph_op("TensorListSplit", kind="flow")
-def split_to_list(node: Node, x: Tensor, shape: Tensor, lengths: Tensor) -> TensorList:
+def split_to_list(node: Node, x: Tensor, shape: Tensor, lengths: Known) -> TensorList:
     return _list_of(_pieces(x, lengths), x.spec.dtype, (None, *x.shape[1:]))
 
 
 @graph_op("TensorListScatter", "TensorListScatterV2", kind="flow")
 def scatter_to_list(
-    node: Node, x: Tensor, indices: Tensor, shape: Tensor, length: Tensor | None = None
+    node: Node, x: Tensor, indices: Known, shape: Known, length: Known | None = None
 ) -> TensorList:
     count = -1 if length is None else integer(length)
     empty = TensorList(x.spec.dtype, _shape_from(shape), max(count, 0))
@@ -140,12 +141,12 @@ def scatter_to_list(
 
 
 @graph_op("TensorListSetItem", kind="flow")
-def set_item(node: Node, items: TensorList, index: Tensor, x: Tensor) -> TensorList:
+def set_item(node: Node, items: TensorList, index: Known, x: Tensor) -> TensorList:
     return items.updated([integer(index)], [x], grow=True)
 
 
 @graph_op("TensorListGetItem", kind="flow")
-def get_item(node: Node, items: TensorList, index: Tensor, shape: Tensor) -> Tensor:
+def get_item(node: Node, items: TensorList, index: Known, shape: Known) -> Tensor:
     return items.item(integer(index), _shape_from(shape))
 
 
@@ -155,18 +156,18 @@ def push(node: Node, items: TensorList, x: Tensor) -> TensorList:
 
 
 @graph_op("TensorListPopBack", kind="flow")
-def pop(node: Node, items: TensorList, shape: Tensor) -> tuple[TensorList, Tensor]:
+def pop(node: Node, items: TensorList, shape: Known) -> tuple[TensorList, Tensor]:
     last = items.item(items.length - 1, _shape_from(shape))
     return items.resized(items.length - 1), last
 
 
 @graph_op("TensorListGather", kind="flow")
-def gather_items(node: Node, items: TensorList, indices: Tensor, shape: Tensor) -> Tensor:
+def gather_items(node: Node, items: TensorList, indices: Known, shape: Known) -> Tensor:
     return items.stacked(integers(indices), _shape_from(shape))
 
 
 @graph_op("TensorListStack", kind="flow")
-def stack_items(node: Node, items: TensorList, shape: Tensor) -> Tensor:
+def stack_items(node: Node, items: TensorList, shape: Known) -> Tensor:
     if (expected := node.attrs.get("num_elements", -1)) not in (-1, items.length):
         raise ValueError(f"expected {expected} elements, got {items.length}")
     return items.stacked(range(items.length), _shape_from(shape))
@@ -174,7 +175,7 @@ def stack_items(node: Node, items: TensorList, shape: Tensor) -> Tensor:
 
 @graph_op("TensorListConcat", "TensorListConcatV2", kind="flow")
 def join_items(
-    node: Node, items: TensorList, shape: Tensor | None = None, lengths: Tensor | None = None
+    node: Node, items: TensorList, shape: Known | None = None, lengths: Tensor | None = None
 ) -> tuple[Tensor, Tensor]:
     element_shape = _shape_from(shape) or node.attrs.get("element_shape")
     return items.joined(element_shape[1:] if element_shape else None)
@@ -186,7 +187,7 @@ def list_length(node: Node, items: TensorList) -> Tensor:
 
 
 @graph_op("TensorListResize", kind="flow")
-def resize(node: Node, items: TensorList, length: Tensor) -> TensorList:
+def resize(node: Node, items: TensorList, length: Known) -> TensorList:
     return items.resized(integer(length))
 
 
@@ -201,33 +202,33 @@ class TensorArray:
 
 
 @graph_op("TensorArrayV3", kind="flow")
-def new_array(node: Node, length: Tensor) -> tuple[TensorArray, Tensor]:
+def new_array(node: Node, length: Known) -> tuple[TensorArray, Tensor]:
     items = TensorList(node.attrs["dtype"], node.attrs.get("element_shape"), integer(length))
     return TensorArray(items, node.attrs.get("dynamic_size", False)), _FLOW
 
 
 @graph_op("TensorArrayWriteV3", kind="flow")
-def write(node: Node, array: TensorArray, index: Tensor, x: Tensor, flow: Any) -> Tensor:
+def write(node: Node, array: TensorArray, index: Known, x: Tensor, flow: Any) -> Tensor:
     return array.write([integer(index)], [x])
 
 
 @graph_op("TensorArrayScatterV3", kind="flow")
-def scatter(node: Node, array: TensorArray, indices: Tensor, x: Tensor, flow: Any) -> Tensor:
+def scatter(node: Node, array: TensorArray, indices: Known, x: Tensor, flow: Any) -> Tensor:
     return array.write(integers(indices), _rows(x))
 
 
 @graph_op("TensorArraySplitV3", kind="flow")
-def split(node: Node, array: TensorArray, x: Tensor, lengths: Tensor, flow: Any) -> Tensor:
+def split(node: Node, array: TensorArray, x: Tensor, lengths: Known, flow: Any) -> Tensor:
     return array.write(range(lengths.size), _pieces(x, lengths))
 
 
 @graph_op("TensorArrayReadV3", kind="flow")
-def read(node: Node, array: TensorArray, index: Tensor, flow: Any) -> Tensor:
+def read(node: Node, array: TensorArray, index: Known, flow: Any) -> Tensor:
     return array.items.item(integer(index))
 
 
 @graph_op("TensorArrayGatherV3", kind="flow")
-def gather(node: Node, array: TensorArray, indices: Tensor, flow: Any) -> Tensor:
+def gather(node: Node, array: TensorArray, indices: Known, flow: Any) -> Tensor:
     return array.items.stacked(integers(indices), node.attrs.get("element_shape"))
 
 

@@ -1,6 +1,6 @@
-from texelflow._formats.tfjs.nodes import Node
 from texelflow._formats.tfjs.ops.elementwise import along_channels
 from texelflow._formats.tfjs.table import graph_op, plain_ops
+from texelflow._graphs.nodes import Node
 from texelflow._ops import every as ops
 from texelflow._runtime.tensor import Tensor
 

@@ -1,7 +1,8 @@
 import math
 
-from texelflow._formats.tfjs.nodes import Node
 from texelflow._formats.tfjs.table import graph_op, integer, integers, plain_ops
+from texelflow._graphs.nodes import Node
+from texelflow._graphs.table import Known
 from texelflow._ops import every as ops
 from texelflow._runtime.dispatch import run_kernel
 from texelflow._runtime.tensor import Tensor
@@ -17,12 +18,12 @@ def _axes(x: Tensor, axes: Tensor) -> list[int]:
 
 
 @graph_op(*_REDUCTIONS)
-def reduce(node: Node, x: Tensor, axes: Tensor) -> Tensor:
+def reduce(node: Node, x: Tensor, axes: Known) -> Tensor:
     return _REDUCTIONS[node.op](x, _axes(x, axes), keepdims=node.attrs.get("keep_dims", False))
 
 
 @graph_op("Max", "Min")
-def extreme(node: Node, x: Tensor, axes: Tensor) -> Tensor:
+def extreme(node: Node, x: Tensor, axes: Known) -> Tensor:
     along, keep = _axes(x, axes), node.attrs.get("keep_dims", False)
     if x.size:
         return (ops.max if node.op == "Max" else ops.min)(x, along, keepdims=keep)
@@ -33,24 +34,24 @@ def extreme(node: Node, x: Tensor, axes: Tensor) -> Tensor:
 
 
 @graph_op("EuclideanNorm")
-def euclidean_norm(node: Node, x: Tensor, axes: Tensor) -> Tensor:
+def euclidean_norm(node: Node, x: Tensor, axes: Known) -> Tensor:
     squares = ops.square(ops.abs(x) if x.spec.dtype == "complex64" else x)
     return ops.sqrt(ops.sum(squares, _axes(x, axes), keepdims=node.attrs.get("keep_dims", False)))
 
 
 @graph_op("ArgMax", "ArgMin")
-def arg_extreme(node: Node, x: Tensor, axis: Tensor) -> Tensor:
+def arg_extreme(node: Node, x: Tensor, axis: Known) -> Tensor:
     return (ops.argmax if node.op == "ArgMax" else ops.argmin)(x, integer(axis))
 
 
 @graph_op("Cumsum", "Cumprod")
-def scan(node: Node, x: Tensor, axis: Tensor) -> Tensor:
+def scan(node: Node, x: Tensor, axis: Known) -> Tensor:
     flags = {name: node.attrs.get(name, False) for name in ("exclusive", "reverse")}
     return (ops.cumsum if node.op == "Cumsum" else ops.cumprod)(x, integer(axis), **flags)
 
 
 @graph_op("Bincount", "DenseBincount")
-def bincount(node: Node, x: Tensor, size: Tensor, weights: Tensor) -> Tensor:
+def bincount(node: Node, x: Tensor, size: Known, weights: Tensor) -> Tensor:
     if node.op == "Bincount":
         x, weights = ops.reshape(x, [x.size]), ops.reshape(weights, [weights.size])
     attrs = {"size": integer(size), "binary_output": node.attrs.get("binary_output", False)}
@@ -59,5 +60,5 @@ def bincount(node: Node, x: Tensor, size: Tensor, weights: Tensor) -> Tensor:
 
 
 @graph_op("TopKV2")
-def top_k(node: Node, x: Tensor, k: Tensor) -> tuple[Tensor, ...]:
+def top_k(node: Node, x: Tensor, k: Known) -> tuple[Tensor, ...]:
     return tuple(ops.topk(x, integer(k)))

@@ -1,7 +1,8 @@
 import numpy as np
 
-from texelflow._formats.tfjs.nodes import Node
 from texelflow._formats.tfjs.table import graph_op, integer, integers, pairs, plain_ops
+from texelflow._graphs.nodes import Node
+from texelflow._graphs.table import Known
 from texelflow._ops import every as ops
 from texelflow._runtime.tensor import Tensor, from_host
 
@@ -12,16 +13,42 @@ def _shape_of(x: Tensor) -> Tensor:
 
 plain_ops(Shape=_shape_of, ShapeN=lambda *tensors: [_shape_of(x) for x in tensors])
 plain_ops(Rank=lambda x: from_host(x.ndim), Size=lambda x: from_host(x.size))
-plain_ops(
-    Reshape=lambda x, shape: ops.reshape(x, integers(shape)),
-    ExpandDims=lambda x, axis: ops.expand_dims(x, integer(axis)),
-    Transpose=lambda x, order: ops.transpose(x, integers(order)),
-    Tile=lambda x, repeats: ops.tile(x, integers(repeats)),
-    BroadcastTo=lambda x, shape: ops.broadcast_to(x, integers(shape)),
-    BroadcastArgs=ops.broadcast_args,
-    SpaceToBatchND=lambda x, block, pads: ops.space_to_batch_nd(x, integers(block), pairs(pads)),
-    BatchToSpaceND=lambda x, block, crops: ops.batch_to_space_nd(x, integers(block), pairs(crops)),
-)
+plain_ops("host", BroadcastArgs=ops.broadcast_args)
+
+
+@graph_op("Reshape")
+def reshape(x: Tensor, shape: Known) -> Tensor:
+    return ops.reshape(x, integers(shape))
+
+
+@graph_op("ExpandDims")
+def expand_dims(x: Tensor, axis: Known) -> Tensor:
+    return ops.expand_dims(x, integer(axis))
+
+
+@graph_op("Transpose")
+def transpose(x: Tensor, order: Known) -> Tensor:
+    return ops.transpose(x, integers(order))
+
+
+@graph_op("Tile")
+def tile(x: Tensor, repeats: Known) -> Tensor:
+    return ops.tile(x, integers(repeats))
+
+
+@graph_op("BroadcastTo")
+def broadcast_to(x: Tensor, shape: Known) -> Tensor:
+    return ops.broadcast_to(x, integers(shape))
+
+
+@graph_op("SpaceToBatchND")
+def space_to_batch(x: Tensor, block: Known, paddings: Known) -> Tensor:
+    return ops.space_to_batch_nd(x, integers(block), pairs(paddings))
+
+
+@graph_op("BatchToSpaceND")
+def batch_to_space(x: Tensor, block: Known, crops: Known) -> Tensor:
+    return ops.batch_to_space_nd(x, integers(block), pairs(crops))
 
 
 @graph_op("Squeeze")
@@ -30,7 +57,7 @@ def squeeze(node: Node, x: Tensor) -> Tensor:
 
 
 @graph_op("EnsureShape", kind="flow")
-def ensure_shape(node: Node, x: Tensor, shape: Tensor | None = None) -> Tensor:
+def ensure_shape(node: Node, x: Tensor, shape: Known | None = None) -> Tensor:
     """TensorFlow gives the shape as an attribute, and TensorFlow.js as an input."""
     expected = node.attrs.get("shape") if shape is None else integers(shape)
     if expected is not None and (
@@ -42,13 +69,13 @@ def ensure_shape(node: Node, x: Tensor, shape: Tensor | None = None) -> Tensor:
 
 
 @graph_op("Pad", "PadV2")
-def pad(node: Node, x: Tensor, paddings: Tensor, value: Tensor | None = None) -> Tensor:
+def pad(node: Node, x: Tensor, paddings: Known, value: Known | None = None) -> Tensor:
     constant = node.attrs.get("constant_value", 0) if value is None else value.item()
     return ops.pad(x, pairs(paddings), constant_values=constant)
 
 
 @graph_op("MirrorPad")
-def mirror_pad(node: Node, x: Tensor, paddings: Tensor) -> Tensor:
+def mirror_pad(node: Node, x: Tensor, paddings: Known) -> Tensor:
     return ops.pad(x, pairs(paddings), node.attrs["mode"].lower())
 
 

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from texelflow._base.spec import NUMPY_DTYPES, Array, DType
-from texelflow._formats.tfjs.nodes import Node
-from texelflow._formats.tfjs.table import Runtime, graph_op
+from texelflow._formats.tfjs.table import graph_op
+from texelflow._graphs.nodes import Node
+from texelflow._graphs.table import Store
 from texelflow._runtime.tensor import Tensor, from_host
 
 
@@ -26,12 +27,12 @@ class HashTable:
         return list(keys.numpy().ravel().tolist())
 
 
-@graph_op("HashTable", "HashTableV2", kind="effect", needs_runtime=True)
-def open_table(runtime: Runtime, node: Node) -> Any:
+@graph_op("HashTable", "HashTableV2", kind="effect")
+def open_table(store: Store, node: Node) -> Any:
     new = HashTable(node.attrs["key_dtype"], node.attrs["value_dtype"])
-    table = runtime.tables.setdefault(node.name, new)
+    table = store.tables.setdefault(node.name, new)
     if shared := node.attrs.get("shared_name"):
-        return runtime.tables.setdefault(f"shared:{shared}", table)
+        return store.tables.setdefault(f"shared:{shared}", table)
     return table
 
 

@@ -4,11 +4,13 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from texelflow._formats.files import ModelError
-from texelflow._formats.tfjs.nodes import CONTROL, Node, Port
-from texelflow._formats.tfjs.topology import Frame, Topology, in_order
+from texelflow._base.order import last_uses
+from texelflow._graphs.errors import ModelError
+from texelflow._graphs.nodes import CONTROL, Node, Port
+from texelflow._graphs.table import Role
+from texelflow._graphs.topology import Frame, Topology, acyclic_order
 
-#: The output number under which a NextIteration's value reaches the following iteration.
+#: The output number under which a carried value reaches the following iteration.
 CARRIED = -2
 
 
@@ -20,10 +22,13 @@ class NodeStep:
     #: Those of its outputs that are used.
     writes: tuple[Port, ...]
 
+    def __str__(self) -> str:
+        return str(self.node)
+
 
 @dataclass(frozen=True, eq=False)
 class LoopStep:
-    """All the nodes from a frame's Enter nodes to its Exit nodes."""
+    """All the nodes of a frame, from those that lead into it to those that lead out."""
 
     name: str
     #: One iteration. Its results are the ports in `writes`, `carried` and `conditions`.
@@ -32,6 +37,9 @@ class LoopStep:
     writes: tuple[Port, ...]
     carried: tuple[Port, ...]
     conditions: tuple[Port, ...]
+
+    def __str__(self) -> str:
+        return f"loop {self.name!r}"
 
 
 Step = NodeStep | LoopStep
@@ -46,11 +54,8 @@ class Block:
         read = [*(port for step in steps for port in step.reads), *results]
         #: What the block needs from outside.
         self.reads = tuple(dict.fromkeys(port for port in read if port not in written))
-        last = {port: i for i, step in enumerate(steps) for port in step.reads + step.writes}
         #: For each step, the ports that nothing needs once it has run.
-        self.finished: list[list[Port]] = [[] for _ in steps]
-        for port in last.keys() - set(results):
-            self.finished[last[port]].append(port)
+        self.finished = last_uses((step.reads + step.writes for step in steps), set(results))
 
 
 def nodes_of(steps: Iterable[Step]) -> Iterator[Node]:
@@ -90,7 +95,9 @@ class _Scheduler:
                 steps[name] = self._node_step(self._graph.nodes[name])
         steps |= {inner: self._loop_step(members, inner) for inner, members in loops.items()}
         writers = {port: key for key, step in steps.items() for port in step.writes}
-        order = in_order(steps, lambda key: [writers[p] for p in steps[key].reads if p in writers])
+        order = acyclic_order(
+            steps, lambda key: [writers[p] for p in steps[key].reads if p in writers]
+        )
         return [steps[key] for key in order]
 
     def _node_step(self, node: Node) -> NodeStep:
@@ -103,10 +110,11 @@ class _Scheduler:
         return NodeStep(node, tuple(reads), tuple(self.used[node.name]))
 
     def _loop_step(self, names: Sequence[str], frame: Frame) -> LoopStep:
-        own = [self._graph.nodes[name] for name in names if self._graph.frames[name] == frame]
+        own = [name for name in names if self._graph.frames[name] == frame]
+        roles = self._graph.roles
         exits, carried, conditions = (
-            tuple(port for node in own if node.op == op for port in self.used[node.name])
-            for op in ("Exit", "NextIteration", "LoopCond")
+            tuple(port for name in own if roles[name] is role for port in self.used[name])
+            for role in (Role.OUT_OF_LOOP, Role.CARRY, Role.LOOP_TEST)
         )
         carried, conditions = (
             tuple(port for port in ports if port.output == 0) for ports in (carried, conditions)

@@ -1,0 +1,103 @@
+"""Replays as much of a block as needs no values, and interprets the rest."""
+
+import os
+import threading
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from texelflow._base.spec import NUMPY_DTYPES, Spec
+from texelflow._graphs.interpreter import Interpreter
+from texelflow._graphs.nodes import Port, Values
+from texelflow._graphs.program import Program
+from texelflow._graphs.schedule import Block
+from texelflow._graphs.table import Store
+from texelflow._graphs.tracer import Tracer, divide
+from texelflow._runtime.backend import Backend
+from texelflow._runtime.context import run_in_context
+from texelflow._runtime.tensor import from_host
+from texelflow._transforms.replay import Replay
+from texelflow._transforms.trace import Trace
+
+#: The bytes of the inputs that a trace takes as constants.
+Pinned = tuple[tuple[Port, bytes], ...]
+
+
+@dataclass(eq=False)
+class Plan:
+    """How a block runs. It depends on these fields alone, and is worked out on first use."""
+
+    program: Program
+    store: Store
+    block: Block
+    backend: Backend[Any]
+    #: For each of the block's reads. None stands for a value that is no tensor.
+    specs: tuple[Spec | None, ...]
+    max_iterations: int
+    pinned: Pinned
+
+    def __post_init__(self) -> None:
+        #: The values of its scalar inputs for which other plans take its place.
+        self.settings: set[Pinned] = set()
+        fed, pinned = zip(self.block.reads, self.specs, strict=True), dict(self.pinned)
+        self._specs = {port: spec for port, spec in fed if spec and spec.dtype != "string"}
+        self._arguments = [port for port in self._specs if port not in pinned]
+        self._parts: tuple[Block, Block | None] | None = None
+        self._replay: Replay | None = None
+        self._unrolled = 0
+        # By process, since one that is held at a fork stays held in the child.
+        self._locks: dict[int, threading.Lock] = {}
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether nothing is left to interpret."""
+        return (self._parts or self._divide())[1] is None
+
+    def __call__(self, feeds: Values) -> list[Any]:
+        head, tail = self._parts or self._divide()
+        replay = self._replay or self._trace(head)
+        results = replay([feeds[port] for port in self._arguments])
+        if tail is None:
+            return results
+        values = feeds | dict(zip(head.results, results, strict=True))
+        del results
+        interpreter = Interpreter(self.program, self.store, self.max_iterations, self._unrolled)
+        return interpreter.run(tail, values)
+
+    def _divide(self) -> tuple[Block, Block | None]:
+        with self._locks.setdefault(os.getpid(), threading.Lock()):
+            if self._parts is None:
+                block, (tracer, values) = self.block, self._start_trace()
+                left = run_in_context(
+                    lambda: tracer.survey(block, values),
+                    backend=self.backend,
+                    recorder=tracer.trace,
+                )
+                if left or not all(port in values for port in block.results):
+                    # The survey's trace may hold seeds and checks of the tail, so it is dropped.
+                    self._parts = divide(self.program, block, left, values)
+                else:
+                    self._replay = Replay(tracer.trace, [values[port] for port in block.results])
+                    self._parts = block, None
+            return self._parts
+
+    def _trace(self, head: Block) -> Replay:
+        with self._locks.setdefault(os.getpid(), threading.Lock()):
+            if self._replay is None:
+                tracer, values = self._start_trace()
+                results = run_in_context(
+                    lambda: tracer.run(head, values), backend=self.backend, recorder=tracer.trace
+                )
+                self._unrolled = tracer.iterations
+                self._replay = Replay(tracer.trace, results)
+            return self._replay
+
+    def _start_trace(self) -> tuple[Tracer, Values]:
+        trace = Trace(self.backend)
+        values = {port: trace.argument(self._specs[port]) for port in self._arguments}
+        for port, data in self.pinned:
+            spec = self._specs[port]
+            array = np.frombuffer(data, NUMPY_DTYPES[spec.dtype]).reshape(spec.shape)
+            values[port] = from_host(array, spec.dtype)
+        return Tracer(self.program, self.store, self.max_iterations, trace), values
