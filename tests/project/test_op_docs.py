@@ -2,48 +2,33 @@
 
 import functools
 import re
-import runpy
-
-import pytest
 
 import texelflow as tx
 from conftest import GPU_BACKENDS, ROOT, started
-from texelflow._ops import every
+from kernel_page import BUILT_IN, ops_of, page, route
+from op_table import OPS, with_every_op
+from texelflow.extend import KERNELS, HostKernel
 from tfjs import tfjs  # noqa: F401
 
 DOCS = ROOT / "docs"
 MANUAL = (DOCS / "ops.md").read_text()
 RENAMED = MANUAL.partition("| TensorFlow.js | texelflow |")[2].partition("\n\n")[0]
-OPS = {name for name in vars(every) if not name.startswith("_")}
-
-MAY_RUN_ON_THE_HOST = {
-    *("Unique", "BroadcastArgs", "FromPixels", "Draw"),
-    *("NonMaxSuppressionV3", "NonMaxSuppressionV4", "NonMaxSuppressionV5"),
-    *("RaggedGather", "RaggedRange", "RaggedTensorToTensor"),
-    *("SparseFillEmptyRows", "SparseReshape", "SparseSegmentMean", "SparseSegmentSum"),
-    *("StaticRegexReplace", "StringNGrams", "StringSplit", "StringToHashBucketFast"),
-}
 
 
-@pytest.fixture(scope="module")
-def script():
-    return runpy.run_path(str(DOCS / "make_kernels.py"))
-
-
-def test_the_kernel_page_is_current(script):
+def test_the_kernel_page_is_current():
     for name in GPU_BACKENDS:
         started(name)
-    assert script["PAGE"].read_text() == script["page"](), "run python docs/make_kernels.py"
+    assert (DOCS / "kernels.md").read_text() == page(), "run python scripts/update_lists.py"
 
 
-def test_every_kernel_has_a_public_op_and_every_op_a_docstring(script):
-    assert [kernel for kernel in script["BUILT_IN"] if not script["ops_of"](kernel)] == []
+def test_every_kernel_has_a_public_op_and_every_op_a_docstring():
+    assert [kernel for kernel in BUILT_IN if not ops_of(kernel)] == []
     assert [name for name in OPS if not getattr(tx, name).__doc__] == []
 
 
-def test_only_the_named_kernels_run_on_the_host(script, backend):
-    on_host = {name for name in script["BUILT_IN"] if script["route"](name, backend) == "host"}
-    assert on_host <= MAY_RUN_ON_THE_HOST
+def test_only_host_kernels_run_on_the_host(backend):
+    on_host = {name for name in BUILT_IN if route(name, backend) == "host"}
+    assert on_host == {name for name in BUILT_IN if issubclass(KERNELS[name], HostKernel)}
 
 
 def test_the_examples_of_the_manual_run(backend):
@@ -58,6 +43,12 @@ def test_the_examples_of_the_manual_run(backend):
 def test_the_manual_lists_every_op_once():
     table = MANUAL.partition("## Ops by family\n\n")[2].partition("\n\n")[0]
     assert sorted(re.findall(r"`(\w+)`", table)) == sorted({*OPS, "tensor"})
+
+
+def test_the_script_puts_a_missing_op_beside_its_kin():
+    assert with_every_op(MANUAL) == MANUAL
+    assert with_every_op(MANUAL.replace("`cumsum` `cumprod` |", "`cumsum` `gone` |")) == MANUAL
+    assert "| Scan | `cum" in with_every_op(MANUAL.replace(" `cumsum` `cumprod` |", " |"))
 
 
 def test_our_names_in_the_table_of_renamed_ops_exist():

@@ -1,136 +1,34 @@
-"""Pins the public names, signatures and flags, which every later release has to keep working.
+"""Pins the public names, signatures and flags, which every later release has to keep working."""
 
-After a deliberate addition: python tests/test_public_surface.py
-"""
-
-import argparse
-import ast
-import enum
-import importlib
-import inspect
-import pkgutil
-import re
-from pathlib import Path
+import pytest
 
 import texelflow as tx
-from texelflow._base.attributes import declared_attributes
-from texelflow._cli.main import _parser
-from texelflow.extend import KERNELS, Kernel
-
-PINNED = Path(__file__).parents[1] / "public_surface.txt"
-
-
-class Shown(str):
-    __repr__ = str.__str__
-
-
-def signature(function):
-    """Without annotations, whose spelling depends on the versions of Python and numpy."""
-    parameters = [
-        p.replace(annotation=p.empty, default=p.empty if p.default is p.empty else default(p))
-        for p in inspect.signature(function).parameters.values()
-    ]
-    return str(inspect.Signature(parameters))
-
-
-def default(parameter):
-    return Shown(re.sub(r"<.*>", "...", repr(parameter.default)))
-
-
-def is_ours(thing):
-    return getattr(thing, "__module__", "").startswith("texelflow")
-
-
-def class_lines(path, cls):
-    constructible = inspect.isfunction(cls.__init__) and cls is not tx.Tensor
-    yield path + (signature(cls.__init__) if constructible else "")
-    for name, member in inspect.getmembers_static(cls):
-        owner = next(base for base in cls.__mro__ if name in vars(base))
-        inherited = owner is not cls and owner.__name__ in ("Layer", "Weighted", "Configurable")
-        if name.startswith("_") or not is_ours(owner) or (inherited and cls.__name__ != "Layer"):
-            continue
-        member = member.__func__ if isinstance(member, classmethod | staticmethod) else member
-        if inspect.isfunction(member) or isinstance(member, property):
-            yield f"{path}.{name}{signature(member) if inspect.isfunction(member) else ''}"
-
-
-def module_lines(module):
-    names = getattr(module, "__all__", None) or [n for n in dir(module) if not n.startswith("_")]
-    for name in sorted(names):
-        path, thing = f"{module.__name__}.{name}", getattr(module, name)
-        if inspect.ismodule(thing):
-            yield from [path] if name == "kernels" else module_lines(thing)
-        elif isinstance(thing, enum.EnumType):
-            yield from (f"{path}.{member}" for member in thing.__members__)
-        elif inspect.isclass(thing) and is_ours(thing):
-            yield from class_lines(path, thing)
-        else:
-            yield path + (signature(thing) if inspect.isfunction(thing) else "")
-
-
-def defined_in(module):
-    for node in ast.parse(inspect.getsource(module)).body:
-        if isinstance(node, ast.ClassDef | ast.FunctionDef):
-            yield node.name
-        elif isinstance(node, ast.Assign | ast.AnnAssign):
-            yield (node.targets[0] if isinstance(node, ast.Assign) else node.target).id
-
-
-def kernel_lines(path, kind):
-    """Its bases count too, since a backend may register one of them to cover it."""
-    bases = [base for base in kind.__mro__[1:-1] if not base.__name__.startswith("_")]
-    attributes = declared_attributes(kind)
-    if KERNELS.get(kind.name) is kind:
-        shown = (f"{n}={getattr(kind, n)!r}" if hasattr(kind, n) else n for n in attributes)
-        inputs = ", ".join(kind.inputs)
-        yield f"kernel {kind.name} in {kind.__module__}: {inputs}; {', '.join(shown)}".strip()
-    yield f"{path} is {', '.join(base.__name__ for base in bases)}"
-    for name in sorted(members(kind).difference(attributes, *map(members, bases))):
-        if not name.startswith("_"):
-            member = inspect.unwrap(getattr(kind, name, None))
-            yield f"{path}.{name}{signature(member) if inspect.isfunction(member) else ''}"
-
-
-def members(cls):
-    return {*dir(cls), *(name for base in cls.__mro__ for name in inspect.get_annotations(base))}
-
-
-def family_lines(module):
-    for name in sorted(n for n in defined_in(module) if not n.startswith("_")):
-        path, thing = f"{module.__name__}.{name}", getattr(module, name)
-        if inspect.isclass(thing) and issubclass(thing, Kernel):
-            yield from kernel_lines(path, thing)
-        elif inspect.isclass(thing) and is_ours(thing):
-            yield from class_lines(path, thing)
-            yield f"{path} has {', '.join(thing._fields)}"
-        else:
-            yield path + (signature(thing) if inspect.isfunction(thing) else "")
-
-
-def surface():
-    yield from module_lines(tx)
-    yield from module_lines(importlib.import_module("texelflow_conformance"))
-    for family in pkgutil.iter_modules(tx.kernels.__path__):
-        if not family.name.startswith("_"):
-            yield from family_lines(importlib.import_module(f"texelflow.kernels.{family.name}"))
-    [commands] = [a for a in _parser()._actions if isinstance(a, argparse._SubParsersAction)]
-    for name, command in commands.choices.items():
-        flags = [
-            flag for action in command._actions for flag in action.option_strings or [action.dest]
-        ]
-        yield f"command {name}: {' '.join(flags)}"
+import update_lists
+from public_surface import is_ours, surface
+from update_lists import EVERY_OP, PINNED
 
 
 def test_the_public_surface_is_the_pinned_one():
     found, pinned = set(surface()), set(PINNED.read_text("utf-8").splitlines())
     assert sorted(pinned - found) == [], "removed or changed"
-    assert sorted(found - pinned) == [], "added"
+    assert sorted(found - pinned) == [], "added; run python scripts/update_lists.py"
+
+
+def test_every_module_of_ops_is_imported():
+    source = EVERY_OP.read_text("utf-8")
+    lacking = source.replace("from texelflow._ops.lrn import *\n", "")
+    assert lacking != source == update_lists.with_every_module(lacking)
+
+
+def test_the_script_drops_no_pinned_line(tmp_path, monkeypatch):
+    text = PINNED.read_text("utf-8") + "texelflow.gone(x)\n"
+    (pinned := tmp_path / PINNED.name).write_text(text, "utf-8")
+    monkeypatch.setattr(update_lists, "PINNED", pinned)
+    with pytest.raises(SystemExit, match=r"texelflow\.gone"):
+        update_lists.main()
+    assert pinned.read_text("utf-8") == text
 
 
 def test_every_public_function_and_class_has_a_docstring():
     public = [getattr(tx, name) for name in dir(tx) if not name.startswith("_")]
     assert [thing for thing in public if is_ours(thing) and not thing.__doc__] == []
-
-
-if __name__ == "__main__":
-    PINNED.write_text("".join(f"{line}\n" for line in surface()), "utf-8")

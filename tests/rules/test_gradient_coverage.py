@@ -8,7 +8,6 @@ from texelflow_conformance._entry import ENTRIES, Invalid
 from texelflow_conformance._maker import Maker
 
 FLOATS = ("float32", "complex64")
-FLAT = {"Ceil", "Floor", "OnesLike", "Round", "Sign", "Step", "ZerosLike"}
 
 
 def has_floats(specs):
@@ -21,7 +20,8 @@ def slope(function, floats):
 
 
 def slopes(entry):
-    """For each small example from floats to floats, the size of its gradient."""
+    """For each small example from floats to floats, the size of its gradient, and for each
+    result whether it stays as it is when the inputs move a little."""
     for example in entry.examples(Maker(np.random.default_rng(0), False), entry.kind):
         if isinstance(example, Invalid) or example.computed or not has_floats(example.specs):
             continue
@@ -35,15 +35,20 @@ def slopes(entry):
             return sum(tx.square(abs(y + 1)).sum() for y in run(floats))
 
         if all(x.size < 2000 for x in example.inputs) and run(floats):
-            yield tx.value_and_grad(lambda x, energy=energy: slope(energy, x))(floats)[0]
+            size = tx.value_and_grad(lambda x, energy=energy: slope(energy, x))(floats)[0]
+            with np.errstate(all="ignore"):
+                moved = run({i: x * 1.001 for i, x in floats.items()})
+            pairs = zip(run(floats), moved, strict=True)
+            yield size, np.concatenate([(a == b).numpy().ravel() for a, b in pairs])
 
 
 def test_only_step_functions_lack_a_slope():
-    flat = set()
+    flat = {}
     for name, entry in ENTRIES.items():
-        for size in slopes(entry):
-            flat.add(name)
+        for size, stays in slopes(entry):
             if size > 0:
-                flat.remove(name)
+                flat.pop(name, None)
                 break
-    assert flat == FLAT
+            flat.setdefault(name, []).extend(stays)
+    assert "Floor" in flat
+    assert {name: np.mean(stays) for name, stays in flat.items() if np.mean(stays) < 0.75} == {}

@@ -1,4 +1,7 @@
-"""Every public op in one namespace. Importing it also gives tensors their operators."""
+"""Every public op in one namespace. Importing it also gives tensors their operators.
+
+scripts/update_lists.py writes the starred imports.
+"""
 
 from texelflow._ops._indexing import getitem as _getitem
 from texelflow._ops._numpy_calls import call_numpy as _call_numpy

@@ -1,9 +1,8 @@
-"""Writes kernels.md from the registry: `python docs/make_kernels.py`."""
+"""The text of docs/kernels.md, from the registry."""
 
 import functools
 import inspect
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 import texelflow as tx
@@ -20,15 +19,14 @@ from texelflow.extend import (
 from texelflow_conformance import cases
 from texelflow_conformance._entry import Example
 
-PAGE = Path(__file__).with_name("kernels.md")
 BACKENDS = ("cpu", "webgl", "webgl-unpacked", "gl-compute")
 BUILT_IN = sorted(n for n, kind in KERNELS.items() if kind.__module__.startswith("texelflow."))
 
 INTRODUCTION = """\
 # Kernels
 
-`python docs/make_kernels.py` writes this page from the registry. Call a kernel through its op
-([ops.md](ops.md)), or by name with `tx.run_kernel`. A backend runs it in one of three ways:
+`python scripts/update_lists.py` writes this page from the registry. Call a kernel through its
+op ([ops.md](ops.md)), or by name with `tx.run_kernel`. A backend runs it in one of three ways:
 
 - **native**: by its own code, which on the GPU backends is shaders.
 - **decomposed**: as other kernels on the same backend, with no trip to the host.
@@ -114,7 +112,3 @@ def page() -> str:
     header = ["Kernel", "Family", "Op", "Gradient", *BACKENDS]
     rows = [header, ["---"] * len(header), *map(_row, BUILT_IN)]
     return INTRODUCTION + "".join(f"| {' | '.join(row)} |\n" for row in rows)
-
-
-if __name__ == "__main__":
-    PAGE.write_text(page())
