@@ -6,14 +6,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from texelflow.extend import Array, Backend, Call, Graph, Replay, Spec
-from texelflow_cpu._plan import planned
-from texelflow_cpu._table import cpu, run_call
-
-# NaN and infinities are results here, as they are on a GPU.
-_quietly = np.errstate(all="ignore")
-# numpy copies broadcast rows shorter than its buffer, which for long ones costs ten times the
-# arithmetic. Leaving `_quietly` restores the caller's size.
-_BUFFER = 256
+from texelflow_cpu._plan import CpuPlan
+from texelflow_cpu._table import BUFFER, cpu, quietly, run_call
 
 
 class CpuBackend(Backend[Array]):
@@ -25,24 +19,17 @@ class CpuBackend(Backend[Array]):
     def download(self, data: Array, spec: Spec) -> Array:
         return data.copy()
 
-    @_quietly
+    @quietly
     def run(self, call: Call, inputs: Sequence[Array]) -> Sequence[Array]:
-        if inputs and inputs[0].size > _BUFFER * 8:
-            np.setbufsize(_BUFFER)
+        if inputs and inputs[0].size > BUFFER * 8:
+            np.setbufsize(BUFFER)
         return run_call(call, inputs)
 
     def compile(self, graph: Graph[Array]) -> Replay[Array]:
         # A subclass that wraps `run` has to see every kernel.
         if type(self).run is not CpuBackend.run:
             return super().compile(graph)
-        plan = planned(graph)
-
-        @_quietly
-        def replay(inputs: Sequence[Array]) -> Sequence[Array]:
-            np.setbufsize(_BUFFER)
-            return plan(inputs)
-
-        return replay
+        return CpuPlan(graph)
 
     def describe(self) -> Mapping[str, str | int]:
         return {"device": platform.machine(), "driver": f"numpy {np.__version__}"}

@@ -1,14 +1,13 @@
 """Runs neighbouring elementwise kernels block by block, so that their results stay in cache."""
 
+import functools
 import math
 from collections.abc import Callable, Container, Mapping, Sequence
 
 import numpy as np
 
-from texelflow.extend import NUMPY_DTYPES, Array, Call, DType, Node, Shape
-from texelflow.kernels.binary import Binary, Select
-from texelflow.kernels.unary import Unary
-from texelflow_cpu._table import WRITERS, run_call
+from texelflow.extend import NUMPY_DTYPES, Array, Call, DType, Node, Shape, Trait, last_uses
+from texelflow_cpu._table import run_call, takes_out
 from texelflow_cpu._threads import in_parallel
 
 _BLOCK = 1 << 16
@@ -23,7 +22,7 @@ def _repeats_whole(operand: Shape, whole: Shape) -> bool:
 
 
 def can_chain(call: Call) -> bool:
-    elementwise = isinstance(call.kernel, Unary | Binary | Select)
+    elementwise = Trait.ELEMENTWISE in call.kernel.traits
     return elementwise and all(_repeats_whole(x.shape, call.outputs[0].shape) for x in call.inputs)
 
 
@@ -37,12 +36,12 @@ def _row_length(size: int, periods: Sequence[int]) -> int:
 
 
 def _writes_in_place(call: Call) -> bool:
-    return type(call.kernel) in WRITERS and {x.dtype for x in call.inputs} == {"float32"}
+    return takes_out(call.function) and {x.dtype for x in call.inputs} == {"float32"}
 
 
 def _writer(call: Call) -> Callable[..., Array]:
     if _writes_in_place(call):
-        return WRITERS[type(call.kernel)]
+        return functools.partial(call.function, call.kernel)
 
     def copying(*inputs: Array, out: Array | None) -> Array:
         [y] = run_call(call, inputs)
@@ -55,14 +54,15 @@ def _writer(call: Call) -> Callable[..., Array]:
 
 
 def _homes(
-    nodes: Sequence[Node], needed: Container[int], spare: Mapping[int, DType]
+    nodes: Sequence[Node],
+    finished: Sequence[Sequence[int]],
+    needed: Container[int],
+    spare: Mapping[int, DType],
 ) -> dict[int, int]:
     """For each result that can overwrite one: the spare input whose array is free by then."""
-    last_read = {slot: node for node in nodes for slot in node.inputs}
     homes = {slot: slot for slot in spare}
     free: list[int] = []
-    for node in nodes:
-        dead = [s for s in dict.fromkeys(node.inputs) if last_read[s] is node and s not in needed]
+    for node, dead in zip(nodes, finished, strict=True):
         free += [homes[slot] for slot in dead if slot in homes]
         fitting = [slot for slot in free if spare[slot] == node.call.outputs[0].dtype]
         if fitting and (node.outputs[0] in needed or _writes_in_place(node.call)):
@@ -98,9 +98,15 @@ class Chain:
         short = [slot for slot, spec in specs.items() if spec.size < size]
         self._fixed = {slot: self._repeated(constants[slot]) for slot in short if slot in constants}
         self._short = [slot for slot in short if slot not in constants]
-        self._steps = [(_writer(node.call), node.inputs, node.outputs[0]) for node in nodes]
+        finished = last_uses((node.inputs for node in nodes), needed)
+        self._steps = [
+            (_writer(node.call), node.inputs, node.outputs[0], dead)
+            for node, dead in zip(nodes, finished, strict=True)
+        ]
 
-        homes = _homes(nodes, needed, {s: specs[s].dtype for s in self._whole if s in spare})
+        homes = _homes(
+            nodes, finished, needed, {s: specs[s].dtype for s in self._whole if s in spare}
+        )
         outputs = [(node.outputs[0], node.call.outputs[0].dtype) for node in nodes]
         self._targets = [
             (slot, NUMPY_DTYPES[dtype], homes.get(slot))
@@ -124,9 +130,11 @@ class Chain:
         def run(first: int) -> None:
             block = slice(first, first + step)
             values = short | {slot: x[block] for slot, x in rows.items()}
-            for write, inputs, output in self._steps:
+            for write, inputs, output, dead in self._steps:
                 out = targets[output][block] if output in targets else None
                 values[output] = write(*[values[slot] for slot in inputs], out=out)
+                for slot in dead:
+                    del values[slot]
 
         in_parallel(run, range(0, count, step), self._size * len(self._steps))
         for slot, target in targets.items():

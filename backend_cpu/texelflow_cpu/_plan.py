@@ -1,22 +1,15 @@
 """Turns a traced graph into steps that reuse memory where nothing else can see it."""
 
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 
-from texelflow.extend import Array, Graph, Node, Replay
-from texelflow.kernels.conv import Convolution
-from texelflow.kernels.matmul import BatchMatMul
-from texelflow.kernels.reduce import Reduction
-from texelflow.kernels.resize import ResizeBilinear
-from texelflow.kernels.shape import PadV2
-from texelflow.kernels.slicing import Concat
+import numpy as np
+
+from texelflow.extend import Array, Graph, Node, PassInfo, Plan, Trait, last_uses
 from texelflow_cpu._chain import Chain, can_chain
-from texelflow_cpu._table import run_call
+from texelflow_cpu._table import BUFFER, quietly, run_call
 
 Step = Callable[[dict[int, Array]], None]
 
-# These always write a new array, and never return a view of an input.
-_COPYING = (Convolution, BatchMatMul, Reduction, ResizeBilinear, PadV2, Concat)
 # A smaller tensor gains nothing from a chain.
 _SMALLEST_CHAIN = 1024
 
@@ -46,30 +39,43 @@ def _alone(node: Node) -> Step:
     return step
 
 
-def planned(graph: Graph[Array]) -> Replay[Array]:
-    constants = {slot: data for slot, (_, data) in graph.constants.items()}
-    groups = _groups(graph.nodes)
-    last_use = {s: i for i, group in enumerate(groups) for n in group for s in n.inputs + n.outputs}
-    last_use |= dict.fromkeys(graph.outputs, len(groups))
-    copying = {id(n): _chains(n) or isinstance(n.call.kernel, _COPYING) for n in graph.nodes}
-    unshared = {slot for node in graph.nodes if copying[id(node)] for slot in node.outputs}
-    unshared -= {slot for node in graph.nodes if not copying[id(node)] for slot in node.inputs}
-    finished: dict[int, set[int]] = defaultdict(set)
-    for slot, i in last_use.items():
-        finished[i].add(slot)
+def _unshared(nodes: Sequence[Node]) -> set[int]:
+    """The slots whose arrays are new, and of which no view is taken."""
+    copying = [_chains(node) or Trait.COPIES in node.call.kernel.traits for node in nodes]
+    pairs = list(zip(nodes, copying, strict=True))
+    new = {slot for node, copies in pairs if copies for slot in node.outputs}
+    return new - {slot for node, copies in pairs if not copies for slot in node.inputs}
 
-    steps: list[tuple[Step, set[int]]] = []
-    for i, group in enumerate(groups):
-        needed = {slot for node in group for slot in node.outputs} - finished[i]
-        chain = _chains(group[0]) and Chain(group, needed, finished[i] & unshared, constants)
-        steps.append((chain or _alone(group[0]), finished[i]))
 
-    def replay(inputs: Sequence[Array]) -> Sequence[Array]:
-        slots = constants | dict(zip(graph.inputs, inputs, strict=True))
-        for step, done in steps:
+class CpuPlan(Plan[Array]):
+    def __init__(self, graph: Graph[Array]) -> None:
+        self._inputs, self._outputs = graph.inputs, graph.outputs
+        self._constants = {slot: data for slot, (_, data) in graph.constants.items()}
+        self._steps: list[tuple[Step, list[int]]] = []
+        self._passes: list[PassInfo] = []
+        groups, unshared = _groups(graph.nodes), _unshared(graph.nodes)
+        touched = ([s for node in group for s in node.inputs + node.outputs] for group in groups)
+        for group, finished in zip(groups, last_uses(touched, set(graph.outputs)), strict=True):
+            made = {s: y for n in group for s, y in zip(n.outputs, n.call.outputs, strict=True)}
+            needed = made.keys() - finished
+            spare = unshared.intersection(finished)
+            chain = _chains(group[0]) and Chain(group, needed, spare, self._constants)
+            self._steps.append((chain or _alone(group[0]), finished))
+            self._passes.append(PassInfo(tuple(group), tuple(made[s] for s in sorted(needed))))
+
+    def passes(self, inputs: Sequence[Array]) -> Sequence[PassInfo]:
+        return self._passes
+
+    @quietly
+    def __call__(
+        self, inputs: Sequence[Array], after_each: Callable[[], None] | None = None
+    ) -> Sequence[Array]:
+        np.setbufsize(BUFFER)
+        slots = self._constants | dict(zip(self._inputs, inputs, strict=True))
+        for step, finished in self._steps:
             step(slots)
-            for slot in done:
+            for slot in finished:
                 slots.pop(slot, None)
-        return [slots[slot] for slot in graph.outputs]
-
-    return replay
+            if after_each is not None:
+                after_each()
+        return [slots[slot] for slot in self._outputs]

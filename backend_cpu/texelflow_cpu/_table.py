@@ -1,6 +1,8 @@
-"""Where the numpy kernels register."""
+"""Where the numpy kernels register, and how they are called."""
 
-from collections.abc import Callable, Sequence
+import functools
+import inspect
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
@@ -8,9 +10,29 @@ from texelflow.extend import NUMPY_DTYPES, Array, Call, Kernel, KernelTable
 
 cpu = KernelTable()
 
-#: Elementwise kernels that a plan can point at an array: `function(*inputs, out=...)`, where `out`
-#: may be None or one of the inputs.
-WRITERS: dict[type[Kernel], Callable[..., Array]] = {}
+# NaN and infinities are results here, as they are on a GPU.
+quietly = np.errstate(all="ignore")
+# numpy copies broadcast rows shorter than its buffer, which for long ones costs ten times the
+# arithmetic. Leaving `quietly` restores the caller's size.
+BUFFER = 256
+
+
+@functools.cache
+def takes_out(function: Callable[..., Array]) -> bool:
+    """Whether it can be pointed at an array for its result, which may be one of its inputs."""
+    return isinstance(function, np.ufunc) or "out" in inspect.signature(function).parameters
+
+
+def register_elementwise(functions: Mapping[type[Kernel], Callable[..., Array]]) -> None:
+    """Register functions of the inputs alone."""
+
+    def as_kernel(function: Callable[..., Array]) -> Callable[..., Array]:
+        if takes_out(function):
+            return lambda k, *inputs, out=None: function(*inputs, out=out)
+        return lambda k, *inputs: function(*inputs)
+
+    for kind, function in functions.items():
+        cpu.register(kind)(as_kernel(function))
 
 
 def run_call(call: Call, inputs: Sequence[Array]) -> Sequence[Array]:

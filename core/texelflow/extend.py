@@ -9,6 +9,7 @@ from texelflow._runtime.backend import Backend, BackendError, Replay, load_backe
 from texelflow._runtime.context import Hook, intercept
 from texelflow._runtime.dispatch import DECOMPOSITIONS, apply, apply_many, infer, route_of
 from texelflow._runtime.graph import Call, Graph, Node, Route
+from texelflow._runtime.plan import PassInfo, Plan
 from texelflow._tools.case_files import SavedCase, Tolerance, read_cases, save_case, write_cases
 from texelflow._transforms.tape import GRADIENTS, Pullback, Pullbacks
 from texelflow.kernels.custom import Elementwise
@@ -30,6 +31,8 @@ __all__ = [
     "Kernel",
     "KernelTable",
     "Node",
+    "PassInfo",
+    "Plan",
     "Pullback",
     "Pullbacks",
     "Replay",

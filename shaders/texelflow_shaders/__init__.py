@@ -5,6 +5,14 @@ files include nothing. Constants and macros are in upper case. The code keeps to
 GLSL 3.30 and GLSL ES 3.00 accept.
 """
 
-from texelflow_shaders._linker import defines, isolated, link, return_type, template
+from texelflow_shaders._linker import (
+    defines,
+    definition,
+    holds_loop,
+    isolated,
+    link,
+    return_type,
+    template,
+)
 
-__all__ = ["defines", "isolated", "link", "return_type", "template"]
+__all__ = ["defines", "definition", "holds_loop", "isolated", "link", "return_type", "template"]

@@ -54,8 +54,16 @@ def defines(name: str) -> bool:
     return name in _library()
 
 
+def definition(name: str) -> str:
+    return _library()[name]
+
+
+def holds_loop(source: str) -> bool:
+    return bool(re.search(r"\b(for|while)\s*\(", source))
+
+
 def return_type(function: str) -> str:
-    return _library()[function].split()[0]
+    return definition(function).split()[0]
 
 
 def isolated(snippet: str) -> tuple[str, str]:
@@ -74,8 +82,8 @@ def isolated(snippet: str) -> tuple[str, str]:
     return names[-1] + suffix, re.sub(pattern, lambda name: name[0] + suffix, source)
 
 
-def link(source: str) -> str:
-    """`main` of `source`, after all that it needs from `source` or else from the library."""
+def link(source: str, entry: str = "main") -> str:
+    """A function of `source`, after all that it needs from `source` or else from the library."""
     available = {**_library(), **_definitions(source)}
     ordered: list[str] = []
 
@@ -85,6 +93,6 @@ def link(source: str) -> str:
                 include(reference)
             ordered.append(text)
 
-    include("main")
+    include(entry)
     # Macros first, since one may name a function that is defined only later.
     return "".join(sorted(ordered, key=lambda text: not text.startswith("#")))

@@ -6,6 +6,14 @@ T relayout(ivec3 at) {
     return x_row(row, column >> LANE_BITS);
 }
 
+// A slice or a pad that moves every element by the same (planes, rows, columns).
+T shift(ivec3 at) {
+    ivec3 from = ivec3(at.xy, at.z * LANES) + start;
+    bvec4 inside = bvec4(in_range(from.x, x_shape.x) && in_range(from.y, x_shape.y));
+    inside = both(inside, in_range(from.z + columns_of(0), x_shape.z));
+    return select(inside, x_from(from, SHIFTED == 1), T(fill));
+}
+
 // What an index outside its axis stands for.
 ivec4 outside(ivec4 i, int length) { return i; }
 ivec4 wrapped(ivec4 i, int length) { return take_digit(i, length); }

@@ -10,8 +10,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 import texelflow as tx
 from texelflow.extend import KERNELS, Trait
 from texelflow_shaders import _linker
-from texelflow_webgl._gl import plan as _plan
 from texelflow_webgl._gl import pool as _pool
+from texelflow_webgl._gl import runner
+from texelflow_webgl._ir.schedule import Shader
 from texelflow_webgl._kernels.unary import _function_name
 
 RANDOM = np.random.default_rng(0)
@@ -165,9 +166,9 @@ def test_the_cache_of_programs_is_bounded(webgl, monkeypatch):
     tx.clear_caches()
     with monkeypatch.context() as patch:
         patch.setattr(webgl._device, "compile", lambda *arguments: None)
-        for number in range(_plan.MAX_PROGRAMS + 9):
-            _plan.cached_program(webgl._device, f"// {number}\n", "void main() {}\n", 0, True)
-    assert tx.memory()["webgl"]["programs"] == _plan.MAX_PROGRAMS
+        for number in range(runner.MAX_PROGRAMS + 9):
+            runner.cached_program(webgl._device, Shader(None, f"// {number}", ()))
+    assert tx.memory()["webgl"]["programs"] == runner.MAX_PROGRAMS
     tx.clear_caches()
 
 

@@ -5,7 +5,7 @@ import numpy as np
 from texelflow.extend import Array, Kernel
 from texelflow.kernels import binary as kernels
 from texelflow_cpu._kernels.unary import prelu, select, to_int32
-from texelflow_cpu._table import WRITERS, cpu
+from texelflow_cpu._table import register_elementwise
 
 
 def _floor_divide(a: Array, b: Array) -> Array:
@@ -53,10 +53,4 @@ _FUNCTIONS: dict[type[Kernel], Callable[..., Array]] = {
 }
 
 
-WRITERS.update({kind: f for kind, f in _FUNCTIONS.items() if isinstance(f, np.ufunc)})
-WRITERS[kernels.Prelu] = prelu
-
-
-@cpu.register(*_FUNCTIONS)
-def elementwise(k: Kernel, *operands: Array) -> Array:
-    return _FUNCTIONS[type(k)](*operands)
+register_elementwise(_FUNCTIONS)

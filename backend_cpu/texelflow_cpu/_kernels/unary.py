@@ -5,7 +5,7 @@ import numpy as np
 from texelflow.extend import NUMPY_DTYPES, Array, Kernel
 from texelflow.kernels import unary as kernels
 from texelflow.kernels.unary import Cast, ClipByValue, LeakyRelu, Selu, Step
-from texelflow_cpu._table import WRITERS, cpu
+from texelflow_cpu._table import cpu, register_elementwise
 
 _INT32 = np.iinfo(np.int32)
 _SHORTEST_BITWISE = 2048
@@ -58,6 +58,11 @@ def prelu(x: Array, alpha: Array, out: Array | None = None) -> Array:
     return np.asarray(np.positive(np.where(x > 0, x, x * alpha), out=out))
 
 
+def _relu(x: Array, out: Array | None = None) -> Array:
+    zeros = np.zeros(x.shape[-1:], x.dtype)  # numpy is slower with a scalar here.
+    return np.asarray(np.maximum(x, zeros, out=out))
+
+
 def to_int32(x: Array | float) -> Array:
     """Truncate and saturate, with 0 for NaN, where numpy's own cast is undefined."""
     wide = np.nan_to_num(np.asarray(x, np.float64), nan=0)
@@ -68,7 +73,7 @@ def _like(x: Array, value: float) -> Array:
     return to_int32(value) if x.dtype == np.int32 else np.asarray(value, x.dtype)
 
 
-_FUNCTIONS: dict[type[Kernel], Callable[[Array], Array]] = {
+_FUNCTIONS: dict[type[Kernel], Callable[..., Array]] = {
     kernels.Abs: np.abs,
     kernels.Neg: np.negative,
     kernels.Sign: lambda x: np.subtract(x > 0, x < 0, dtype=x.dtype),
@@ -76,8 +81,8 @@ _FUNCTIONS: dict[type[Kernel], Callable[[Array], Array]] = {
     kernels.Ceil: np.ceil,
     kernels.Floor: np.floor,
     kernels.Round: np.rint,
-    kernels.Relu: lambda x: np.maximum(x, 0),
-    kernels.Relu6: lambda x: x.clip(0, 6),
+    kernels.Relu: _relu,
+    kernels.Relu6: lambda x, out=None: x.clip(0, 6, out=out),
     kernels.Reciprocal: np.reciprocal,
     kernels.Sqrt: np.sqrt,
     kernels.Rsqrt: lambda x: 1 / np.sqrt(x),
@@ -109,14 +114,7 @@ _FUNCTIONS: dict[type[Kernel], Callable[[Array], Array]] = {
 }
 
 
-WRITERS.update({kind: f for kind, f in _FUNCTIONS.items() if isinstance(f, np.ufunc)})
-WRITERS[kernels.Relu] = lambda x, out: np.maximum(x, np.zeros(x.shape[-1], x.dtype), out=out)
-WRITERS[kernels.Relu6] = lambda x, out: x.clip(0, 6, out=out)
-
-
-@cpu.register(*_FUNCTIONS)
-def unary(k: Kernel, x: Array) -> Array:
-    return _FUNCTIONS[type(k)](x)
+register_elementwise(_FUNCTIONS)
 
 
 @cpu.register(LeakyRelu)

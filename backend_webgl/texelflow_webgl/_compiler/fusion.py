@@ -1,20 +1,27 @@
 """Decides which values get a texture. The rest are computed inside the pass that needs them.
 
-Elementwise work joins the elementwise work that reads it, the end of the pass that feeds it, or the
-reads of a pass that looks at each element once. Nothing is ever computed twice.
+A map joins the maps that read it, the end of the pass that feeds it, or the reads of a light pass
+or of a view. A view joins its reader in the same way, as an index map. A value has one such home
+or a texture, so work is repeated only under a reader that fetches several texels for each of its
+own, and only a little.
 """
 
 from collections import defaultdict
 from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from texelflow.extend import in_order
-from texelflow_webgl._ir.values import Map, Pass, Value
+from texelflow_webgl._ir.target import Target
+from texelflow_webgl._ir.values import Map, Pass, Reshaped, Value, View
 
 # GL guarantees 16 samplers. moderngl keeps the last texture unit for itself.
 _MAX_INPUTS = 15
 # Compile time grows with a shader's length, and a tiled pass repeats its ending for every row.
 _MAX_LENGTH = 64
+# Beyond these, a pass of its own costs less: fetches for one texel, and copies of maps in a shader.
+_MAX_FETCHES = 4
+_MAX_REPEATED = 8
 
 
 @dataclass(eq=False)
@@ -23,28 +30,60 @@ class Stage:
 
     root: Value
     computed: set[Value] = field(default_factory=set)
-    fetched: set[Value] = field(default_factory=set)
     producer: Pass | None = None
+    _fetched: set[Value] = field(default_factory=set)
+    _length: int = 0
+    _repeated: int = 0
 
-    def add(self, value: Value) -> None:
+    def add(self, value: Value, copies: int) -> None:
         self.computed.add(value)
-        self.fetched = self.fetched - {value} | set(value.reads)
+        self._fetched = self._fetched_with(value)
+        self._length += _length(value) * copies
+        self._repeated += _repeated(value, copies)
         if isinstance(value, Pass):
             self.producer = value
 
-    def has_room_for(self, value: Value) -> bool:
+    def has_room_for(self, value: Value, copies: int) -> bool:
         # llvmpipe silently stops a shader after 65,535 iterations of all its loops together. A pass
         # counts only its own against that, so an elementwise loop shares a shader with no other.
         if _may_loop(value) and any(map(_may_loop, self.computed)):
             return False
         producer = value if isinstance(value, Pass) else self.producer
-        repeats = min(producer.tile, 8) if producer else 1
-        inputs = self.fetched - {value} | set(value.reads)
-        return len(inputs) <= _MAX_INPUTS and len(self.computed) * repeats <= _MAX_LENGTH
+        rows = min(producer.tile, 8) if producer else 1
+        return (
+            len(self._fetched_with(value)) <= _MAX_INPUTS
+            and (self._length + _length(value) * copies - 1) * rows <= _MAX_LENGTH
+            and self._repeated + _repeated(value, copies) <= _MAX_REPEATED
+            and (not isinstance(value, View) or copies * value.fetches <= _MAX_FETCHES)
+        )
+
+    def _fetched_with(self, value: Value) -> set[Value]:
+        # A reshape that turns out to be free takes a sampler of its own.
+        done = set() if isinstance(value, Reshaped) else {value}
+        return self._fetched - done | set(value.reads)
+
+
+def _length(value: Value) -> int:
+    """Roughly, in maps."""
+    if isinstance(value, Reshaped):
+        return value.fetches
+    return 1 + value.fetches + value.words // 12 if isinstance(value, View) else 1
+
+
+def _repeated(value: Value, copies: int) -> int:
+    return copies if isinstance(value, Map) and copies > 1 else 0
 
 
 def _may_loop(value: Value) -> bool:
     return isinstance(value, Pass) or (isinstance(value, Map) and value.loops)
+
+
+class _Home(NamedTuple):
+    stage: Stage
+    #: The pass or view whose reads the value is computed for. None at the output's own position.
+    reader: Value | None
+    #: How often it is computed for each texel there.
+    copies: int
 
 
 def to_compute(outputs: Sequence[Value], stored: Container[Value]) -> list[Value]:
@@ -53,32 +92,48 @@ def to_compute(outputs: Sequence[Value], stored: Container[Value]) -> list[Value
     return [value for value in order if value not in stored]
 
 
-def fuse(outputs: Sequence[Value], stored: Container[Value]) -> list[Stage]:
+def _home_with(value: Value, reader: Value, home: _Home, ends_pass: bool) -> _Home | None:
+    if isinstance(reader, Map):
+        taken = isinstance(value, Pass) and (home.reader or home.stage.producer)
+        return home if reader.shape == value.shape and not taken else None
+    assert isinstance(reader, Pass | View)
+    if isinstance(value, Pass) or not reader.fetches:
+        return None
+    if ends_pass and (isinstance(reader, View) or reader.fetches > 1):
+        return None  # It costs less at the end of that pass.
+    if isinstance(reader, Reshaped) and reader is home.stage.root and reader.fetches == 1:
+        return None  # The reshape is free if its base has a texture.
+    return _Home(home.stage, reader, home.copies * reader.fetches)
+
+
+def fuse(outputs: Sequence[Value], stored: Container[Value], target: Target) -> list[Stage]:
     """The stages that compute the outputs from the stored values, in running order."""
     order, wanted = to_compute(outputs, stored), set(outputs)
+    if target.caps_loops:  # The device checks their results.
+        wanted.update(value for value in order if isinstance(value, Map) and value.unbounded)
     readers: dict[Value, list[Value]] = defaultdict(list)
     for value in order:
         for read in value.reads:
             readers[read].append(value)
 
+    # The passes that could compute the maps after them on their way out.
+    open_ended = {
+        value
+        for value in order
+        if isinstance(value, Pass)
+        and value not in wanted
+        and all(isinstance(reader, Map) for reader in readers[value])
+    }
+
     stages: list[Stage] = []
-    # Each value's stage, and the value whose position it is computed at.
-    homes: dict[Value, tuple[Stage, Value]] = {}
-
-    def home_with(value: Value, reader: Value) -> tuple[Stage, Value] | None:
-        stage, anchor = homes[reader]
-        if isinstance(reader, Map) and reader.shape == value.shape:
-            starts_stage = isinstance(value, Pass) and anchor is stage.root and not stage.producer
-            return (stage, anchor) if isinstance(value, Map) or starts_stage else None
-        inlined = isinstance(reader, Pass) and reader.reads_once and isinstance(value, Map)
-        return (stage, value) if inlined else None
-
+    homes: dict[Value, _Home] = {}
     for value in reversed(order):
-        options = {home_with(value, reader) for reader in readers[value]}
+        ends_pass = value.producer in open_ended
+        options = {_home_with(value, r, homes[r], ends_pass) for r in readers[value]}
         home = options.pop() if len(options) == 1 and value not in wanted else None
-        if home is None or not home[0].has_room_for(value):
+        if home is None or not home.stage.has_room_for(value, home.copies):
             stages.append(Stage(value))
-            home = (stages[-1], value)
-        home[0].add(value)
+            home = _Home(stages[-1], None, 1)
+        home.stage.add(value, home.copies)
         homes[value] = home
     return stages[::-1]

@@ -6,42 +6,42 @@ import string
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from texelflow_shaders import link, return_type, template
+from texelflow_shaders import definition, link, return_type, template
 from texelflow_webgl._compiler.fusion import Stage
-from texelflow_webgl._compiler.uniforms import PRECISIONS, Uniforms
+from texelflow_webgl._compiler.uniforms import PRECISIONS, Uniforms, vertex_shader
 from texelflow_webgl._ir.layout import Format, Layout, three_axes
-from texelflow_webgl._ir.values import Map, Pass, Value, known_value
+from texelflow_webgl._ir.schedule import CUT_SHORT, Shader
+from texelflow_webgl._ir.target import Target
+from texelflow_webgl._ir.values import Map, Pass, Value, View, known_value
 
 #: The invocations in a work group of a compute shader.
 GROUP_SIZE = 64
 
 
-class Placed(NamedTuple):
-    layout: Layout
-    format: Format
-
-
-class Shader(NamedTuple):
-    #: Unlinked, which makes it a cheap key for the program cache.
-    declarations: str
-    definitions: str
+class Written(NamedTuple):
+    shader: Shader
+    arguments: bytes
     #: The values that its samplers read, in order.
     inputs: list[Value]
-    #: The contents of its one uniform array.
-    arguments: bytes
+    #: Whether it may write CUT_SHORT.
+    checked: bool
 
 
-def sampler_name(unit: int) -> str:
+def _sampler_name(unit: int) -> str:
     return f"in{unit}_texture"
 
 
-def linked(declarations: str, definitions: str) -> str:
-    """The whole source but for its #version line."""
+@functools.lru_cache(maxsize=1024)
+def _linked(declarations: str, definitions: str, inputs: int, compute: bool) -> Shader:
     counts = dict(re.findall(r"^#define (\w+) (\d+)$", definitions, re.MULTILINE))
     for name, count in counts.items():
         copies = " ".join(f"{{ const int i = {i}; statements }}" for i in range(int(count)))
         definitions += f"#define EACH_{name}(i, statements) {copies}\n"
-    return PRECISIONS + declarations + link(definitions)
+    return Shader(
+        None if compute else vertex_shader(declarations),
+        PRECISIONS + declarations + link(definitions),
+        tuple(map(_sampler_name, range(inputs))),
+    )
 
 
 @functools.cache
@@ -54,9 +54,8 @@ def _vector(value: Value) -> str:
     return "vec4" if value.dtype == "float32" else "ivec4"
 
 
-def _storage_word(placed: Placed) -> int:
+def _storage_word(layout: Layout, format: Format) -> int:
     """How a value is stored, in the bits that `grid_of` and its neighbours in support.glsl read."""
-    layout, format = placed
     long_axes = sum((length > 1) << axis for axis, length in enumerate(layout[:3]))
     shifts = (layout.tile.bit_length() - 1) | (format.width.bit_length() - 1) << 3
     return shifts | long_axes << 8 | layout.gapless << 11 | format.height << 12
@@ -96,22 +95,28 @@ def _compute_parts(format: Format, rows: list[str]) -> tuple[str, str, str]:
 
 class _Writer:
     def __init__(
-        self, stage: Stage, placed: Mapping[Value, Placed], output: Placed, compute: bool
+        self,
+        stage: Stage,
+        layouts: Mapping[Value, Layout],
+        formats: Mapping[Value, Format],
+        target: Target,
     ) -> None:
-        self._compute = compute
-        self._stage, self._placed, self._output = stage, placed, output
-        self._uniforms = Uniforms(compute)
+        self._stage, self._layouts, self._formats, self._target = stage, layouts, formats, target
+        self._uniforms = Uniforms(target.compute)
         self._samplers = ""
         self._definitions = ""
         self._inputs: dict[Value, str] = {}
+        self._views = 0
+        self._checked = False
 
-    def shader(self) -> Shader:
-        root, producer, (layout, format) = self._stage.root, self._stage.producer, self._output
+    def shader(self) -> Written:
+        root, producer, compute = self._stage.root, self._stage.producer, self._target.compute
+        layout, format = self._layouts[root], self._formats[root]
         lanes, uniforms = layout.lanes, self._uniforms
         self._define({"LANES": lanes, "LANE_BITS": lanes.bit_length() - 1, "TILE": layout.tile})
         uniforms.add("out_shape", layout[:3])
         word, last = (
-            uniforms.fresh(_storage_word(self._output)),
+            uniforms.fresh(_storage_word(layout, format)),
             uniforms.fresh(layout.positions - 1),
         )
         uniforms.derive("runtime_zero", "int", f"{word} >> 31")
@@ -124,9 +129,7 @@ class _Writer:
             f"finished({f'at = {step}' if row else 'at'}{f', tile[{row}]' if producer else ''})"
             for row in range(layout.tile)
         ]
-        targets, place, stores = (_compute_parts if self._compute else _fragment_parts)(
-            format, rows
-        )
+        targets, place, stores = (_compute_parts if compute else _fragment_parts)(format, rows)
         main = (
             f"void main() {{\n{uniforms.loads}{place}"
             "    int number = place.y * out_fold.x + place.x;\n"
@@ -134,11 +137,14 @@ class _Writer:
             "    ivec3 at = locate(min(number, out_fold.y), out_grid);\n"
             f"{body}{stores}}}\n"
         )
-        return Shader(
-            f"{uniforms.arrays()}{self._samplers}{targets}{uniforms.declarations}bool idle;\n",
-            self._definitions + main,
-            list(self._inputs),
+        declarations = f"{uniforms.arrays()}{self._samplers}{targets}{uniforms.declarations}"
+        return Written(
+            _linked(
+                f"{declarations}bool idle;\n", self._definitions + main, len(self._inputs), compute
+            ),
             b"".join(uniforms.words) + bytes(-len(uniforms.words) % 4 * 4),
+            list(self._inputs),
+            self._checked,
         )
 
     def _define(self, constants: Mapping[str, int | str]) -> None:
@@ -154,9 +160,7 @@ class _Writer:
         for name, uniform in producer.uniforms.items():
             self._uniforms.add(name, uniform)
         for name, value in producer.inputs.items():
-            self._uniforms.add(f"{name}_shape", three_axes(value.shape))
-            self._expression(name, f"{name}_shape", value, None)
-            self._definitions += _instantiated("accessors", name, value.dtype != "float32")
+            self._accessors(name, value)
         function, returns = producer.function, return_type(producer.function)
         if returns == "void":
             return f"    T tile[TILE];\n    {function}(at, tile);\n"
@@ -169,6 +173,45 @@ class _Writer:
             f"        S value = {function}(ivec3(at.xy, min(at.z * LANES + i, out_shape.z - 1)));\n"
             "        tile[0] = select(equal(columns_of(0), ivec4(i)), T(value), tile[0]);\n    }\n"
         )
+
+    def _accessors(self, name: str, value: Value) -> None:
+        """Define the ways in which a pass or a view reads an input."""
+        self._uniforms.add(f"{name}_shape", three_axes(value.shape))
+        self._expression(name, f"{name}_shape", value, None)
+        self._definitions += _instantiated("accessors", name, value.dtype != "float32")
+
+    def _view(self, value: View, shape: str) -> str:
+        """Define a copy of the view's function, with names of its own, and return its name."""
+        name = f"view{self._views}"
+        self._views += 1
+        names = {value.function: name, "T": _vector(value), "out_shape": shape}
+        for own, uniform in value.uniforms.items():
+            names[own] = self._uniforms.add(f"{name}_{own}", uniform)
+        for own, constant in value.constants.items():
+            names[own] = f"{name.upper()}_{own}"
+            names[f"EACH_{own}"] = f"EACH_{names[own]}"
+            self._define({names[own]: constant})
+        self._accessors(f"{name}_x", value.base)
+
+        def renamed(word: re.Match[str]) -> str:
+            reads_x = word[0].partition("_")[0] == "x"
+            return f"{name}_{word[0]}" if reads_x else names.get(word[0], word[0])
+
+        self._definitions += re.sub(r"(?<![.\w])\w+", renamed, definition(value.function))
+        return name
+
+    def _applied(self, value: Map, operands: list[str], shape: str) -> str:
+        if value.source not in self._definitions:
+            self._definitions += value.source
+        operands = [f"opaque({x})" if x in operands[:i] else x for i, x in enumerate(operands)]
+        if value.unbounded:  # Its loop might never end on what padding lanes hold.
+            operands = [f"select(live_lanes(at.z, {shape}.z), {x}, {x}.xxxx)" for x in operands]
+        result = f"opaque({value.function}({', '.join(operands)}))"
+        if not (value.unbounded and self._target.caps_loops):
+            return result
+        self._checked = True
+        self._define({"CUT_SHORT": hex(CUT_SHORT)})
+        return f"unless_cut_short({result})"
 
     def _expression(self, name: str, shape: str, root: Value, producer: Pass | None) -> None:
         """Define `name(at)` as the texel of `root`, whose `shape` is a uniform. Padding reads 0."""
@@ -187,13 +230,9 @@ class _Writer:
         def variable(value: Value) -> str:
             if value not in variables:
                 if isinstance(value, Map) and value in self._stage.computed:
-                    if value.source not in self._definitions:
-                        self._definitions += value.source
-                    names = [variable(operand) for operand in value.operands]
-                    operands = [
-                        f"opaque({n})" if n in names[:i] else n for i, n in enumerate(names)
-                    ]
-                    text = f"opaque({value.function}({', '.join(operands)}))"
+                    text = self._applied(value, list(map(variable, value.operands)), shape)
+                elif isinstance(value, View) and value in self._stage.computed:
+                    text = f"{self._view(value, shape)}(at)"
                 else:
                     text = self._operand(
                         value, root, shape, repeated=bool(producer and producer.tile > 1)
@@ -228,12 +267,12 @@ class _Writer:
     def _input(self, value: Value, shape: str) -> str:
         """The function that fetches from a stored value, which broadcasts to this shape."""
         if value not in self._inputs:
-            unit, format = len(self._inputs), self._placed[value].format
+            unit, format = len(self._inputs), self._formats[value]
             name = self._inputs[value] = f"in{unit}"
             self._samplers += (
-                f"uniform {'i' * format.integer}sampler2DArray {sampler_name(unit)};\n"
+                f"uniform {'i' * format.integer}sampler2DArray {_sampler_name(unit)};\n"
             )
-            word = self._uniforms.fresh(_storage_word(self._placed[value]))
+            word = self._uniforms.fresh(_storage_word(self._layouts[value], format))
             long = self._uniforms.derive(f"{name}_long", "ivec3", f"long_axes_of({word})")
             self._uniforms.derive(
                 f"{name}_grid", "ivec4", f"grid_of(max({shape} * {long}, 1), {word})"
@@ -258,6 +297,6 @@ def _plane_runs(own: tuple[int, ...], whole: tuple[int, ...]) -> list[tuple[int,
 
 
 def write_shader(
-    stage: Stage, placed: Mapping[Value, Placed], output: Placed, compute: bool
-) -> Shader:
-    return _Writer(stage, placed, output, compute).shader()
+    stage: Stage, layouts: Mapping[Value, Layout], formats: Mapping[Value, Format], target: Target
+) -> Written:
+    return _Writer(stage, layouts, formats, target).shader()

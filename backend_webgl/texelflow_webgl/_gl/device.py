@@ -7,7 +7,7 @@ import weakref
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import moderngl
 import numpy as np
@@ -16,6 +16,7 @@ from texelflow.extend import Array
 from texelflow_webgl._gl.context import open_context
 from texelflow_webgl._gl.thread import OwnerThread
 from texelflow_webgl._ir.layout import Format
+from texelflow_webgl._ir.schedule import CUT_SHORT, Draw
 
 _VERSION = "#version 330 core\n"
 _GL_FRAMEBUFFER, _GL_COLOR_ATTACHMENT0, _GL_FRAMEBUFFER_COMPLETE = 0x8D40, 0x8CE0, 0x8CD5
@@ -40,21 +41,21 @@ class Program:
     arguments_size: int
 
 
-class Draw(NamedTuple):
-    """One pass. Its textures are positions in the list that comes with it."""
+class _Release(weakref.ref[Texture]):
+    """Frees a texture's GL objects. It is posted as a job when the texture dies."""
 
-    program: Program
-    arguments: bytes
-    inputs: tuple[int, ...]
-    output: int
-    #: Fragments, or work groups, across and down.
-    extent: tuple[int, int]
+    __slots__ = ("free",)
+    free: Callable[[], None]
+
+    def __call__(self) -> None:
+        self.free()
 
 
 class Device:
     def __init__(self) -> None:
         self.counters: Counter[str] = Counter()
         self.thread = OwnerThread()
+        self._releases: dict[int, _Release] = {}
         try:
             self.thread.call(self._open)
         except BaseException:
@@ -72,6 +73,7 @@ class Device:
         self.samplers = int(info["GL_MAX_TEXTURE_IMAGE_UNITS"])
         self.has_compute = self._gl.version_code >= 430
         self.software = any(name in self.renderer.lower() for name in _SOFTWARE_RENDERERS)
+        self.caps_loops = "llvmpipe" in self.renderer
         # moderngl attaches no layer of an array texture, and holds the GIL while it waits.
         unsigned = ctypes.c_uint
         attach = ctypes.PYFUNCTYPE(None, *[unsigned] * 5)
@@ -84,7 +86,7 @@ class Device:
         self._idle_target = self._gl.framebuffer(self._placeholders[:1])
 
     def allocate(self, format: Format) -> Texture:
-        """Raises MemoryError where the driver refuses."""
+        """Raises MemoryError where the driver refuses. It is released with its last reference."""
         self.counters["allocations"] += 1
         return self.thread.call(lambda: self._allocate(format))
 
@@ -100,20 +102,20 @@ class Device:
             self._attach_layer(_GL_FRAMEBUFFER, _GL_COLOR_ATTACHMENT0 + layer, layers.glo, 0, layer)
         complete = self._status(_GL_FRAMEBUFFER) == _GL_FRAMEBUFFER_COMPLETE
         if self._failure() or not complete:
-            self._release(texture)
+            self._release(layers, texture.target)
             raise MemoryError(
                 f"{self.renderer} refused a texture of {format.nbytes / 2**20:.0f} MiB, which is "
                 "past its limit for one texture or its free memory; use smaller tensors or batches"
             )
+        release = self._releases[layers.glo] = _Release(texture, self.thread.post)
+        release.free = functools.partial(self._release, layers, texture.target)
         return texture
 
-    def release(self, texture: Texture) -> None:
-        self.thread.post(lambda: self._release(texture))
-
-    def _release(self, texture: Texture) -> None:
+    def _release(self, layers: moderngl.TextureArray, target: moderngl.Framebuffer) -> None:
+        self._releases.pop(layers.glo, None)
         self._idle_target.use()  # moderngl would bind the released framebuffer again later.
-        texture.target.release()
-        texture.layers.release()
+        target.release()
+        layers.release()
 
     def compile(self, vertex: str | None, source: str, samplers: Sequence[str]) -> Program:
         """A fragment shader or, with no vertex shader, a compute one. Samplers go to units 0 on."""
@@ -154,18 +156,19 @@ class Device:
 
         self._submit(upload, [texture])
 
-    def draw(self, draws: Sequence[Draw], textures: Sequence[Texture], first_written: int) -> None:
+    def draw(
+        self, draws: Sequence[tuple[Program, Draw]], textures: Sequence[Texture], first_written: int
+    ) -> None:
         """Run passes that only read the textures before `first_written`."""
         self.counters["passes"] += len(draws)
-        self._submit(lambda: self._draw(draws, textures, first_written), textures[first_written:])
+        self._submit(lambda: self._draw(draws, textures), textures[first_written:])
 
-    def _draw(self, draws: Sequence[Draw], textures: Sequence[Texture], first_written: int) -> None:
-        inherited = next((t.failure for t in textures[:first_written] if t.failure), None)
-        for texture in textures[first_written:]:
-            texture.failure = inherited
-        for program, arguments, inputs, output, extent in draws:
+    def _draw(self, draws: Sequence[tuple[Program, Draw]], textures: Sequence[Texture]) -> None:
+        for program, (_, arguments, inputs, output, extent, checked) in draws:
+            failure = None
             for unit, position in enumerate(inputs):
                 textures[position].layers.use(unit)
+                failure = failure or textures[position].failure
             if program.arguments_size:
                 program.arguments.write(arguments[: program.arguments_size])
             if program.triangle is None:
@@ -181,6 +184,20 @@ class Device:
                 target.scissor = (0, 0, *extent)
                 target.use()
                 program.triangle.render(moderngl.TRIANGLE_STRIP, 3 if fits else 4)
+            if checked and not failure:
+                failure = self._loop_failure(textures[output], checked)
+            textures[output].failure = failure
+
+    def _loop_failure(self, texture: Texture, texels: int) -> Exception | None:
+        self._finish()
+        if CUT_SHORT not in np.frombuffer(
+            texture.layers.read(), np.int32, texels * texture.format.lanes
+        ):
+            return None
+        return RuntimeError(
+            f"{self.renderer} ends a shader's loops after 65,535 steps in all, and a custom kernel "
+            "took more, so this tensor has no values; split the work into several calls, or use cpu"
+        )
 
     def read(self, texture: Texture) -> Array:
         """All texels, as (layers, height, width, lanes)."""

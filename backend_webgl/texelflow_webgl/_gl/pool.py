@@ -3,6 +3,7 @@
 import threading
 import weakref
 from collections import OrderedDict, deque
+from collections.abc import Sequence
 
 from texelflow_webgl._gl.device import Device, Texture
 from texelflow_webgl._ir.layout import Format
@@ -25,6 +26,33 @@ class _Receipt(weakref.ref[Lease]):
     texture: Texture
 
 
+class _Shelf:
+    """Idle textures by format, those unused for longest first. One that is dropped is released."""
+
+    def __init__(self) -> None:
+        self._textures: OrderedDict[Format, list[Texture]] = OrderedDict()
+        self.count = self.nbytes = 0
+
+    def put(self, texture: Texture) -> None:
+        self._textures.setdefault(texture.format, []).append(texture)
+        self._textures.move_to_end(texture.format)
+        self.count += 1
+        self.nbytes += texture.format.nbytes
+
+    def take(self, format: Format) -> Texture | None:
+        if (alike := self._textures.pop(format, None)) is None:
+            return None
+        if len(alike) > 1:
+            self._textures[format] = alike
+        self.count -= 1
+        self.nbytes -= format.nbytes
+        return alike.pop()
+
+    def trim(self, max_bytes: int) -> None:
+        while self.nbytes > max_bytes or self.count > MAX_IDLE_TEXTURES:
+            self.take(next(iter(self._textures)))
+
+
 class Pool:
     """Work runs in the order it was handed over, so a texture can be reused while it is pending."""
 
@@ -33,66 +61,55 @@ class Pool:
         self._lock = threading.Lock()
         self._lent: set[_Receipt] = set()
         self._returned: deque[_Receipt] = deque()
-        self._idle: OrderedDict[Format, list[Texture]] = OrderedDict()
-        self._idle_count = self._idle_bytes = self._count = self._bytes = 0
+        # None while it is being changed. So a shelf that Ctrl-C leaves half changed is dropped.
+        self._shelf: _Shelf | None = None
 
-    def take(self, format: Format) -> Lease:
+    def take(self, formats: Sequence[Format]) -> list[Lease]:
         self._device.thread.require_same_process()
         with self._lock:
-            self._collect()
-            texture = self._take_idle(format) if format in self._idle else self._allocate(format)
-            lease = Lease(texture)
-            # A lease may die on any thread, even inside this lock, so its death only queues. The
-            # callback is C code, in which Ctrl-C cannot be raised and lost as it can in __del__.
-            receipt = _Receipt(lease, self._returned.append)
-            receipt.texture = texture
-            self._lent.add(receipt)
-            return lease
+            shelf = self._open_shelf()
+            leases = [self._lend(shelf.take(f) or self._allocate(f, shelf)) for f in formats]
+            self._shelf = shelf
+        return leases
 
     def clear(self) -> None:
         with self._lock:
-            self._collect(0)
+            self._open_shelf().trim(0)
 
     def memory(self) -> dict[str, int]:
         with self._lock:
-            self._collect()
+            self._shelf = shelf = self._open_shelf()
+            self._lent = {receipt for receipt in self._lent if receipt() is not None}
             return {
-                "textures_in_use": self._count - self._idle_count,
-                "bytes_in_use": self._bytes - self._idle_bytes,
-                "textures_pooled": self._idle_count,
-                "bytes_pooled": self._idle_bytes,
+                "textures_in_use": len(self._lent),
+                "bytes_in_use": sum(receipt.texture.format.nbytes for receipt in self._lent),
+                "textures_pooled": shelf.count,
+                "bytes_pooled": shelf.nbytes,
             }
 
-    def _allocate(self, format: Format) -> Texture:
-        try:
-            texture = self._device.allocate(format)
-        except MemoryError:
-            self._collect(0)
-            texture = self._device.allocate(format)
-        self._count += 1
-        self._bytes += format.nbytes
-        return texture
-
-    def _take_idle(self, format: Format) -> Texture:
-        alike = self._idle.pop(format)
-        texture = alike.pop()
-        if alike:
-            self._idle[format] = alike
-        self._idle_count -= 1
-        self._idle_bytes -= format.nbytes
-        return texture
-
-    def _collect(self, max_bytes: int = MAX_IDLE_BYTES) -> None:
-        """Take in what has been returned, and release the formats unused for longest."""
+    def _open_shelf(self) -> _Shelf:
+        """The shelf, with what has been returned. The caller puts it back."""
+        shelf, self._shelf = self._shelf, None
+        shelf = shelf or _Shelf()
         while self._returned:
-            self._lent.discard(receipt := self._returned.popleft())
-            texture = receipt.texture
-            self._idle.setdefault(texture.format, []).append(texture)
-            self._idle.move_to_end(texture.format)
-            self._idle_count += 1
-            self._idle_bytes += texture.format.nbytes
-        while self._idle and (self._idle_bytes > max_bytes or self._idle_count > MAX_IDLE_TEXTURES):
-            stalest = next(iter(self._idle))
-            self._device.release(self._take_idle(stalest))
-            self._count -= 1
-            self._bytes -= stalest.nbytes
+            self._lent.discard(self._returned[0])
+            shelf.put(self._returned.popleft().texture)
+        shelf.trim(MAX_IDLE_BYTES)
+        return shelf
+
+    def _lend(self, texture: Texture) -> Lease:
+        lease = Lease(texture)
+        # A lease may die on any thread, even inside the lock, so its death only queues. The
+        # callback is C code, in which Ctrl-C cannot be raised and lost as it can in __del__.
+        receipt = _Receipt(lease, self._returned.append)
+        receipt.texture = texture
+        self._lent.add(receipt)
+        return lease
+
+    def _allocate(self, format: Format, shelf: _Shelf) -> Texture:
+        try:
+            return self._device.allocate(format)
+        except MemoryError:
+            shelf.trim(0)
+            self._device.finish()  # Pending work holds textures, which are released after it.
+            return self._device.allocate(format)

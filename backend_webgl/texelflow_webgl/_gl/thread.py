@@ -25,6 +25,9 @@ _MAX_WAITING = 64
 class OwnerThread:
     def __init__(self) -> None:
         self._jobs: queue.SimpleQueue[Callable[[], object] | None] = queue.SimpleQueue()
+        #: Runs a job that never raises, after all earlier ones. It is C code, so as a weak
+        #: reference's callback it cannot be interrupted.
+        self.post: Callable[[Callable[[], object]], None] = self._jobs.put
         self._pid = os.getpid()
         threading.Thread(target=self._serve, name="texelflow-gl", daemon=True).start()
 
@@ -35,10 +38,6 @@ class OwnerThread:
     def require_same_process(self) -> None:
         if self.forked:
             raise RuntimeError(FORKED)
-
-    def post(self, job: Callable[[], object]) -> None:
-        """Run a job that never raises, after all earlier ones. Safe in a finalizer."""
-        self._jobs.put(job)
 
     def submit(self, job: Callable[[], object]) -> None:
         """Like `post`, but may wait for the thread to catch up."""

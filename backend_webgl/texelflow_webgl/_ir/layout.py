@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from texelflow.extend import NUMPY_DTYPES, Array, DType, Shape
+from texelflow.extend import NUMPY_DTYPES, Array, DType, Shape, Spec
 
 #: Shaders number elements and texels with int32, and need a bit to spare.
 MAX_ELEMENTS = 2**30
@@ -35,6 +35,11 @@ class Format(NamedTuple):
     @property
     def element(self) -> type[np.int32 | np.float32]:
         return np.int32 if self.integer else np.float32
+
+
+def real_spec(spec: Spec) -> Spec:
+    """What is stored for a spec: a complex tensor is its two parts along a new first axis."""
+    return Spec((2, *spec.shape), "float32") if spec.dtype == "complex64" else spec
 
 
 def three_axes(shape: Shape) -> tuple[int, int, int]:

@@ -1,36 +1,23 @@
 """What a GPU kernel returns: a description of how to compute its result. Nothing here draws.
 
-A kernel builds Values from its input Values. The planner then fuses them into as few passes as it
-can, and chooses each one's layout, so kernels know nothing of textures.
+A kernel builds Values from its input Values. The compiler then fuses them into passes and assigns
+textures. A kernel still chooses its tile, and knows how many columns a texel holds.
 """
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from texelflow.extend import DType, KernelTable, Shape, Spec
+from texelflow_webgl._ir.layout import Layout, three_axes
+from texelflow_webgl._ir.target import lanes, starts_texel
 
 #: The kernels of the GPU backends. Each takes its kernel and Values, and returns Values.
 webgl = KernelTable()
 
-
-class Target(NamedTuple):
-    """All that tells the GPU backends apart."""
-
-    #: Columns to a texel: 4 packed, 1 unpacked.
-    lanes: int
-    #: The most rows that one invocation can write.
-    largest_tile: int
-    #: Whether passes are compute shaders rather than fragment shaders.
-    compute: bool = False
-
-
-#: That of the backend for which kernels are describing their passes.
-TARGET: ContextVar[Target] = ContextVar("target")
 
 #: int or float; a tuple of two to four of one kind is a vector; a list of those is an array.
 Uniform: TypeAlias = float | tuple[float, ...] | list[Any]
@@ -59,6 +46,11 @@ class Value:
     def reads(self) -> Sequence["Value"]:
         return ()
 
+    @property
+    def producer(self) -> "Pass | None":
+        """The pass that it is, or that it follows through maps of one shape."""
+        return None
+
 
 @dataclass(frozen=True, eq=False)
 class Source(Value):
@@ -68,14 +60,29 @@ class Source(Value):
 
 
 @dataclass(frozen=True, eq=False)
-class Reshaped(Value):
-    """Free where no element has to move, else a pass."""
+class View(Value):
+    """Elements of `base` at other positions: an index map that can join its reader. See `view`."""
 
     base: Value
+    function: str
+    #: How many texels of the base it fetches for each of its own.
+    fetches: int
+    uniforms: Mapping[str, Uniform] = field(default_factory=dict)
+    constants: Mapping[str, int | str] = field(default_factory=dict)
 
     @property
     def reads(self) -> Sequence[Value]:
         return (self.base,)
+
+    @property
+    def words(self) -> int:
+        """The size of its uniforms."""
+        return sum(map(np.size, self.uniforms.values()))
+
+
+@dataclass(frozen=True, eq=False)
+class Reshaped(View):
+    """The same elements in the same order. It is free where the base's layout fits its shape."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,6 +95,13 @@ class Map(Value):
     source: str = ""
     #: Whether the function holds a loop.
     loops: bool = False
+    #: Whether nothing is known of that loop's length, as in a user's function.
+    unbounded: bool = False
+    follows: "Pass | None" = None
+
+    @property
+    def producer(self) -> "Pass | None":
+        return self.follows
 
     @property
     def reads(self) -> Sequence[Value]:
@@ -104,23 +118,15 @@ class Pass(Value):
     constants: Mapping[str, int | str] = field(default_factory=dict)
     tile: int = 1
     gapless: bool = False
-    reads_once: bool = False
+    fetches: int = 0
+
+    @property
+    def producer(self) -> "Pass":
+        return self
 
     @property
     def reads(self) -> Sequence[Value]:
         return list(self.inputs.values())
-
-
-def lanes() -> int:
-    return TARGET.get().lanes
-
-
-def texel_count(columns: int) -> int:
-    return -(-columns // lanes())
-
-
-def starts_texel(column: int) -> bool:
-    return column % lanes() == 0
 
 
 def known_value(x: Value) -> float | None:
@@ -143,7 +149,21 @@ def scalar(value: float, dtype: DType) -> Value:
 
 def reshape(x: Value, shape: Iterable[int]) -> Value:
     base, lengths = x.base if isinstance(x, Reshaped) else x, tuple(shape)
-    return base if lengths == base.shape else Reshaped(lengths, x.dtype, base)
+    if lengths == base.shape:
+        return base
+    old, new = three_axes(base.shape)[2], three_axes(lengths)[2]
+    whole = old == new or (starts_texel(old) and starts_texel(new))
+    return Reshaped(
+        lengths, x.dtype, base, "relayout", 1 if whole else 4, {}, {"WHOLE_TEXELS": whole}
+    )
+
+
+def view(function: str, shape: Iterable[int], x: Value, fetches: int, **arguments: Any) -> Value:
+    """Like `shader`, for a `T f(ivec3 at)` that only picks elements of one input, x.
+
+    A shader may hold several copies of it, so the functions that it calls may use no argument.
+    """
+    return View(tuple(shape), x.dtype, x, function, fetches, *_sorted_by_case(arguments))
 
 
 def elementwise(
@@ -151,11 +171,34 @@ def elementwise(
     *operands: Value,
     dtype: DType | None = None,
     shape: Shape | None = None,
-    loops: bool = False,
+    **details: Any,
 ) -> Value:
     """Apply a GLSL function. By default the result has the first operand's dtype."""
     lengths = np.broadcast_shapes(*(x.shape for x in operands)) if shape is None else shape
-    return Map(lengths, dtype or operands[0].dtype, function, operands, loops=loops)
+    producer = next((x.producer for x in operands if x.shape == lengths and x.producer), None)
+    if producer is None and (earlier := _before_reshape(operands, lengths)):
+        return reshape(elementwise(function, *earlier, dtype=dtype, **details), lengths)
+    return Map(lengths, dtype or operands[0].dtype, function, operands, follows=producer, **details)
+
+
+def _before_reshape(operands: Sequence[Value], shape: Shape) -> list[Value] | None:
+    """The operands in the shape of a pass that one is a free view of, so that it can do the map."""
+    passes = (x.base.producer for x in operands if isinstance(x, Reshaped) and x.shape == shape)
+    if (source := next(filter(None, passes), None)) is None:
+        return None
+    if not Layout(*three_axes(source.shape), lanes(), source.tile, source.gapless).viewed_as(shape):
+        return None
+    earlier = []
+    for x in operands:
+        if x.shape == shape:
+            earlier.append(reshape(x, source.shape))
+        elif x.size == 1:
+            earlier.append(x if x.ndim <= source.ndim else reshape(x, ()))
+        elif x.shape[-1:] == source.shape[-1:] == (x.size,):
+            earlier.append(reshape(x, (x.size,)))
+        else:
+            return None
+    return earlier
 
 
 def shader(
@@ -166,7 +209,7 @@ def shader(
     *,
     tile: int = 1,
     gapless: bool = False,
-    reads_once: bool = False,
+    fetches: int = 0,
     **arguments: Any,
 ) -> Value:
     """Run a function of the shader library at every position of the output.
@@ -181,10 +224,16 @@ def shader(
     columns) in `x_shape` and `out_shape`. Padding lanes read as 0, and are cleared on writing.
     Arguments in lower case are uniforms. Those in upper case are compiled in, so each value costs a
     program; for a count N, `EACH_N(i, statements)` unrolls. With `gapless`, a tile's rows run on
-    into the next plane. With `reads_once`, elementwise work that feeds an input is done as it is
-    read, instead of in a pass before.
+    into the next plane. A light pass says how many `fetches` it makes of each texel of an input.
+    Maps and views that feed it may then be computed as it reads, instead of in a pass before.
     """
-    constants: dict[str, Any] = {name: v for name, v in arguments.items() if name.isupper()}
-    uniforms: dict[str, Any] = {name: v for name, v in arguments.items() if not name.isupper()}
     tiling = (tile, gapless and tile > 1)
-    return Pass(tuple(shape), dtype, function, inputs, uniforms, constants, *tiling, reads_once)
+    return Pass(
+        tuple(shape), dtype, function, inputs, *_sorted_by_case(arguments), *tiling, fetches
+    )
+
+
+def _sorted_by_case(arguments: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The uniforms, and the constants."""
+    uniforms = {name: value for name, value in arguments.items() if not name.isupper()}
+    return uniforms, {name: value for name, value in arguments.items() if name.isupper()}

@@ -2,7 +2,8 @@ import math
 
 from texelflow.kernels.conv import Conv2D, Conv3D, Convolution, DepthwiseConv2dNative
 from texelflow.kernels.window import Window
-from texelflow_webgl._ir.values import Value, reshape, texel_count, webgl
+from texelflow_webgl._ir.target import texel_count
+from texelflow_webgl._ir.values import Value, reshape, webgl
 from texelflow_webgl._kernels.matmul import product, sum_of_products, tile_for
 from texelflow_webgl._kernels.shape import broadcast
 from texelflow_webgl._kernels.window import geometry, in_3d

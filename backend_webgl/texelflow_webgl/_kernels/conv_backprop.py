@@ -10,7 +10,8 @@ from texelflow.kernels.conv_backprop import (
 )
 from texelflow.kernels.window import Window
 from texelflow_webgl._ir.layout import ceil_div
-from texelflow_webgl._ir.values import Value, lanes, reshape, shader, texel_count, webgl
+from texelflow_webgl._ir.target import lanes, texel_count
+from texelflow_webgl._ir.values import Value, reshape, shader, webgl
 from texelflow_webgl._kernels.conv import repeated_channels
 from texelflow_webgl._kernels.matmul import product, sum_of_products, tile_for
 from texelflow_webgl._kernels.reduce import SUM, reduced

@@ -11,7 +11,7 @@ _BOUNDS = {"linear": (-math.inf, math.inf), "relu": (0, math.inf), "relu6": (0, 
 
 @webgl.register(Fused)
 def fused(k: Fused, a: Value, b: Value, *extras: Value) -> Value:
-    """The planner puts the bias and the activation at the end of the product's pass."""
+    """Fusion puts the bias and the activation at the end of the product's pass."""
     multiply = webgl.find(k.product, [a.spec, b.spec])
     assert multiply is not None
     y: Value = multiply(k.product, a, b)

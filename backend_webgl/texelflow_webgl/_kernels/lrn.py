@@ -1,5 +1,6 @@
 from texelflow.kernels.lrn import LRN, LocalResponse, LRNGrad
-from texelflow_webgl._ir.values import Value, elementwise, scalar, texel_count, webgl
+from texelflow_webgl._ir.target import texel_count
+from texelflow_webgl._ir.values import Value, elementwise, scalar, webgl
 from texelflow_webgl._kernels.reduce import MAX_STEPS, looped
 
 
@@ -15,7 +16,7 @@ def _local_products(k: LocalResponse, a: Value, b: Value, cheap: bool = True) ->
         MAX_STEPS,
         radius=radius,
         reach=reach,
-        reads_once=cheap,
+        fetches=int(cheap),
     )
 
 

@@ -4,7 +4,8 @@ from typing import Any
 from texelflow.extend import Shape
 from texelflow.kernels.matmul import BatchMatMul
 from texelflow_webgl._ir.layout import Layout, three_axes
-from texelflow_webgl._ir.values import TARGET, Value, lanes, reshape, texel_count, webgl
+from texelflow_webgl._ir.target import TARGET, lanes, texel_count
+from texelflow_webgl._ir.values import Value, reshape, webgl
 from texelflow_webgl._kernels.reduce import MAX_STEPS, looped
 from texelflow_webgl._kernels.shape import broadcast, transposed
 

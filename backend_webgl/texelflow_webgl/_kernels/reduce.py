@@ -6,16 +6,8 @@ from texelflow.extend import DType, Kernel, Shape
 from texelflow.kernels.reduce import All, Max, Mean, Min, Prod, Reduction, Sum
 from texelflow.kernels.reduce import Any as AnyTrue
 from texelflow_webgl._ir.layout import ceil_div, three_axes
-from texelflow_webgl._ir.values import (
-    Value,
-    elementwise,
-    number,
-    reshape,
-    scalar,
-    shader,
-    texel_count,
-    webgl,
-)
+from texelflow_webgl._ir.target import texel_count
+from texelflow_webgl._ir.values import Value, elementwise, number, reshape, scalar, shader, webgl
 
 # Well inside llvmpipe's budget of 65,535 iterations, which neighbouring fragments share.
 MAX_STEPS = 4096
@@ -91,7 +83,7 @@ def _reduced_run(x: Value, axes: list[int], combiner: Combiner) -> Value:
         steps,
         _STEPS_PER_PART,
         combiner,
-        reads_once=True,
+        fetches=1,
         ACROSS_LANES=direction[2],
         **arguments,
     )

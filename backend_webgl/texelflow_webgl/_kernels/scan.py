@@ -4,16 +4,8 @@ from typing import Any
 from texelflow.extend import Shape
 from texelflow.kernels.scan import Cumprod, Cumsum, Scan
 from texelflow_webgl._ir.layout import ceil_div
-from texelflow_webgl._ir.values import (
-    Value,
-    elementwise,
-    lanes,
-    number,
-    reshape,
-    shader,
-    texel_count,
-    webgl,
-)
+from texelflow_webgl._ir.target import lanes, texel_count
+from texelflow_webgl._ir.values import Value, elementwise, number, reshape, shader, webgl
 from texelflow_webgl._kernels.shape import remapped
 
 # Fewer fetches than this cost less than the two passes of another level.

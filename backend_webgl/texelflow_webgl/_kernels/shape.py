@@ -1,3 +1,4 @@
+import itertools
 import math
 from collections.abc import Sequence
 
@@ -12,16 +13,8 @@ from texelflow.kernels.shape import (
     Tile,
     Transpose,
 )
-from texelflow_webgl._ir.values import (
-    Value,
-    elementwise,
-    lanes,
-    number,
-    reshape,
-    shader,
-    starts_texel,
-    webgl,
-)
+from texelflow_webgl._ir.target import lanes, starts_texel
+from texelflow_webgl._ir.values import Value, elementwise, number, reshape, view, webgl
 
 
 def remapped(
@@ -39,6 +32,8 @@ def remapped(
     order = tuple(range(x.ndim)) if order is None else order
     if order == tuple(range(x.ndim)) and list(ranges) == [range(n) for n in x.shape]:
         return x
+    if boundary == "outside" and order == tuple(range(x.ndim)) and _is_shift(ranges, x.shape):
+        return _shifted(x, ranges, fill)
     planes = [(math.prod(x.shape[axis + 1 : -2]), 0, 0) for axis in range(x.ndim - 2)]
     units = [*planes, (0, 1, 0), (0, 0, 1)][-x.ndim :]
     axes = [
@@ -49,18 +44,43 @@ def remapped(
     _, start, step, length = axes[-1]
     within = boundary == "outside" or ranges[-1] == range(length)
     scattered = order[-1] != x.ndim - 1 or step != 1 or not within or lanes() == 1
-    return shader(
+    shifted = not scattered and not starts_texel(start)
+    return view(
         "remap",
         map(len, ranges),
-        x.dtype,
-        {"x": x},
+        x,
+        lanes() if scattered else 1 + shifted,
         axes=[*reversed(axes), *[(1, 0, 1, 1)] * spare],
         units=[*(units[axis] for axis in reversed(order)), *[(0, 0, 0)] * spare],
         fill=number(fill, x.dtype),
         OUTER_AXES=x.ndim + spare - 1,
         BOUNDARY=boundary,
         SCATTERED=scattered,
-        SHIFTED=not scattered and not starts_texel(start),
+        SHIFTED=shifted,
+    )
+
+
+def _is_shift(ranges: Sequence[range], shape: Shape) -> bool:
+    """Whether neighbouring planes, rows and columns stay neighbours."""
+    planes = zip(ranges[:-2], shape[:-2], strict=True)
+    inner = list(itertools.dropwhile(lambda axis: axis == (range(1), 1), planes))[1:]
+    in_step = all(taken.step == 1 or len(taken) == 1 for taken in ranges)
+    return in_step and all(taken == range(length) for taken, length in inner)
+
+
+def _shifted(x: Value, ranges: Sequence[range], fill: float) -> Value:
+    """What `remap` would give, for a fraction of its arithmetic."""
+    *outer, row, column = (0, 0, *(taken.start for taken in ranges))[-max(2, x.ndim) :]
+    plane = sum(start * math.prod(x.shape[axis + 1 : -2]) for axis, start in enumerate(outer))
+    across = not starts_texel(column)
+    return view(
+        "shift",
+        map(len, ranges),
+        x,
+        1 + across,
+        start=(plane, row, column),
+        fill=number(fill, x.dtype),
+        SHIFTED=across,
     )
 
 
@@ -100,7 +120,7 @@ def broadcast_to(k: BroadcastTo, x: Value) -> Value:
 def depth_to_space(k: DepthToSpace, x: Value) -> Value:
     y = k.infer(x.spec)
     shifted = not starts_texel(y.shape[-1])
-    return shader("depth_to_space", *y, {"x": x}, side=k.block_size, SHIFTED=shifted)
+    return view("depth_to_space", y.shape, x, 1 + shifted, side=k.block_size, SHIFTED=shifted)
 
 
 @webgl.register(Tile)

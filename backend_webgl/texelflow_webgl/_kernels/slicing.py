@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from texelflow.extend import splice
 from texelflow.kernels.slicing import Concat, Slicing
-from texelflow_webgl._ir.values import Value, reshape, shader, starts_texel, webgl
+from texelflow_webgl._ir.target import starts_texel
+from texelflow_webgl._ir.values import Value, reshape, shader, webgl
 from texelflow_webgl._kernels.shape import remapped
 
 # A pass fetches from every one of its inputs, so many are joined as a tree.
@@ -32,17 +33,19 @@ def _joined_in_one_pass(parts: Sequence[Value], axis: int) -> Value:
     starts = list(itertools.accumulate(lengths[:-1], initial=0))
     inner = math.prod(first.shape[axis + 1 : -2])
     direction = {1: (0, 0, 1), 2: (0, 1, 0)}.get(first.ndim - axis, (inner, 0, 0))
+    shifted = bool(direction[2]) and not all(map(starts_texel, starts))
     return shader(
         "concat",
         splice(first.shape, axis, sum(lengths)),
         first.dtype,
         dict(zip(_PARTS, parts, strict=False)),
+        fetches=2 + 2 * shifted,
         spans=list(zip(starts, lengths, strict=True)),
         direction=direction,
         inner=inner,
         total=sum(lengths),
         COUNT=len(parts),
-        SHIFTED=bool(direction[2]) and not all(map(starts_texel, starts)),
+        SHIFTED=shifted,
     )
 
 

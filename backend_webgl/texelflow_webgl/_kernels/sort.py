@@ -3,7 +3,8 @@ import math
 from texelflow.kernels.gather import GatherV2
 from texelflow.kernels.sort import Search, TopK
 from texelflow_webgl._ir.layout import ceil_div
-from texelflow_webgl._ir.values import Value, lanes, shader, texel_count, webgl
+from texelflow_webgl._ir.target import lanes, texel_count
+from texelflow_webgl._ir.values import Value, shader, webgl
 from texelflow_webgl._kernels.gather import gather
 
 _FIRST_RUN = 16

@@ -10,6 +10,7 @@ from texelflow._base.forks import ProcessLock
 from texelflow._base.kernel import KernelTable
 from texelflow._base.spec import Array, Spec
 from texelflow._runtime.graph import Call, Data, Graph
+from texelflow._runtime.plan import PassInfo, Plan
 
 Replay = Callable[[Sequence[Data]], Sequence[Data]]
 
@@ -48,19 +49,7 @@ class Backend(ABC, Generic[Data]):
 
     def compile(self, graph: Graph[Data]) -> Replay[Data]:
         """Return a function from the graph's inputs to outputs that later calls leave alone."""
-        constants = {slot: data for slot, (_, data) in graph.constants.items()}
-        steps = list(zip(graph.nodes, graph.last_uses(), strict=True))
-
-        def replay(inputs: Sequence[Data]) -> Sequence[Data]:
-            slots = constants | dict(zip(graph.inputs, inputs, strict=True))
-            for node, finished in steps:
-                outputs = self.run(node.call, [slots[slot] for slot in node.inputs])
-                slots.update(zip(node.outputs, outputs, strict=True))
-                for slot in finished:
-                    del slots[slot]
-            return [slots[slot] for slot in graph.outputs]
-
-        return replay
+        return _NodeByNode(self, graph)
 
     def describe(self) -> Mapping[str, str | int]:
         """The device, driver and limits, as `texelflow backends` shows them."""
@@ -79,6 +68,29 @@ class Backend(ABC, Generic[Data]):
 
     def clear_caches(self) -> None:
         """Free what is kept only for speed."""
+
+
+class _NodeByNode(Plan[Data]):
+    def __init__(self, backend: Backend[Data], graph: Graph[Data]) -> None:
+        self._backend, self._graph = backend, graph
+        self._constants = {slot: data for slot, (_, data) in graph.constants.items()}
+        self._steps = list(zip(graph.nodes, graph.last_uses(), strict=True))
+
+    def passes(self, inputs: Sequence[Data]) -> Sequence[PassInfo]:
+        return [PassInfo((node,), node.call.outputs) for node in self._graph.nodes]
+
+    def __call__(
+        self, inputs: Sequence[Data], after_each: Callable[[], None] | None = None
+    ) -> Sequence[Data]:
+        slots = self._constants | dict(zip(self._graph.inputs, inputs, strict=True))
+        for node, finished in self._steps:
+            outputs = self._backend.run(node.call, [slots[slot] for slot in node.inputs])
+            slots.update(zip(node.outputs, outputs, strict=True))
+            for slot in finished:
+                del slots[slot]
+            if after_each is not None:
+                after_each()
+        return [slots[slot] for slot in self._graph.outputs]
 
 
 Factory = Callable[[], Backend[Any]]

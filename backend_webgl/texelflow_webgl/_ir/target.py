@@ -1,0 +1,35 @@
+"""All that tells one device, or one backend on it, from another. No kernel knows a driver."""
+
+from contextvars import ContextVar
+from typing import NamedTuple
+
+
+class Target(NamedTuple):
+    """The limits default to what OpenGL 3.3 and WebGL 2 guarantee."""
+
+    #: Columns to a texel: 4 packed, 1 unpacked.
+    lanes: int
+    #: The most rows that one invocation can write.
+    largest_tile: int
+    #: Whether passes are compute shaders rather than fragment shaders.
+    compute: bool = False
+    #: Of a texture.
+    max_side: int = 1024
+    #: Whether the driver silently ends a shader's loops after 65,535 steps, as llvmpipe does.
+    caps_loops: bool = False
+
+
+#: That of the backend for which kernels are describing their passes.
+TARGET: ContextVar[Target] = ContextVar("target")
+
+
+def lanes() -> int:
+    return TARGET.get().lanes
+
+
+def texel_count(columns: int) -> int:
+    return -(-columns // lanes())
+
+
+def starts_texel(column: int) -> bool:
+    return column % lanes() == 0
