@@ -1,5 +1,7 @@
 """The short cuts that the cpu backend takes only for large arrays."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -78,3 +80,19 @@ def test_a_long_sum_does_not_drift(axes):
         x = np.full(shape, 0.1, np.float32) * np.float32([1, 2, 3])
         expected = x.sum(axes, np.float64, keepdims=True)
         assert_allclose(tx.sum(x, axes, keepdims=True), expected, rtol=3e-6)
+
+
+def test_a_long_chain_holds_only_its_live_blocks():
+    def wander(x):
+        for step in range(300):
+            x = tx.where(x > step, tx.sigmoid(x), x + 1)
+        return x
+
+    x, fast = tx.zeros(2**16), tx.jit(wander)
+    fast(x)
+    tracemalloc.start()
+    try:
+        fast(x)
+        assert tracemalloc.get_traced_memory()[1] < 16 * x.size * 4
+    finally:
+        tracemalloc.stop()

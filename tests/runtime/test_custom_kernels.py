@@ -102,3 +102,39 @@ def test_a_loop_in_a_custom_kernel_runs_in_full_beside_other_loops(gpu, request)
 
     total = tx.jit(lambda x: apply(Count(), x).sum(0))(np.full((128, 8), 999.5))
     assert total.tolist() == [128_000] * 8
+
+
+class Counted(Elementwise, abstract=True):
+    """Counts up to x, which for 0 never ends."""
+
+    glsl = """
+    float counted(float x) {
+        float n = 1.0;
+        while (n != x) n += 1.0;
+        return n;
+    }
+    vec4 each(vec4 x) { return vec4(counted(x.x), counted(x.y), counted(x.z), counted(x.w)); }
+    """
+
+
+@pytest.mark.parametrize("run", [lambda function: function, tx.jit])
+def test_a_long_loop_gives_its_result_or_an_error_and_never_sees_padding(gpu, run):
+    function = run(lambda x: tx.sum(apply(Counted(), x + 1) * 2))
+    assert function(np.float32([2, 999, 4])).item() == 2016
+    try:
+        assert function(np.float32([2, 99_999, 4])).item() == 200_016
+    except RuntimeError as error:
+        assert "llvmpipe" in str(error) and "65,535" in str(error)
+    assert function(np.float32([2, 9, 4])).item() == 36
+
+
+def test_a_chain_does_not_overwrite_an_input_that_a_kernel_handed_back():
+    class Same(Elementwise, abstract=True):
+        def numpy(self, x):
+            return x
+
+    def function(x):
+        y = x @ x
+        return apply(Same(), y) + tx.negative(y)
+
+    assert not tx.jit(function)(np.ones((40, 40))).numpy().any()

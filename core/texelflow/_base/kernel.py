@@ -29,6 +29,8 @@ class Trait(enum.Flag):
     #: One element takes a loop, whose length depends on the values: for floats, or for integers.
     LOOPS_ON_FLOATS = enum.auto()
     LOOPS_ON_INTEGERS = enum.auto()
+    #: It looks only at its inputs' shapes and dtypes, so a trace has its result as a constant.
+    IGNORES_VALUES = enum.auto()
 
 
 @dataclass_transform(frozen_default=True)
@@ -150,7 +152,13 @@ class HostKernel(Kernel, abstract=True):
 class KernelTable:
     """Functions by kernel class: a backend's kernels, the decompositions, or the gradients."""
 
+    #: Grows with each registration that could overturn an earlier `find`, in any table.
+    _revision: ClassVar[int] = 0
+    #: Each forgets what was worked out from the tables.
+    _on_revision: ClassVar[list[Callable[[], object]]] = []
+
     def __init__(self) -> None:
+        self._consulted = False
         self._entries: dict[type, list[tuple[Callable[..., bool] | None, Callable[..., Any]]]] = {}
 
     def register(
@@ -165,11 +173,16 @@ class KernelTable:
         def add(function: _Function) -> _Function:
             for kernel in kernels:
                 self._entries.setdefault(kernel, []).insert(0, (when, function))
+            if self._consulted:
+                KernelTable._revision += 1
+                for forget in self._on_revision:
+                    forget()
             return function
 
         return add
 
     def find(self, kernel: Kernel, specs: Sequence[Spec]) -> Callable[..., Any] | None:
+        self._consulted = True
         for cls in type(kernel).__mro__:
             for when, function in self._entries.get(cls, ()):
                 if when is None or when(kernel, *specs):

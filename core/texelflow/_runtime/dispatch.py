@@ -1,4 +1,7 @@
-"""The one path that every kernel takes: hooks, validation, then a backend or a trace."""
+"""The path of a kernel call: hooks, validation, then a backend or a trace.
+
+A replayed trace does not come by here, and a tape may run a decomposition in a kernel's place.
+"""
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
@@ -6,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from texelflow._base.kernel import KERNELS, HostKernel, Kernel, KernelTable
+from texelflow._base.kernel import KERNELS, HostKernel, Kernel, KernelTable, Trait
 from texelflow._base.spec import NUMPY_DTYPES, Spec, promote
 from texelflow._runtime.backend import Backend, host_backend
 from texelflow._runtime.context import CONTEXT, Context, Tensors, active_backend, run_in_context
@@ -94,6 +97,10 @@ def _execute(kernel: Kernel, inputs: Tensors, context: Context) -> Tensors:
         check_values(call, inputs)
         if context.recorder is not None:
             context.recorder.check_at_replay(functools.partial(check_values, call), inputs)
+    if context.recorder is not None and _is_recorded(call, inputs):
+        if call.route == "host":
+            raise TracingError(f"{kernel.name} runs on the host here, so call it outside jit")
+        return context.recorder.record(call, inputs)
     if call.route == "decomposed":
         decompose = functools.partial(call.function, kernel, *inputs)
         parts = run_in_context(decompose, hooks=()) if context.hooks else decompose()
@@ -101,16 +108,21 @@ def _execute(kernel: Kernel, inputs: Tensors, context: Context) -> Tensors:
         return tuple(y._alias() for y in as_tuple(parts))
     if call.route == "empty":
         return tuple(from_host(np.empty(s.shape, NUMPY_DTYPES[s.dtype])) for s in call.outputs)
-    if context.recorder is not None and any(x._traced for x in inputs):
-        if call.route == "host":
-            raise TracingError(f"{kernel.name} runs on the host here, so call it outside jit")
-        return context.recorder.record(call, inputs)
     if call.route == "host":
         arrays = _naming_errors(kernel, call.inputs, call.function, *(x._read() for x in inputs))
         return tuple(map(from_host, as_tuple(arrays)))
     results = backend.run(call, [x._data_on(backend) for x in inputs])
     return tuple(
         [Tensor(s, None, {backend: d}) for s, d in zip(call.outputs, results, strict=True)]
+    )
+
+
+def _is_recorded(call: Call, inputs: Tensors) -> bool:
+    """A trace takes a call as it is, but for a simplification, and what has a constant result."""
+    if call.route == "empty" or not any(x._traced for x in inputs):
+        return False
+    return call.route != "decomposed" or not (
+        Trait.IGNORES_VALUES in call.kernel.traits or SIMPLIFICATIONS.find(call.kernel, call.inputs)
     )
 
 
@@ -159,6 +171,9 @@ def resolve(backend: Backend[Any], kernel: Kernel, specs: tuple[Spec, ...]) -> C
         f"backend {backend.name!r} cannot run {kernel.name} on {list(specs)}; "
         "register the kernel, or use another backend"
     )
+
+
+KernelTable._on_revision.append(resolve.cache_clear)
 
 
 def as_tuple(result: Any) -> tuple[Any, ...]:

@@ -26,16 +26,18 @@ class Call:
 
 @dataclass(frozen=True)
 class Node:
-    """A native call within a graph. Its values are numbered slots, each written once."""
+    """A call within a graph. Its values are numbered slots, each written once."""
 
     call: Call
     inputs: tuple[int, ...]
     outputs: tuple[int, ...]
+    #: The layer, or the node of a model's graph, that made the call.
+    origin: str | None = None
 
 
 @dataclass(frozen=True)
 class Graph(Generic[Data]):
-    """A traced function. Each node comes after those that it reads."""
+    """A traced function. Each node comes after those that it reads. A backend gets native calls."""
 
     inputs: Mapping[int, Spec]
     constants: Mapping[int, tuple[Spec, Data]]

@@ -3,7 +3,7 @@
 import math
 from typing import Literal
 
-from texelflow._base.kernel import Kernel
+from texelflow._base.kernel import Kernel, Trait
 from texelflow._base.spec import NUMERIC, DType, Shape, Spec, checked_shape
 from texelflow.kernels._values import require_int32
 
@@ -27,6 +27,8 @@ class Fill(Kernel):
 
 
 class FillLike(Kernel, abstract=True):
+    traits = Trait.IGNORES_VALUES
+
     def infer(self, x: Spec) -> Spec:
         return x.require("bool", *NUMERIC)
 

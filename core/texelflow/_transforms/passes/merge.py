@@ -1,0 +1,70 @@
+"""Lets a kernel do the work of the one before it, which saves a copy of the tensor."""
+
+from typing import Any
+
+from texelflow._base.kernel import Kernel, KernelTable
+from texelflow._runtime.context import Tensors, active_backend
+from texelflow._runtime.dispatch import apply, resolve
+from texelflow._runtime.graph import Node
+from texelflow._runtime.tensor import Tensor
+from texelflow._transforms.recording import made_by
+from texelflow.kernels.conv import Convolution, FusedConvolution
+from texelflow.kernels.matmul import BatchMatMul, FusedMatMul
+from texelflow.kernels.shape import PadV2, Reshape, Transpose
+
+_MERGES = KernelTable()
+
+
+def merged(node: Node, inputs: Tensors) -> Any:
+    merge = _MERGES.find(node.call.kernel, node.call.inputs)
+    return merge and merge(node.call.kernel, *inputs)
+
+
+def _if_native(kernel: Kernel, *inputs: Tensor) -> Tensor | None:
+    """The backend's own code may cover only the plainer call, and is worth more than the copy."""
+    call = resolve(active_backend(), kernel, tuple(x.spec for x in inputs))
+    return apply(kernel, *inputs) if call.route == "native" else None
+
+
+@_MERGES.register(Transpose)
+def transposed(k: Transpose, x: Tensor) -> Tensor:
+    order = k.order(x.ndim)
+    if earlier := made_by(x, Transpose):
+        first, x = earlier
+        order = tuple(first.order(x.ndim)[axis] for axis in order)
+    return x if order == tuple(range(x.ndim)) else apply(Transpose(order), x)
+
+
+@_MERGES.register(Reshape)
+def reshaped(k: Reshape, x: Tensor) -> Tensor:
+    shape = k.infer(x.spec).shape
+    if earlier := made_by(x, Reshape):
+        _, x = earlier
+    return x if x.shape == shape else apply(Reshape(shape), x)
+
+
+@_MERGES.register(BatchMatMul, FusedMatMul)
+def transposing_itself(k: Any, a: Tensor, b: Tensor, *extras: Tensor) -> Tensor | None:
+    def unswapped(x: Tensor) -> Tensor:
+        earlier, swap = made_by(x, Transpose), (*range(x.ndim - 2), x.ndim - 1, x.ndim - 2)
+        return earlier[1] if earlier and earlier[0].order(x.ndim) == swap else x
+
+    left, right = unswapped(a), unswapped(b)
+    if left is a and right is b:
+        return None
+    flip_a, flip_b = k.transpose_a ^ (left is not a), k.transpose_b ^ (right is not b)
+    return _if_native(k.replace(transpose_a=flip_a, transpose_b=flip_b), left, right, *extras)
+
+
+@_MERGES.register(Convolution, FusedConvolution)
+def padding_itself(k: Any, x: Tensor, filter: Tensor, *extras: Tensor) -> Tensor | None:
+    if not (earlier := made_by(x, PadV2)):
+        return None
+    pad, image = earlier
+    batch, *space, channels = pad.paddings
+    if pad.constant_value or not image.size or not batch == channels == (0, 0):
+        return None
+    window = k.window(x.shape, filter.shape)
+    edges = zip(space, window.before, window.after, strict=True)
+    pairs = [(head + before, tail + after) for (head, tail), before, after in edges]
+    return _if_native(k.replace(pad=pairs, dim_rounding_mode=None), image, filter, *extras)
