@@ -1,12 +1,11 @@
 """Replays as much of a block as needs no values, and interprets the rest."""
 
-import os
-import threading
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from texelflow._base.forks import ProcessLock
 from texelflow._base.spec import NUMPY_DTYPES, Spec
 from texelflow._graphs.interpreter import Interpreter
 from texelflow._graphs.nodes import Port, Values
@@ -46,8 +45,7 @@ class Plan:
         self._parts: tuple[Block, Block | None] | None = None
         self._replay: Replay | None = None
         self._unrolled = 0
-        # By process, since one that is held at a fork stays held in the child.
-        self._locks: dict[int, threading.Lock] = {}
+        self._lock = ProcessLock()
 
     @property
     def is_whole(self) -> bool:
@@ -66,7 +64,7 @@ class Plan:
         return interpreter.run(tail, values)
 
     def _divide(self) -> tuple[Block, Block | None]:
-        with self._locks.setdefault(os.getpid(), threading.Lock()):
+        with self._lock.here():
             if self._parts is None:
                 block, (tracer, values) = self.block, self._start_trace()
                 left = run_in_context(
@@ -83,7 +81,7 @@ class Plan:
             return self._parts
 
     def _trace(self, head: Block) -> Replay:
-        with self._locks.setdefault(os.getpid(), threading.Lock()):
+        with self._lock.here():
             if self._replay is None:
                 tracer, values = self._start_trace()
                 results = run_in_context(

@@ -5,9 +5,9 @@ import inspect
 import math
 from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Annotated, Any, Literal, NamedTuple, Protocol, TypeVar, get_args
 
+from texelflow._base.forks import computed_once
 from texelflow._graphs.nodes import FunctionName, Node
 from texelflow._runtime.tensor import Tensor
 
@@ -88,20 +88,20 @@ class GraphOp:
     #: Raises ModelError, at load, for a node that could not run.
     check: Callable[[Contents, Node], None] = lambda contents, node: None
 
-    @cached_property
+    @computed_once
     def _parameters(self) -> list[inspect.Parameter]:
         return list(inspect.signature(self.function).parameters.values())
 
-    @cached_property
+    @computed_once
     def _leading(self) -> list[type]:
         return [p.annotation for p in self._parameters if p.annotation in (Store, Node)]
 
-    @cached_property
+    @computed_once
     def _inputs(self) -> list[inspect.Parameter]:
         parameters = self._parameters[len(self._leading) :]
         return [p for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
 
-    @cached_property
+    @computed_once
     def input_counts(self) -> tuple[int, float]:
         """The fewest and the most inputs."""
         any_number = any(p.kind == p.VAR_POSITIONAL for p in self._parameters)

@@ -1,8 +1,8 @@
 """A loaded graph model."""
 
-import threading
 from typing import Any
 
+from texelflow._base.forks import ProcessLock
 from texelflow._base.spec import Spec
 from texelflow._formats.files import ModelFiles
 from texelflow._formats.tfjs.interface import Signature
@@ -33,14 +33,14 @@ class GraphModel(BaseGraphModel):
         effects = [Port(name, CONTROL) for name in initializer.sinks()]
         wanted = [*signature.resources.values(), *effects]
         self._initializer = program.prepare(initializer, (), wanted)
-        self._lock = threading.RLock()
+        self._lock = ProcessLock()
         self._resource_ports = list(signature.resources)
         self._resources: Values | None = None
         super().__init__(program, signature, Store(weights), self._resource_ports)
 
     def _own_feeds(self) -> Values:
         """Run the initializer, once. Gives the inputs that it makes."""
-        with self._lock:
+        with self._lock.here():
             if self._resources is None:
                 interpreter = Interpreter(self._program, self._store, self.max_iterations)
                 with changed_context(hooks=(), recorder=None):
