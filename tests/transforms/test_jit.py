@@ -201,7 +201,8 @@ def test_reading_a_value_while_tracing_raises(read):
 
 def test_a_tensor_that_escapes_its_trace_is_refused():
     kept = []
-    tx.jit(lambda x: kept.append(x + 1))(np.ones(2))
+    with pytest.warns(RuntimeWarning, match="stores a tensor"):
+        tx.jit(lambda x: kept.append(x + 1))(np.ones(2))
     for use in (lambda: kept[0] * 2, lambda: tx.jit(lambda y: y + kept[0])(np.ones(2))):
         with pytest.raises(tx.TracingError):
             use()

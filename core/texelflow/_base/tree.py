@@ -37,22 +37,6 @@ def _build(structure: Any, leaves: Iterator[Any]) -> Any:
     return kind(*children) if hasattr(kind, "_fields") else kind(children)
 
 
-def flatten_like(structure: Any, tree: Any) -> list[Any]:
-    """The parts of `tree` that stand where `structure` has leaves. Dicts are matched by key."""
-    if structure is None:
-        return [tree]
-    kind, keys, shapes = structure
-    if kind is dict and isinstance(tree, dict) and tree.keys() == set(keys):
-        children = [tree[key] for key in keys]
-    elif kind is not dict and isinstance(tree, tuple | list) and len(tree) == len(shapes):
-        children = list(tree)
-    else:
-        expected = f"a dict with the keys {list(keys)}" if kind is dict else f"{len(shapes)} items"
-        raise ValueError(f"expected {expected}, got {type(tree).__name__}")
-    pairs = zip(shapes, children, strict=True)
-    return [leaf for shape, child in pairs for leaf in flatten_like(shape, child)]
-
-
 def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
     leaves, structure = flatten(tree)
     return unflatten(structure, map(function, leaves))

@@ -9,7 +9,6 @@ import itertools
 import numbers
 import threading
 import weakref
-from collections.abc import Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Self
@@ -17,6 +16,7 @@ from typing import Self
 import numpy as np
 
 from texelflow._base.forks import at_fork
+from texelflow._base.interrupts import Switch
 from texelflow._base.spec import Spec
 from texelflow._runtime.tensor import Tensor, from_host
 from texelflow._transforms.trace import fresh
@@ -106,14 +106,9 @@ at_fork(before=_count_fork, after_in_child=_branch_off)
 _SEEDS: ContextVar[_Seeds] = ContextVar("texelflow seeds", default=GLOBAL_SEEDS)
 
 
-@contextlib.contextmanager
-def private_seeds(seed: int) -> Iterator[None]:
+def private_seeds(seed: int) -> contextlib.AbstractContextManager[None]:
     """Draw from a sequence of this block's own, which leaves the shared one where it is."""
-    token = _SEEDS.set(_Seeds(seed))
-    try:
-        yield
-    finally:
-        _SEEDS.reset(token)
+    return Switch(_SEEDS, lambda _: _Seeds(seed))
 
 
 def seed_tensor(seed: int | None) -> Tensor:

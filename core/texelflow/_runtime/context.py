@@ -2,11 +2,12 @@
 
 import contextlib
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar, copy_context
 from types import MappingProxyType
 from typing import Any, NamedTuple, Protocol, TypeVar
 
+from texelflow._base.interrupts import Switch
 from texelflow._base.kernel import Kernel
 from texelflow._base.spec import Spec
 from texelflow._runtime.backend import Backend, BackendError, host_backend, load_backend
@@ -33,8 +34,9 @@ class Recorder(Protocol):
     def feed(self, source: Callable[[], Tensor], spec: Spec) -> Tensor:
         """A stand-in for what `source` will return at each replay."""
 
-    def emit(self, sink: Callable[[Tensor], None], value: Tensor) -> None:
-        """Have `sink` called with the value after each replay."""
+    @property
+    def assigned(self) -> dict[Any, Tensor]:
+        """The values that variables are to get after each replay."""
 
     @property
     def state(self) -> dict[object, Tensor]:
@@ -45,12 +47,28 @@ class Recorder(Protocol):
         """Those that were created during the trace."""
 
 
+class Watch(Protocol):
+    """Follows one variable on behalf of one gradient."""
+
+    def seen(self, held: Tensor) -> Tensor:
+        """The alias of the variable's value that tapes follow."""
+
+    def assigned(self, value: Tensor, held: Tensor) -> None:
+        """The variable now holds `held`, an alias of `value`."""
+
+
 class Context(NamedTuple):
     backend: Backend[Any] | None = None
     hooks: tuple[Hook, ...] = ()
     recorder: Recorder | None = None
-    #: For each variable that a gradient is taken by: its value, and the alias that tapes follow.
-    watched: Mapping[object, tuple[Tensor, Tensor]] = MappingProxyType({})
+    #: For each variable, the gradients that are being taken by it, outermost first.
+    watched: Mapping[object, tuple[Watch, ...]] = MappingProxyType({})
+    #: Each gets the value that a variable had before its first assignment.
+    journals: tuple[dict[Any, Tensor], ...] = ()
+    #: The mode of the layer that is running, if one is.
+    training: bool | None = None
+    #: Where layers note penalties and logits, if a loss is waiting for those.
+    notes: Any = None
 
 
 # The default is an immutable tuple.
@@ -58,17 +76,12 @@ CONTEXT: ContextVar[Context] = ContextVar("texelflow", default=Context())  # noq
 _process_backend: Backend[Any] | None = None
 
 
-@contextlib.contextmanager
-def changed_context(**changes: Any) -> Iterator[None]:
-    token = CONTEXT.set(CONTEXT.get()._replace(**changes))
-    try:
-        yield
-    finally:
-        CONTEXT.reset(token)
+def changed_context(**changes: Any) -> contextlib.AbstractContextManager[None]:
+    return Switch(CONTEXT, lambda context: context._replace(**changes))
 
 
 def run_in_context(function: Callable[[], _Result], **changes: Any) -> _Result:
-    """Like a `changed_context` block, but Ctrl-C can never land where it leaves the change on."""
+    """Like a `changed_context` block, but it also ends whatever `function` leaves switched on."""
     inner = copy_context()
     inner.run(CONTEXT.set, CONTEXT.get()._replace(**changes))
     return inner.run(function)
@@ -119,10 +132,5 @@ def _default_backend() -> Backend[Any]:
 ORIGIN: ContextVar[str | None] = ContextVar("texelflow origin", default=None)
 
 
-@contextlib.contextmanager
-def origin(name: str) -> Iterator[None]:
-    token = ORIGIN.set(name)
-    try:
-        yield
-    finally:
-        ORIGIN.reset(token)
+def origin(name: str) -> contextlib.AbstractContextManager[None]:
+    return Switch(ORIGIN, lambda _: name)

@@ -29,7 +29,7 @@ class TracingError(RuntimeError):
 class Tensor(Operand):
     """An immutable array whose values live on the host or on a backend. See `tx.tensor`."""
 
-    __slots__ = ("__weakref__", "_copies", "_host", "_serial", "_traced")
+    __slots__ = ("__weakref__", "_copies", "_host", "_mask", "_serial", "_traced")
 
     def __init__(
         self,
@@ -50,6 +50,8 @@ class Tensor(Operand):
         self._traced = traced
         # Unlike id(), never reused, so a tape can name a tensor without keeping it alive.
         self._serial = next(_serials)
+        # Which steps of a layer's output are real, as opposed to padding.
+        self._mask: Tensor | None = None
 
     def numpy(self) -> Array:
         """The values, as a new array."""
@@ -80,9 +82,11 @@ class Tensor(Operand):
             data = self._copies[backend] = backend.upload(self._read())
         return data
 
-    def _alias(self) -> "Tensor":
-        """The same values under an identity that no tape knows."""
-        return Tensor(self.spec, self._host, self._copies, self._traced)
+    def _alias(self, mask: "Tensor | None" = None) -> "Tensor":
+        """The same values under an identity that no tape knows, with this mask or none."""
+        alias = Tensor(self.spec, self._host, self._copies, self._traced)
+        alias._mask = mask
+        return alias
 
     # Immutable, and a copy would be cut off from its gradient.
     def __copy__(self) -> "Tensor":
@@ -92,7 +96,8 @@ class Tensor(Operand):
         return self
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return tensor, (self.numpy(), self.spec.dtype)
+        state = None if self._mask is None else (None, {"_mask": self._mask})
+        return tensor, (self.numpy(), self.spec.dtype), state
 
     def __repr__(self) -> str:
         if self._traced is not None:

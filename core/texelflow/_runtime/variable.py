@@ -1,16 +1,17 @@
 """The one mutable thing: a holder of a tensor."""
 
-import contextlib
-from collections.abc import Iterator
-from contextvars import ContextVar
-from typing import Any, NoReturn
+from collections.abc import Callable, Iterable
+from typing import Any, NoReturn, TypeVar
 
 import numpy.typing as npt
 
+from texelflow._base.interrupts import Write, all_at_once
 from texelflow._base.spec import Array, promote
-from texelflow._runtime.context import CONTEXT
+from texelflow._runtime.context import CONTEXT, run_in_context
 from texelflow._runtime.operators import Operand
 from texelflow._runtime.tensor import Tensor, TensorLike, TracingError, as_tensor, tensor
+
+_Result = TypeVar("_Result")
 
 
 class Variable(Operand):
@@ -42,8 +43,8 @@ class Variable(Operand):
     @property
     def value(self) -> Tensor:
         """The present value, which later assignments leave as it is."""
-        held, watched = self._held(), CONTEXT.get().watched.get(self)
-        return watched[1] if watched is not None and watched[0] is held else held
+        watches = CONTEXT.get().watched.get(self)
+        return watches[-1].seen(self._held()) if watches else self._held()
 
     def _held(self) -> Tensor:
         recorder = CONTEXT.get().recorder
@@ -54,21 +55,24 @@ class Variable(Operand):
         return recorder.state[self]
 
     def assign(self, value: TensorLike) -> None:
-        """Replace the value. No gradient flows through an assignment."""
+        """Replace the value.
+
+        While a gradient is being taken by this variable, it flows through the assignment, as if
+        later reads gave `value` itself. Any other variable holds `value` as a constant.
+        """
         new = as_tensor(value)
         if new.shape != self.shape or promote(new.spec.dtype, self.spec.dtype) != self.spec.dtype:
             raise ValueError(f"cannot assign {new.spec} to the {self.spec} variable {self.name!r}")
-        new = new.astype(self.spec.dtype)._alias()
-        recorder = CONTEXT.get().recorder
-        if recorder is not None:
-            recorder.state[self] = new
-            recorder.emit(self.assign, new)
+        new, context = new.astype(self.spec.dtype), CONTEXT.get()
+        held = new._alias()
+        if context.recorder is not None:
+            context.recorder.state[self] = context.recorder.assigned[self] = held
         elif new._traced is not None:
             raise TracingError("a tensor from inside jit was kept and used after its trace ended")
         else:
-            if (earlier := _EARLIER_VALUES.get()) is not None:
-                earlier.setdefault(self, self._value)
-            self._value = new
+            all_at_once(writes_to([(self, held)]))
+        for watch in context.watched.get(self, ()):
+            watch.assigned(new, held)
 
     def numpy(self) -> Array:
         """The present values, as a new array."""
@@ -97,17 +101,40 @@ class Variable(Operand):
         return f"Variable({self.name!r}, {self._value!r})"
 
 
-_EARLIER_VALUES: ContextVar[dict[Variable, Tensor] | None] = ContextVar("earlier", default=None)
+def writes_to(values: Iterable[tuple[Variable, Tensor]]) -> list[Write]:
+    """What puts these values, which must fit, into their variables."""
+    writes: list[Write] = []
+    journals = CONTEXT.get().journals
+    for variable, value in values:
+        for journal in journals:
+            journal.setdefault(variable, variable._value)
+        writes.append((object.__setattr__, variable, "_value", value))
+    return writes
 
 
-@contextlib.contextmanager
-def assignments_undone() -> Iterator[None]:
-    """Afterwards, put back every variable that this block assigned to."""
-    earlier: dict[Variable, Tensor] = {}
-    token = _EARLIER_VALUES.set(earlier)
+def journaled(function: Callable[[], _Result], journal: dict[Variable, Tensor]) -> _Result:
+    """Call `function`, and note what each variable held before its first assignment."""
+    return run_in_context(function, journals=(*CONTEXT.get().journals, journal))
+
+
+def restore(journal: dict[Variable, Tensor]) -> None:
+    all_at_once(writes_to(journal.items()))
+
+
+def whole_or_undone(function: Callable[[], _Result]) -> _Result:
+    """Call `function`. If it fails or Ctrl-C stops it, none of its assignments stay."""
+    journal: dict[Variable, Tensor] = {}
     try:
-        yield
+        return journaled(function, journal)
+    except BaseException:
+        restore(journal)
+        raise
+
+
+def always_undone(function: Callable[[], _Result]) -> _Result:
+    """Call `function`, and then put back every variable that it assigned to."""
+    journal: dict[Variable, Tensor] = {}
+    try:
+        return journaled(function, journal)
     finally:
-        _EARLIER_VALUES.reset(token)
-        for variable, value in earlier.items():
-            variable._value = value
+        restore(journal)

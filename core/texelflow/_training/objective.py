@@ -11,6 +11,7 @@ from texelflow._runtime.tensor import Tensor, as_tensor
 from texelflow._training.labels import Tally, batch_tally, ratio, tallied, weighted
 from texelflow._training.losses import FunctionLoss, Loss, as_loss
 from texelflow._training.metrics import Metric, as_metric
+from texelflow._transforms.reach import Guarded
 from texelflow.layers._network import Forward
 from texelflow.layers._parts.configs import is_built_in
 
@@ -32,7 +33,7 @@ def _listed(given: Any) -> list[Any]:
     return list(given) if isinstance(given, list | tuple) else [] if given is None else [given]
 
 
-class Objective:
+class Objective(Guarded):
     """What `compile` was given, for each output. An output without a loss is not trained."""
 
     def __init__(

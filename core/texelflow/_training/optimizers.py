@@ -6,13 +6,14 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self, TypeVar
 
 from texelflow._base.fields import number_in
-from texelflow._base.tree import flatten
 from texelflow._ops import every as ops
+from texelflow._runtime.context import run_in_context
 from texelflow._runtime.tensor import Tensor, TensorLike, as_tensor, tensor
-from texelflow._runtime.variable import Variable
+from texelflow._runtime.variable import Variable, whole_or_undone
 from texelflow._training.schedules import SCHEDULES
 from texelflow._training.settings import Fixed
 from texelflow._transforms.autodiff import value_and_grad
+from texelflow._transforms.nests import Nest
 from texelflow.layers._parts.configs import Registry
 
 OPTIMIZERS = Registry("optimizer")
@@ -80,6 +81,8 @@ class Optimizer(Fixed):
     clipvalue: float | None = None
     global_clipnorm: float | None = None
 
+    _unguarded = ("_arguments", "_slots")
+
     def __post_init__(self) -> None:
         self._require("[0, inf)", "weight_decay")
         self._require("(0, inf)", "clipnorm", "clipvalue", "global_clipnorm")
@@ -100,10 +103,15 @@ class Optimizer(Fixed):
 
     def minimize(self, loss: Callable[[], TensorLike], variables: Any) -> Tensor:
         """Take one step down `loss()` with the trainable variables, and return the loss before."""
-        chosen = [variable for variable in _distinct(flatten(variables)[0]) if variable.trainable]
-        value, gradients = value_and_grad(lambda _: loss())(chosen)
-        self.apply_gradients(zip(gradients, chosen, strict=True))
-        return as_tensor(value)
+        (nest := Nest(shared=False)).add(variables)
+        chosen = [variable for variable in _distinct(nest.leaves) if variable.trainable]
+
+        def step() -> Tensor:
+            value, gradients = value_and_grad(lambda _: loss())(chosen)
+            self.apply_gradients(zip(gradients, chosen, strict=True))
+            return as_tensor(value)
+
+        return whole_or_undone(step)
 
     def apply_gradients(self, grads_and_vars: Iterable[tuple[TensorLike, Variable]]) -> None:
         """Take one step, from pairs of a gradient and its variable."""
@@ -119,6 +127,9 @@ class Optimizer(Fixed):
                 raise ValueError(
                     f"the {variable.spec} variable {variable.name!r} got a {gradient.spec} gradient"
                 )
+        whole_or_undone(lambda: self._step(gradients, variables))
+
+    def _step(self, gradients: list[Tensor], variables: list[Variable]) -> None:
         rate, step = as_tensor(self.learning_rate), self.iterations + 1
         for gradient, variable in zip(self._clipped(gradients), variables, strict=True):
             kept = self._slots_of(variable)
@@ -146,8 +157,8 @@ class Optimizer(Fixed):
         return gradients
 
     def _slots_of(self, variable: Variable) -> dict[str, Variable]:
-        if variable not in self._slots:
-            self._slots[variable] = {
+        def made() -> dict[str, Variable]:
+            return {
                 name: Variable(
                     ops.full(variable.shape, value, "float32"),
                     name=f"{variable.name}/{name}",
@@ -155,6 +166,10 @@ class Optimizer(Fixed):
                 )
                 for name, value in self.initial_slots().items()
             }
+
+        if variable not in self._slots:
+            # Outside any trace, which would serve only once if it made variables.
+            self._slots[variable] = run_in_context(made, recorder=None)
         return self._slots[variable]
 
     def __repr__(self) -> str:

@@ -8,17 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from texelflow._base.forks import computed_once
 from texelflow._ops import every as ops
 from texelflow._ops._seeds import SeedStream, private_seeds, seed_tensor
 from texelflow._runtime.tensor import Tensor, from_host
-from texelflow._runtime.variable import Variable
+from texelflow._runtime.variable import Variable, journaled, restore, whole_or_undone
 from texelflow._training.data import Batch
 from texelflow._training.objective import Objective
 from texelflow._training.optimizers import Optimizer
 from texelflow._training.traces import TracedIfPossible
 from texelflow._transforms.autodiff import grad
 from texelflow._transforms.jit import jit
+from texelflow._transforms.reach import Guarded
 from texelflow.layers._network import Network
 from texelflow.layers._recurrent import Loop
 
@@ -27,7 +27,7 @@ STEPS_BETWEEN_READS = 100
 
 
 @dataclass
-class Training:
+class Training(Guarded):
     """The arguments of `compile`, and the source of the run's random numbers once it has begun."""
 
     optimizer: Optimizer
@@ -36,13 +36,15 @@ class Training:
     metrics: Any
     seeds: SeedStream | None = None
 
+    _unguarded = ("seeds",)
+
     def random(self) -> SeedStream:
         self.seeds = self.seeds or SeedStream(int(seed_tensor(None).numpy()[0]) % 2**32)
         return self.seeds
 
 
 class Steps:
-    """Training and testing, traced for one state of the layers' settings."""
+    """Training and testing, for one set of outputs."""
 
     def __init__(self, network: Network, training: Training) -> None:
         self.network, self.training = network, training
@@ -53,18 +55,6 @@ class Steps:
         self.test = TracedIfPossible(functools.partial(_test, network, self.objective))
         train = functools.partial(_train, network, self.objective, training.optimizer)
         self.train = jit(train) if network._trains_under_jit else train
-
-    @computed_once
-    def variables(self) -> list[Variable]:
-        """All that a training step may change."""
-        optimizer, trained = self.training.optimizer, self.network.trainable_weights
-        slots = [slot for weight in trained for slot in optimizer._slots_of(weight).values()]
-        return [
-            *self.network.weights,
-            *recurrent_states(self.network),
-            *slots,
-            optimizer.iterations,
-        ]
 
 
 def recurrent_states(network: Network) -> list[Variable]:
@@ -143,7 +133,7 @@ class Descent(Evaluation):
     def __init__(self, steps: Steps) -> None:
         super().__init__(steps)
         self._checked = 0
-        # Tensors are immutable, so this copies nothing.
+        # What the unchecked steps replaced. Tensors are immutable, so this copies nothing.
         self._before: dict[Variable, Tensor] = {}
         self._unchecked: Batch | None = None
 
@@ -156,17 +146,23 @@ class Descent(Evaluation):
             self.steps = steps
 
     def _step(self, batch: Batch) -> Tensor:
-        if self._checked == self.count:
-            self._before = {variable: variable.value for variable in self.steps.variables}
-        self._unchecked = batch
-        with private_seeds(self.steps.training.random().draw()):
-            return self.steps.train(batch, self._on_device)
+        self._unchecked, seeds = batch, self.steps.training.random()
+        drawn, train = seeds.drawn, functools.partial(self.steps.train, batch, self._on_device)
+
+        def step() -> Tensor:
+            with private_seeds(seeds.draw()):
+                return journaled(train, self._before)
+
+        try:
+            return whole_or_undone(step)
+        except BaseException:
+            seeds.drawn = drawn
+            raise
 
     def figures(self) -> dict[str, float]:
         figures = super().figures()
         if not math.isfinite(figures["loss"]):
-            for variable, value in self._before.items():
-                variable.assign(value)
+            restore(self._before)
             raise FloatingPointError(self._diagnosis(figures["loss"]))
         self._checked, self._before = self.count, {}
         return figures

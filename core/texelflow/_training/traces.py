@@ -1,45 +1,40 @@
-"""Keeps a model's traces, and notices when a change to its layers outdates them."""
+"""What a model keeps from call to call. `jit` notices when its layers change."""
 
 import functools
-import inspect
-import numbers
 import weakref
 from collections.abc import Callable
 from typing import Any, Self
 
-from texelflow._runtime.tensor import TracingError
+from texelflow._runtime.tensor import Tensor, TracingError
 from texelflow._transforms.jit import jit
-from texelflow._transforms.signature import Identity
+from texelflow._transforms.reach import changes
 from texelflow.layers._network import Network
-from texelflow.layers._parts.configs import Configurable, changes
-
-# Enough to switch back and forth between a few sets of frozen layers without tracing again.
-_KEPT_TRACES = 4
-_PLAIN = frozenset([bool, int, float, str, type(None)])
 
 
 class Traces:
-    """What was traced for each of the latest states of a model's settings."""
+    """A model's inputs and outputs, and the jitted functions that were made for those."""
 
-    def __init__(self) -> None:
-        self._entries: list[tuple[Any, Any]] = []
+    def __init__(self, network: Network) -> None:
+        #: Held weakly, to avoid a cycle.
+        self.network: Any = weakref.proxy(network)
         self._seen = -1
+        self._layout: object = None
 
-    def refresh(self, network: Network) -> Self:
+    def refresh(self) -> Self:
         """Walk the layers again, which is slow, only if something may have changed."""
         if self._seen != (count := changes()):
+            network = self.network
             self.inputs, self.outputs = network.inputs, network.outputs
-            self.settings = [_fingerprint(layer) for layer in network._walk()]
-            self.weights, self._seen = network.weights, count
+            if self._layout != (layout := (self.outputs, network._trains_under_jit)):
+                self.predict = TracedIfPossible(functools.partial(_predict, network))
+                self.steps: Any = None
+                self._layout = layout
+            self._seen = count
         return self
 
-    def get(self, key: Any, make: Callable[[], Any]) -> Any:
-        for known, traced in self._entries:
-            if known == key:
-                return traced
-        traced = make()
-        self._entries = [(key, traced), *self._entries[: _KEPT_TRACES - 1]]
-        return traced
+
+def _predict(network: Network, inputs: list[Tensor]) -> list[Tensor]:
+    return network._outputs(inputs, training=False)
 
 
 class TracedIfPossible:
@@ -56,27 +51,3 @@ class TracedIfPossible:
             except TracingError:
                 self._traced = None
         return self._function(*arguments)
-
-
-@functools.cache
-def _parameters(kind: type) -> tuple[str, ...]:
-    constructors = [
-        vars(base)["__init__"] for base in kind.__mro__[:-1] if "__init__" in vars(base)
-    ]
-    return tuple({name for f in constructors for name in inspect.signature(f).parameters})
-
-
-def _fingerprint(value: Any) -> object:
-    """Changes when an attribute that is named like a constructor's parameter does, at any depth."""
-    if isinstance(value, Configurable):
-        kind: type = type(value)
-        parts = list(map(vars(value).get, _parameters(kind)))
-    elif isinstance(value, tuple | list):
-        parts = list(value)
-    elif isinstance(value, dict):
-        parts = list(value.items())
-    else:
-        return value if isinstance(value, numbers.Number) else Identity(value)
-    # A weak reference tells objects apart, as an id would not once it is reused.
-    own = weakref.ref(value) if isinstance(value, Configurable) else None
-    return own, *[part if type(part) in _PLAIN else _fingerprint(part) for part in parts]

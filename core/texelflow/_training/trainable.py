@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
@@ -11,14 +10,13 @@ import numpy as np
 from texelflow._base.fields import number_in, whole_number
 from texelflow._base.spec import Array
 from texelflow._graphs.tensor_info import TensorInfo
-from texelflow._runtime.tensor import Tensor
 from texelflow._training.callbacks import Callback, History, Logs, checked
 from texelflow._training.data import Batch, Samples, Stream, input_arrays, is_stream, unpacked
 from texelflow._training.objective import Objective
 from texelflow._training.optimizers import OPTIMIZERS, Optimizer
 from texelflow._training.progress import Progress, can_redraw, figures
 from texelflow._training.steps import Descent, Evaluation, Steps, Training
-from texelflow._training.traces import TracedIfPossible, Traces
+from texelflow._training.traces import Traces
 from texelflow.layers._network import Network
 
 ClassWeights = Mapping[int, float] | None
@@ -38,6 +36,7 @@ class Trainable(Network):
     _training: Training | None = None
     #: Why a loaded model could not be compiled as it was saved.
     _not_restored = ""
+    _unguarded = (*Network._unguarded, "_metadata", "_traces", "stop_training")
 
     @property
     def optimizer(self) -> Optimizer:
@@ -81,13 +80,9 @@ class Trainable(Network):
         of `batch_size`, by default 32. `verbose` is there for Keras's sake; nothing is printed.
         """
         samples = self._samples(x)
-        traces, network = self._kept(), weakref.proxy(self)
-        forward: Callable[[list[Tensor]], list[Tensor]] = traces.get(
-            traces.settings,
-            lambda: TracedIfPossible(lambda xs: network._forward(xs, False).outputs),
-        )
+        traces = self._kept()
         batches = samples.batches(samples.batch_size(batch_size))
-        parts = [[y.numpy() for y in forward(batch.inputs)] for batch in batches]
+        parts = [[y.numpy() for y in traces.predict(batch.inputs)] for batch in batches]
         outputs = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
         named: dict[str, Array] = dict(zip((y.name for y in traces.outputs), outputs, strict=True))
         return named if len(named) > 1 else named.popitem()[1]
@@ -282,15 +277,13 @@ class Trainable(Network):
         return {name: value for name, value in super().__getstate__().items() if name != "_traces"}
 
     def _kept(self) -> Traces:
-        traces: Traces = vars(self).setdefault("_traces", Traces())
-        return traces.refresh(self)
+        traces: Traces = vars(self).get("_traces") or vars(self).setdefault("_traces", Traces(self))
+        return traces.refresh()
 
     def _compiled(self) -> Steps:
-        """The steps for the present settings. They hold the model weakly, to avoid a cycle."""
         training, traces = self._require_compiled(), self._kept()
-        key = (traces.settings, [(id(weight), weight.trainable) for weight in traces.weights])
-        network: Any = weakref.proxy(self)
-        steps: Steps = traces.get(key, lambda: Steps(network, training))
+        steps: Steps = traces.steps or Steps(traces.network, training)
+        traces.steps = steps
         return steps
 
     def _require_compiled(self) -> Training:

@@ -1,14 +1,18 @@
 """Reverse-mode differentiation of functions."""
 
 import functools
-from collections.abc import Callable, Sequence
+import itertools
+import warnings
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NoReturn
 
 from texelflow._base.spec import Spec
-from texelflow._base.tree import Structure, flatten, flatten_like, unflatten
 from texelflow._runtime.context import CONTEXT, Tensors, run_in_context
+from texelflow._runtime.operators import Operand
 from texelflow._runtime.tensor import Tensor, TensorLike, as_tensor
 from texelflow._runtime.variable import Variable
+from texelflow._transforms.nests import Nest, built, call_with_leaves, in_attributes, leaves_like
+from texelflow._transforms.signature import as_argument
 from texelflow._transforms.tape import (
     MissingGradientError,
     Tape,
@@ -16,6 +20,72 @@ from texelflow._transforms.tape import (
     is_differentiable,
     zero_cotangent,
 )
+
+
+class _Parts:
+    """A nest's leaves that can have a gradient. Other fields of a dataclass are its settings."""
+
+    def __init__(self, value: Any) -> None:
+        self.nest = Nest(shared=False)
+        self.structure = self.nest.add(value)
+        pairs = list(zip(self.nest.leaves, in_attributes(self.structure), strict=True))
+        self._chosen = [not is_field or _is_inexact(leaf) for leaf, is_field in pairs]
+        self._settings = [x for x, y in zip(self.nest.leaves, self._chosen, strict=True) if not y]
+
+    def release(self) -> list[Any]:
+        """Give the leaves, and keep them alive no longer."""
+        leaves, self.nest = self.nest.leaves, Nest()
+        return list(itertools.compress(leaves, self._chosen))
+
+    def like(self, other: Any) -> list[Any]:
+        """The same parts of another nest."""
+        return list(itertools.compress(leaves_like(self.structure, other), self._chosen))
+
+    def among_settings(self, values: Iterable[Any]) -> list[Any]:
+        given, settings = iter(values), iter(self._settings)
+        return [next(given if chosen else settings) for chosen in self._chosen]
+
+    def around(self, values: Iterable[Any]) -> Any:
+        """A like nest with other values."""
+        return built(self.structure, iter(self.among_settings(values)), [])
+
+
+def _is_inexact(leaf: Any) -> bool:
+    if isinstance(leaf := as_argument(leaf), Operand):
+        return is_differentiable(leaf.spec)
+    return isinstance(leaf, float | complex)
+
+
+class _Watch:
+    """Gives a tape the alias to follow wherever a variable is read."""
+
+    def __init__(self, variable: Variable) -> None:
+        self._name, self._held = variable.name, variable._held()
+        self._recorder = CONTEXT.get().recorder
+        self.first = self._alias = _as_primal(variable)
+        self.tape: Tape | None = None
+
+    def seen(self, held: Tensor) -> Tensor:
+        return self._alias if held is self._held else held
+
+    def assigned(self, value: Tensor, held: Tensor) -> None:
+        if CONTEXT.get().recorder is not self._recorder:
+            return  # Shapes are being worked out, and the variable stays as it is.
+        self._held = held
+        self._alias = _linked_alias(value)
+        self._alias._mask = None
+        if self.tape is not None and not self.tape.follows(value):
+            self.tape.record([self.first], [self._alias], functools.partial(_cut, self._name))
+
+
+def _cut(name: str, dys: Tensors) -> list[None]:
+    warnings.warn(
+        f"the variable {name!r} was read after it was assigned a constant, so no gradient reaches "
+        "it from there. Assign before taking the gradient",
+        RuntimeWarning,
+        stacklevel=2,
+    )
+    return [None]
 
 
 def _as_primal(leaf: Any) -> Tensor:
@@ -29,7 +99,7 @@ def _as_primal(leaf: Any) -> Tensor:
 
 
 def _linked_alias(x: Tensor) -> Tensor:
-    alias = x._alias()
+    alias = x._alias(x._mask)
     for tape in active_tapes():
         tape.record([x], [alias], lambda dys: dys)
     return alias
@@ -50,34 +120,42 @@ def vjp(
     """Call `function(*primals)`, and return its result and a pullback.
 
     The pullback takes a cotangent shaped like the result, returns one for each primal, and may be
-    called many times. Primals and results may be nested tuples, lists and dicts. A Variable among
-    the primals is passed as it is, and is followed wherever the function reads it.
+    called many times. Primals and results may be nested tuples, lists, dicts and dataclasses. A
+    Variable among the primals is passed as it is, and is followed wherever the function reads it.
     """
-    leaves, structure = flatten(primals)
-    variables = {x: (x._held(), _as_primal(x)) for x in leaves if isinstance(x, Variable)}
-    watched = [variables[x][1] if isinstance(x, Variable) else _as_primal(x) for x in leaves]
-    leaves = [x if isinstance(x, Variable) else y for x, y in zip(leaves, watched, strict=True)]
+    given, outer = _Parts(primals), CONTEXT.get()
+    nest, leaves = given.nest, given.release()
+    if nest.leaves and not leaves:
+        raise TypeError("there is nothing to differentiate by: no field holds floats")
+    watches = {x: _Watch(x) for x in leaves if isinstance(x, Variable)}
+    watched = [watches[x].first if isinstance(x, Variable) else _as_primal(x) for x in leaves]
+    passed = [x if isinstance(x, Variable) else y for x, y in zip(leaves, watched, strict=True)]
     tape = Tape(watched)
+    for watch in watches.values():
+        watch.tape = tape
 
-    def forward() -> tuple[Any, Structure, list[tuple[int, Spec]]]:
-        result = function(*unflatten(structure, leaves))
-        outputs, nesting = flatten(result)
-        return result, nesting, [(y._serial, y.spec) for y in map(as_tensor, outputs)]
+    def forward() -> tuple[Any, _Parts, list[tuple[int, Spec]]]:
+        result = call_with_leaves(
+            lambda args: function(*args), nest, given.structure, given.among_settings(passed)
+        )
+        parts = _Parts(result)
+        return result, parts, [(y._serial, y.spec) for y in map(as_tensor, parts.release())]
 
-    outer = CONTEXT.get()
-    result, result_structure, ends = run_in_context(
-        forward, hooks=(*outer.hooks, tape), watched={**outer.watched, **variables}
+    nested = {x: (*outer.watched.get(x, ()), watch) for x, watch in watches.items()}
+    result, made, ends = run_in_context(
+        forward, hooks=(*outer.hooks, tape), watched={**outer.watched, **nested}
     )
     tape.keep_only_paths_to([serial for serial, _ in ends])
     starts = [(x._serial, x.spec) for x in watched]
 
     def pullback(cotangent: Any) -> tuple[Any, ...]:
-        given = zip(ends, flatten_like(result_structure, cotangent), strict=True)
+        pairs = zip(ends, made.like(cotangent), strict=True)
         found = tape.backpropagate(
-            [(n, _as_cotangent(dy, s, "the result")) for (n, s), dy in given]
+            [(n, _as_cotangent(dy, s, "the result")) for (n, s), dy in pairs]
         )
-        cotangents = [found[n] if n in found else zero_cotangent(spec) for n, spec in starts]
-        return tuple(unflatten(structure, cotangents))
+        return tuple(
+            given.around(found[n] if n in found else zero_cotangent(spec) for n, spec in starts)
+        )
 
     return result, pullback
 
@@ -139,7 +217,8 @@ def grad(
 
 def stop_gradient(x: TensorLike) -> Tensor:
     """The same values, treated as a constant by every gradient."""
-    return as_tensor(x)._alias()
+    x = as_tensor(x)
+    return x._alias(x._mask)
 
 
 def custom_gradient(function: Callable[..., tuple[Any, Callable[..., Any]]]) -> Callable[..., Any]:
@@ -159,13 +238,13 @@ def custom_gradient(function: Callable[..., tuple[Any, Callable[..., Any]]]) -> 
         returned = function(*aliases, **kwargs)
         if not isinstance(returned, tuple) or len(returned) != 2 or not callable(returned[1]):
             raise TypeError("a function under custom_gradient returns (result, pullback)")
-        pullback = returned[1]
-        leaves, structure = flatten(returned[0])
-        computed = [as_tensor(leaf) for leaf in leaves]
+        pullback, parts, training = returned[1], _Parts(returned[0]), CONTEXT.get().training
+        computed = [as_tensor(leaf) for leaf in parts.release()]
         outputs = [stop_gradient(y) for y in computed]
 
         def backward(dys: Tensors) -> list[Tensor | None]:
-            dxs = pullback(unflatten(structure, dys))
+            # It may call layers again, in the mode of the forward pass but adding to no loss.
+            dxs = run_in_context(lambda: pullback(parts.around(dys)), training=training, notes=None)
             dxs = dxs if isinstance(dxs, tuple | list) else [dxs]
             if len(dxs) != len(specs):
                 raise ValueError(
@@ -179,7 +258,7 @@ def custom_gradient(function: Callable[..., tuple[Any, Callable[..., Any]]]) -> 
                 tape.record(computed, outputs, _refuse_closure)
             else:
                 tape.record(inputs, outputs, backward)
-        return unflatten(structure, outputs)
+        return parts.around(outputs)
 
     return customized
 

@@ -1,20 +1,19 @@
-"""`jit`: trace a function once per input signature, then replay it on the backend."""
+"""`jit`: trace a function once for each signature and state, and replay it after that."""
 
 import functools
 import os
 import threading
 import warnings
-from collections import OrderedDict
-from collections.abc import Callable, Hashable, Sequence
-from typing import Any, ParamSpec, TypeVar
+from collections.abc import Callable, Hashable
+from types import FunctionType, MethodType
+from typing import Any, NamedTuple, ParamSpec, TypeVar
 
-import numpy as np
-
-from texelflow._base.tree import flatten, unflatten
 from texelflow._runtime.backend import Backend
-from texelflow._runtime.context import CONTEXT, active_backend, run_in_context
-from texelflow._runtime.tensor import Tensor, TracingError
-from texelflow._transforms.signature import as_argument, signature
+from texelflow._runtime.context import CONTEXT, active_backend
+from texelflow._runtime.tensor import TracingError
+from texelflow._transforms.calls import Arguments, Compiled, Traced
+from texelflow._transforms.guards import Guards, depended_on, holding_stand_ins
+from texelflow._transforms.reach import changes, places_read
 from texelflow._transforms.trace import Trace
 
 MAX_TRACES = 32
@@ -24,52 +23,20 @@ _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
 
 
-class _Compiled:
-    """One trace of a function, ready to replay."""
-
-    def __init__(self, trace: Trace, result: Any) -> None:
-        self._backend = trace.backend
-        self._sources = trace.sources
-        self._sinks = list(trace.sinks)
-        leaves, self._structure = flatten(result)
-        leaves = [*trace.sinks.values(), *leaves]
-        traced = {i: x for i, x in enumerate(leaves) if isinstance(x, Tensor) and x._traced}
-        self._fixed = [None if i in traced else leaf for i, leaf in enumerate(leaves)]
-        self._computed = [(i, x.spec) for i, x in traced.items()]
-        graph = trace.graph(list(traced.values()))
-        self._replay = trace.backend.compile(graph)
-        self._checks = trace.checks
-
-    def __call__(self, arguments: Sequence[Tensor]) -> Any:
-        backend = self._backend
-        inputs = [*arguments, *(source() for source in self._sources)]
-        for check, positions in self._checks:
-            check([None if i is None else inputs[i] for i in positions])
-        results = self._replay([x._data_on(backend) for x in inputs])
-        leaves: list[Any] = [x.copy() if isinstance(x, np.ndarray) else x for x in self._fixed]
-        for (i, spec), data in zip(self._computed, results, strict=True):
-            leaves[i] = Tensor(spec, None, {backend: data})
-        for sink, value in zip(self._sinks, leaves, strict=False):
-            sink(value)
-        return unflatten(self._structure, leaves[len(self._sinks) :])
+class _Entry(NamedTuple):
+    #: Comparing this first spares most comparisons of keys.
+    digest: int
+    key: Hashable
+    guards: Guards
+    compiled: Compiled
 
 
-def _traced(
-    function: Callable[..., Any], backend: Backend[Any], structure: Any, leaves: list[Any]
-) -> tuple[Trace, Any]:
-    trace = Trace(backend)
-    stand_ins = [trace.argument(x.spec) if isinstance(x, Tensor) else x for x in leaves]
-    args, kwargs = unflatten(structure, stand_ins)
-    call = functools.partial(function, *args, **kwargs)
-    return trace, run_in_context(call, backend=backend, recorder=trace)
-
-
-class _Traces:
-    """The latest traces of a function. A pickled copy starts with none."""
+class _Jitted:
+    """A function and its latest traces. A deep copy or a pickled one starts with none."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        self._function = function
-        self._compiled: OrderedDict[Hashable, _Compiled] = OrderedDict()
+        self.__wrapped__ = function
+        self._entries: list[_Entry] = []  # The latest used comes first.
         self._made_variables_for: Hashable = None
         # How many calls in a row have traced, all with these inputs' specs.
         self._misses = 0
@@ -78,72 +45,107 @@ class _Traces:
         self._locks: dict[int, threading.RLock] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Traces, (self._function,)
+        return _jitted, (self.__wrapped__,)
 
-    def run(self, arguments: Any) -> Any:
-        leaves, structure = flatten(arguments)
-        leaves = [as_argument(leaf) for leaf in leaves]
+    def __get__(self, instance: object, owner: object = None) -> Any:
+        return self if instance is None else MethodType(self, instance)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self.run(Arguments(args, kwargs))
+
+    def run(self, arguments: Arguments) -> Any:
         context = CONTEXT.get()
-        if context.hooks or context.recorder:  # A tape or an outer trace must see each kernel.
-            args, kwargs = unflatten(structure, leaves)
-            return self._function(*args, **kwargs)
-        backend = active_backend()
-        key = (backend, structure, *map(signature, leaves))
-        inputs = [leaf for leaf in leaves if isinstance(leaf, Tensor)]
+        # A tape or an outer trace must see each kernel, and a loss what the layers note.
+        if context.hooks or context.recorder or context.notes:
+            return arguments.run(self.__wrapped__)
+        backend = context.backend or active_backend()
         with self._locks.setdefault(os.getpid(), threading.RLock()):
-            if (compiled := self._compiled.get(key)) is not None:
-                self._compiled.move_to_end(key)
-                self._misses = 0
-            else:
-                self._count_miss([backend, *(x.spec for x in inputs)])
-                compiled = self._keep(key, *_traced(self._function, backend, structure, leaves))
-        return compiled(inputs)
+            compiled = self._compiled(arguments, backend, context.training)
+        return compiled(arguments)
 
-    def _keep(self, key: Hashable, trace: Trace, result: Any) -> _Compiled:
+    def _compiled(self, arguments: Arguments, backend: Backend[Any], mode: object) -> Compiled:
+        key = backend, mode, arguments.key()
+        digest, entries, cause = hash(key), self._entries, None
+        for i, entry in enumerate(entries):
+            if entry.digest == digest and entry.key == key:
+                if (changed := entry.guards.first_changed()) is None:
+                    if i:
+                        self._entries = [entry, *entries[:i], *entries[i + 1 :]]
+                    self._misses = 0
+                    return entry.compiled
+                cause = cause or changed
+        self._count_miss([backend, *(x.spec for x in arguments.inputs())], cause)
+        traced, guards = self._traced(arguments, backend)
+        compiled = Compiled(traced)
+        if self._serves_again(key, traced.trace):
+            self._entries = [_Entry(digest, key, guards, compiled), *entries[: MAX_TRACES - 1]]
+        return compiled
+
+    def _traced(self, arguments: Arguments, backend: Backend[Any]) -> tuple[Traced, Guards]:
+        function = self.__wrapped__
+        before = after = places_read(function, arguments.leaves)
+        count = changes()
+        traced = Traced(function, arguments, backend)
+        if count != changes() or Guards(before).first_changed():
+            after = places_read(function, arguments.leaves)
+        for name in holding_stand_ins(after, traced.trace):
+            self._warn(
+                f"stores a tensor in {name}, where it has no value and later calls will not "
+                "renew it. Return it, assign it to a Variable, or put it in a dict, list or "
+                "dataclass that is an argument"
+            )
+        return traced, Guards(depended_on(before, after))
+
+    def _serves_again(self, key: Hashable, trace: Trace) -> bool:
         """A call that makes variables is unlike the later ones, so its trace serves only once."""
-        compiled = _Compiled(trace, result)
         again, self._made_variables_for = self._made_variables_for == key, None
         if trace.new_variables and not again:
             self._made_variables_for = key
-        elif any(variable.assign in trace.sinks for variable in trace.new_variables):
+            return False
+        if any(variable in trace.assigned for variable in trace.new_variables):
             # Replays would keep their values from call to call, unlike outside jit.
             raise TracingError(
                 "a function under jit creates and assigns a variable on every call; create it "
                 "outside, or use a plain tensor"
             )
-        else:
-            self._compiled[key] = compiled
-            if len(self._compiled) > MAX_TRACES:
-                self._compiled.popitem(last=False)
-        return compiled
+        return True
 
-    def _count_miss(self, inputs: object) -> None:
+    def _count_miss(self, inputs: object, cause: str | None) -> None:
         self._misses = self._misses + 1 if inputs == self._missed else 1
         self._missed = inputs
         if self._misses == _SUSPICIOUS_MISSES:
-            warnings.warn(
-                f"jit has traced {getattr(self._function, '__name__', 'a function')} on each of "
-                f"{_SUSPICIOUS_MISSES} calls with the same shapes, since another argument or one "
-                "of its attributes keeps changing. Pass a number as a tensor, and keep an object's "
-                "state in a Variable, or under a name that starts with an underscore",
-                RuntimeWarning,
-                stacklevel=4,
+            self._warn(
+                f"was traced on each of {_SUSPICIOUS_MISSES} calls with the same shapes, since "
+                f"{cause or 'another argument'} keeps changing. Pass what changes as a tensor, "
+                "or keep it in a Variable"
             )
+
+    def _warn(self, message: str) -> None:
+        name = getattr(self.__wrapped__, "__name__", "a function")
+        warnings.warn(f"under jit, {name} {message}", RuntimeWarning, stacklevel=6)
+
+
+def _jitted(function: Callable[..., Any]) -> _Jitted:
+    jitted = _Jitted(function)
+    functools.update_wrapper(jitted, function, updated=())
+    return jitted
 
 
 def jit(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
     """Trace `function` once for each backend and input signature, and replay it after that.
 
-    Tensors and arrays, also within tuples, lists and dicts, are the inputs. Any other argument is
-    part of the signature, so a new value traces again, as does an object with a new attribute. The
-    Python code runs only while tracing: tensors that it closes over are constants, variables are
-    read on every call, and reading a value that depends on the inputs raises TracingError. The
-    latest 32 traces are kept.
+    Tensors and arrays, also within tuples, lists, dicts and dataclasses, are the inputs, and
+    changes to those containers reach the caller. A new value of any other argument traces again,
+    as does a change to an attribute, a global or a closed-over value that the code reads. The
+    Python code runs only while tracing. Variables are read on every call, and reading a value that
+    depends on the inputs raises TracingError. The latest 32 traces are kept.
     """
-    traces = _Traces(function)
+    jitted = _jitted(function)
+    if not isinstance(function, FunctionType):
+        return jitted  # A deep copy of it must follow its object, which a function would not.
 
     @functools.wraps(function)
     def replaying(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> Any:
-        return traces.run((args, kwargs))
+        return jitted.run(Arguments(args, kwargs))
 
     return replaying

@@ -21,7 +21,7 @@ class Trace(Recording):
     def __init__(self, backend: Backend[Any]) -> None:
         super().__init__(backend)
         self.sources: list[Callable[[], Tensor]] = []
-        self.sinks: dict[Callable[[Tensor], None], Tensor] = {}
+        self.assigned: dict[Any, Tensor] = {}
         self.state: dict[object, Tensor] = {}
         self.new_variables: list[Any] = []
         #: Checks, with the position of each of their inputs among the trace's own.
@@ -39,9 +39,6 @@ class Trace(Recording):
     def feed(self, source: Callable[[], Tensor], spec: Spec) -> Tensor:
         self.sources.append(source)
         return self.argument(spec)
-
-    def emit(self, sink: Callable[[Tensor], None], value: Tensor) -> None:
-        self.sinks[sink] = value
 
     def check_at_replay(self, check: Check, inputs: Sequence[Tensor]) -> None:
         positions = [self._positions.get(self.slot_of(x)) if x._traced else None for x in inputs]

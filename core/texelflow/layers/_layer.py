@@ -13,7 +13,7 @@ from texelflow._base.fields import checked_field
 from texelflow._base.spec import as_dtype
 from texelflow._base.tree import flatten, map_leaves, unflatten
 from texelflow._ops import every as ops
-from texelflow._runtime.context import origin, run_in_context
+from texelflow._runtime.context import CONTEXT, changed_context, origin, run_in_context
 from texelflow._runtime.tensor import Tensor, TensorLike, as_tensor
 from texelflow._runtime.variable import Variable
 from texelflow.layers._fields import RegularizerLike, whole
@@ -24,7 +24,7 @@ from texelflow.layers._parts.configs import (
     is_built_in,
     serialized,
 )
-from texelflow.layers._run import RUN, Run, mask_of, running, with_mask
+from texelflow.layers._run import mask_of, with_mask
 from texelflow.layers._symbols import Application, Symbol, shapes_of, traced_symbols
 from texelflow.layers._weighted import Weighted
 
@@ -126,6 +126,14 @@ class Layer(Weighted, Configurable):
     #: The least and the greatest rank of a layer's one input. None if it takes anything.
     _ranks: ClassVar[tuple[int, int] | None] = None
     _registry = LAYERS
+    _unguarded: ClassVar[tuple[str, ...]] = (
+        "_arguments",
+        "_draws",
+        "_kept_arguments",
+        "_stems",
+        "_uses",
+        "built",
+    )
     _takes_list: ClassVar[bool] = False
     _is_model: ClassVar[bool] = False
     #: The length at which open axes are traced.
@@ -207,9 +215,11 @@ class Layer(Weighted, Configurable):
 
     def add_loss(self, loss: TensorLike) -> None:
         """Within `call`, add a term to the loss that training minimises."""
-        if (run := RUN.get()) is None:
+        context = CONTEXT.get()
+        if context.training is None:
             raise RuntimeError("add_loss works within call; for a weight, use a regularizer")
-        run.penalties.append(ops.sum(loss))
+        if context.notes is not None:
+            context.notes.penalties.append(ops.sum(loss))
 
     @property
     def stateful(self) -> bool:
@@ -250,9 +260,9 @@ class Layer(Weighted, Configurable):
             return self._apply(inputs, options)
 
     def _apply(self, inputs: Any, options: Mapping[str, Any]) -> Any:
-        outer, options = RUN.get() or Run(), dict(options)
+        outer, options = CONTEXT.get(), dict(options)
         training, mask = options.pop("training", None), options.pop("mask", None)
-        training = outer.training if training is None else bool(training)
+        training = bool(outer.training if training is None else training)
         if mask is None:
             mask = map_leaves(mask_of, inputs)
             mask = mask if any(m is not None for m in flatten(mask)[0]) else None
@@ -261,7 +271,7 @@ class Layer(Weighted, Configurable):
         for keyword, value in (("training", training), ("mask", mask)):
             if _takes(type(self).call, keyword):
                 options[keyword] = value
-        with running(Run(training, outer.penalties, outer.logits)):
+        with changed_context(training=training):
             outputs = self.call(inputs, **options)
             if self.activity_regularizer is not None:
                 for y in flatten(outputs)[0]:
@@ -292,8 +302,10 @@ class Layer(Weighted, Configurable):
             if not self.built:
                 before = dict(self._added)
                 try:
-                    # Outside any trace, which would drop or repeat what `build` assigns.
-                    run_in_context(lambda: self.build(shapes_of(inputs)), recorder=None)
+                    # Outside any trace or step, which would drop, repeat or undo its assignments.
+                    run_in_context(
+                        lambda: self.build(shapes_of(inputs)), recorder=None, journals=()
+                    )
                 except BaseException:
                     self._added, self.built = before, False
                     raise
@@ -340,7 +352,7 @@ class Layer(Weighted, Configurable):
         return [Symbol(tuple(shape)) for shape in shapes] if several else Symbol(tuple(shapes))
 
     def _traced(self, inputs: Any, options: Mapping[str, Any]) -> Any:
-        with running(Run()):
+        with changed_context(training=False, notes=None):
             return traced_symbols(lambda x: self._apply(x, options), inputs, self._probe)
 
     def _setting(self, name: str, passed: Any) -> Any:

@@ -4,17 +4,19 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Self
 
+from texelflow._base.order import last_uses
 from texelflow._base.tree import flatten, map_leaves
 from texelflow._graphs.tensor_info import TensorInfo, match_inputs
 from texelflow._ops import every as ops
+from texelflow._runtime.context import changed_context
 from texelflow._runtime.tensor import Tensor
 from texelflow.layers._input import Input, InputInfo, InputLayer
 from texelflow.layers._layer import Layer, Renames
 from texelflow.layers._linear import TakesIndices
-from texelflow.layers._run import Logits, Run, logits_of, mask_of, running, with_mask
+from texelflow.layers._run import Logits, Notes, logits_of, mask_of, with_mask
 from texelflow.layers._summary import summary_lines
 from texelflow.layers._symbols import Application, OpenShape, Symbol, source_of
-from texelflow.layers._wiring import in_order, layer_from, wire, wiring_config
+from texelflow.layers._wiring import layer_from, uses_in_order, wire, wiring_config
 
 
 class Forward(NamedTuple):
@@ -135,13 +137,12 @@ class Network(Layer):
         """Pass tensors or symbols through the steps, keeping each only while it is needed."""
         values = dict(zip(self._starts, inputs, strict=True))
         steps = [(use, flatten(use.inputs)[0]) for use in self._steps]
-        readers = Counter([*self._ends, *(x for _, reads in steps for x in reads)])
-        for use, reads in steps:
+        finished = last_uses((reads for _, reads in steps), set(self._ends))
+        for (use, reads), unneeded in zip(steps, finished, strict=True):
             if reads:
                 results = flatten(apply(use, map_leaves(values.__getitem__, use.inputs)))[0]
                 values.update(zip(flatten(use.outputs)[0], results, strict=True))
-                readers.subtract(reads)
-                for x in {x for x in reads if not readers[x]}:
+                for x in unneeded:
                     del values[x]
         outputs = [values[y] for y in self._ends]
         return outputs[0] if len(outputs) == 1 else outputs
@@ -191,13 +192,16 @@ class Network(Layer):
             return self.output
         return self._evaluate(given, lambda use, x: use.layer._describe(x, use.options))
 
+    def _outputs(self, inputs: Sequence[Tensor], training: bool) -> list[Tensor]:
+        return flatten(self(inputs[0] if len(inputs) == 1 else list(inputs), training))[0]
+
     def _forward(self, inputs: Sequence[Tensor], training: bool) -> Forward:
         """The outputs for one tensor per input, with all that a loss needs besides."""
-        with running(Run(training)) as run:
-            outputs = flatten(self(inputs[0] if len(inputs) == 1 else list(inputs)))[0]
+        with changed_context(notes=(notes := Notes())):
+            outputs = self._outputs(inputs, training)
             logits = list(map(logits_of, outputs))
         terms = [rule(weight.value) for weight, rule, _ in self._records() if rule is not None]
-        terms += run.penalties
+        terms += notes.penalties
         penalty = ops.add_n(terms) if terms else None
         return Forward(outputs, list(map(mask_of, outputs)), logits, penalty)
 
@@ -243,7 +247,7 @@ class Functional(Network):
         starts = list(inputs) if type(inputs) in (list, tuple) else [inputs]
         if not ends or not all(isinstance(y, Symbol) for y in ends):
             raise TypeError("outputs must be a symbol or a list of them, such as `layer.output`")
-        steps = in_order(ends)
+        steps = uses_in_order(ends)
         needed = {u.layer.name: u.outputs for u in steps if isinstance(u.layer, InputLayer)}
         starts = [needed.get(x.name) if isinstance(x, TensorInfo) else x for x in starts]
         if not all(

@@ -1,13 +1,11 @@
-"""What travels beside the tensors while layers run: masks, logits, penalties and the mode."""
+"""What travels beside the tensors while layers run: masks, logits and penalties."""
 
-import contextlib
-import weakref
-from collections.abc import Callable, Iterator
-from contextvars import ContextVar
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from texelflow._ops import every as ops
+from texelflow._runtime.context import CONTEXT
 from texelflow._runtime.tensor import Tensor
 from texelflow.kernels.fused import Activation
 from texelflow.layers._parts import activations
@@ -16,35 +14,20 @@ Logits = tuple[Literal["softmax", "sigmoid"], Tensor]
 
 
 @dataclass
-class Run:
-    """One call of an outermost layer."""
+class Notes:
+    """What the layers of one pass through a model leave for its loss."""
 
-    training: bool = False
     penalties: list[Tensor] = field(default_factory=list)
     logits: dict[int, Logits] = field(default_factory=dict)
 
 
-RUN: ContextVar[Run | None] = ContextVar("texelflow.layers", default=None)
-_masks: dict[int, Tensor] = {}
-
-
-@contextlib.contextmanager
-def running(run: Run) -> Iterator[Run]:
-    token = RUN.set(run)
-    try:
-        yield run
-    finally:
-        RUN.reset(token)
-
-
 def mask_of(x: Any) -> Tensor | None:
     """Which steps of a layer's output are real, as opposed to padding."""
-    return _masks.get(x._serial) if isinstance(x, Tensor) else None
+    return x._mask if isinstance(x, Tensor) else None
 
 
 def set_mask(x: Tensor, mask: Tensor) -> None:
-    _masks[x._serial] = mask
-    weakref.finalize(x, _masks.pop, x._serial, None)
+    x._mask = mask
 
 
 def with_mask(x: Tensor, mask: Tensor) -> Tensor:
@@ -55,13 +38,13 @@ def with_mask(x: Tensor, mask: Tensor) -> Tensor:
 
 
 def logits_of(y: Tensor) -> Logits | None:
-    run = RUN.get()
-    return None if run is None else run.logits.get(y._serial)
+    notes: Notes | None = CONTEXT.get().notes
+    return None if notes is None else notes.logits.get(y._serial)
 
 
 def set_logits(y: Tensor, logits: Logits) -> Tensor:
-    if (run := RUN.get()) is not None:
-        run.logits[y._serial] = logits
+    if (notes := CONTEXT.get().notes) is not None:
+        notes.logits[y._serial] = logits
     return y
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from texelflow._base.spec import Array
 from texelflow._base.tree import flatten
 from texelflow._runtime.tensor import TensorLike, as_tensor
-from texelflow._runtime.variable import Variable
+from texelflow._runtime.variable import Variable, whole_or_undone
 from texelflow.layers._parts import constraints, initializers, regularizers
 
 
@@ -156,8 +156,12 @@ class Weighted:
         for weight, value in zip(weights, tensors, strict=True):
             if value.shape != weight.shape:
                 raise ValueError(f"the weight {weight.name!r} is {weight.spec}, got {value.spec}")
-        for weight, value in zip(weights, tensors, strict=True):
-            weight.assign(value.astype(weight.spec.dtype))
+
+        def replace() -> None:
+            for weight, value in zip(weights, tensors, strict=True):
+                weight.assign(value.astype(weight.spec.dtype))
+
+        whole_or_undone(replace)
 
     def count_params(self) -> int:
         """How many numbers the weights hold."""

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from typing import Any
 
+from texelflow._base.order import in_order
 from texelflow._base.tree import flatten
 from texelflow.layers._input import InputLayer
 from texelflow.layers._layer import LAYERS, Layer, Renames
@@ -18,17 +19,12 @@ SHARED: ContextVar[dict[Any, Layer] | None] = ContextVar("texelflow.shared", def
 _LIST_OF_ONE = "texelflow_list_of_one"
 
 
-def in_order(outputs: Sequence[Symbol], last_input_first: bool = False) -> list[Application]:
+def uses_in_order(outputs: Sequence[Symbol], last_input_first: bool = False) -> list[Application]:
     """The uses of layers that the outputs depend on, each after those that feed it."""
-    ordered: dict[Application, None] = {}
-    pending = [source_of(y) for y in reversed(outputs)]
-    while pending:
-        sources = [source_of(x) for x in flatten(pending[-1].inputs)[0]]
-        if waiting := [source for source in sources if source not in ordered]:
-            pending.extend(waiting if last_input_first else reversed(waiting))
-        else:
-            ordered[pending.pop()] = None
-    return list(ordered)
+    step = -1 if last_input_first else 1
+    return in_order(
+        map(source_of, outputs), lambda use: map(source_of, flatten(use.inputs)[0][::step])
+    )
 
 
 def _first_node(layer: Layer) -> int:

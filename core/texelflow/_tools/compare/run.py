@@ -14,11 +14,12 @@ from texelflow._runtime.backend import BackendError, list_backends, load_backend
 from texelflow._runtime.context import backend, intercept
 from texelflow._runtime.operators import Operand
 from texelflow._runtime.tensor import Tensor, as_tensor
-from texelflow._runtime.variable import assignments_undone
+from texelflow._runtime.variable import always_undone
 from texelflow._tools.compare.difference import difference
 from texelflow._tools.compare.findings import BackendReport, Verdict
 from texelflow._tools.compare.lockstep import Lockstep, shadow_of
 from texelflow._tools.compare.report import Comparison
+from texelflow._transforms.nests import Nest, built
 
 
 def compare(
@@ -46,16 +47,15 @@ def compare(
             raise ValueError(f"a tolerance must be a finite number of at least 0, got {bound}")
     args = map_leaves(lambda x: as_tensor(x) if isinstance(x, np.ndarray) else x, args)
     lockstep = Lockstep(reference, others, tolerance, None if save_to is None else Path(save_to))
-    with _rehearsal(reference), intercept(lockstep):
-        results = dict(_named(function(*args), ""))
+    with intercept(lockstep):
+        results = _rehearsed(reference, function, args)
     if not results:
         raise ValueError("compare needs a function that returns tensors, arrays or numbers")
     expected = {name: y.numpy() for name, y in results.items()}
     for name, report in lockstep.reports.items():
         try:
             # By itself, since only then does `jit` fuse kernels as it does in real use.
-            with _rehearsal(name):
-                got = dict(_named(function(*args), ""))
+            got = _rehearsed(name, function, args)
             report.outputs = {key: difference(got[key].numpy(), y) for key, y in expected.items()}
         except Exception as error:
             report.exception = f"{type(error).__name__}: {error}"
@@ -102,10 +102,11 @@ def _chosen(names: Sequence[str] | None) -> list[str]:
     return chosen
 
 
-@contextlib.contextmanager
-def _rehearsal(name: str) -> Iterator[None]:
-    with backend(name), private_seeds(0), assignments_undone():
-        yield
+def _rehearsed(name: str, function: Callable[..., Any], args: Sequence[Any]) -> dict[str, Tensor]:
+    # Containers of its own for each call, since the function may change them.
+    given = built((nest := Nest()).add(tuple(args)), iter(nest.leaves), [])
+    with backend(name), private_seeds(0):
+        return always_undone(lambda: dict(_named(function(*given), "")))
 
 
 def _named(result: Any, path: str) -> Iterator[tuple[str, Tensor]]:

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
+from texelflow._base.interrupts import Switch
 from texelflow._base.spec import Array
 from texelflow._formats.files import ModelError, reading
 from texelflow._runtime.variable import Variable
@@ -145,18 +146,16 @@ def network_from(topology: Mapping[str, Any], weights: Mapping[str, Array]) -> N
             "convert the model with tf_keras, or to a graph model"
         )
     held = sum(array.size for array in weights.values())
-    allowance, shared = ALLOWANCE.set(Allowance(held + _SPARE_VALUES)), SHARED.set({})
+    allowance = Allowance(held + _SPARE_VALUES)
     try:
-        network = _built(copy.deepcopy(topology.get("model_config", topology)), weights)
+        with Switch(ALLOWANCE, lambda _: allowance), Switch(SHARED, lambda _: {}):
+            network = _built(copy.deepcopy(topology.get("model_config", topology)), weights)
     except ModelError:
         raise
     except (ValueError, TypeError) as error:
         raise ModelError(f"cannot build the model: {error}") from error
     except (LookupError, AttributeError, ArithmeticError, RecursionError) as error:
         raise ModelError(f"the model's topology is damaged: {error!r}") from error
-    finally:
-        ALLOWANCE.reset(allowance)
-        SHARED.reset(shared)
     _fill(_slots(network), weights)
     with reading("the layers' settings"):
         _warn_of_differences(network, version)

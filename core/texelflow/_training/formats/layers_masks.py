@@ -13,7 +13,7 @@ from texelflow.layers._layer import Layer
 from texelflow.layers._network import Network
 from texelflow.layers._recurrent import OverSteps
 from texelflow.layers._symbols import Application, Symbol
-from texelflow.layers._wiring import in_order
+from texelflow.layers._wiring import uses_in_order
 
 #: The uses of layers, outermost first, that lead to one use within nested models.
 Place = tuple[Application, ...]
@@ -60,7 +60,7 @@ def _ours(model: Network, at: Place, fed: Sequence[Mask], seen: dict[Place, Mask
 def _theirs(model: Network, at: Place, last: Mask | None, seen: dict[Place, Mask]) -> Mask | None:
     """The same for TensorFlow.js. `last` is None until some layer has had a masked input."""
     masks: dict[Symbol, Mask] = {}
-    for use in in_order(model._ends, last_input_first=True):
+    for use in uses_in_order(model._ends, last_input_first=True):
         if not (given := [masks.get(x, _NONE) for x in flatten(use.inputs)[0]]):
             continue
         last = given[0] if any(given) else last

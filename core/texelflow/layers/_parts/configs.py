@@ -6,15 +6,11 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from texelflow._transforms.reach import Guarded
+
 _SAVED_NAMES: dict[int, str] = {}
-_changes = 0
 # Marks a user's class in a file, so that it never loads as one that is built in, now or later.
 _CUSTOM = "texelflow_custom"
-
-
-def changes() -> int:
-    """Grows whenever an attribute of any Configurable is set: a cue to look for stale traces."""
-    return _changes
 
 
 class MissingCodeError(ValueError):
@@ -29,22 +25,18 @@ def _mark(built_in: bool) -> dict[str, bool]:
     return {} if built_in else {_CUSTOM: True}
 
 
-class Configurable:
+class Configurable(Guarded):
     """Its config has each constructor parameter: the attribute so named, else what was passed."""
 
     _arguments: tuple[tuple[Any, ...], dict[str, Any]]
     #: Where loading looks up the class, for objects that a layer's config may hold.
     _registry: ClassVar["Registry | None"] = None
+    _unguarded: ClassVar[tuple[str, ...]] = ("_arguments",)
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         instance = super().__new__(cls)
         instance._arguments = args, kwargs
         return instance
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        global _changes
-        super().__setattr__(name, value)
-        _changes += 1
 
     def _passed(self) -> dict[str, Any]:
         """The constructor's arguments by name, defaults included."""
