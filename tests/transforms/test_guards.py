@@ -331,3 +331,29 @@ def test_a_callback_may_hold_what_is_read():
     fast = tx.jit(lambda x: x * annealing.beta)
     for annealing.beta in (1.0, 3.0):
         assert float(fast(ONE)) == annealing.beta
+
+
+def test_a_dataclass_that_keeps_a_log_is_an_object():
+    @dataclasses.dataclass(eq=False)
+    class Scale:
+        weight: tx.Tensor
+        log: list
+
+    traces, scale = [], Scale(tx.tensor(2.0), [])
+    fast = tx.jit(lambda scale, x: traces.append(1) or Scale(x * scale.weight, []))
+    for _ in range(3):
+        scale.log.append(float(fast(scale, ONE).weight))
+    assert (scale.log, len(traces)) == ([2, 2, 2], 1)
+
+
+def test_what_is_written_only_at_times_is_still_read():
+    holder = Holder(k=1.0)
+
+    @tx.jit
+    def scale(x, reset):
+        if reset:
+            holder.k = 1.0
+        return x * holder.k
+
+    for holder.k in (1.0, 3.0):
+        assert float(scale(ONE, False)) == holder.k

@@ -5,6 +5,7 @@ from operator import call, is_
 from typing import Any
 
 from texelflow._runtime.tensor import Tensor
+from texelflow._transforms.nests import Nest
 from texelflow._transforms.reach import MISSING, Address, Place, changes
 from texelflow._transforms.reads import Item
 from texelflow._transforms.signature import value_key
@@ -88,6 +89,8 @@ def depended_on(
     kept = {}
     for address, place in after.items():
         (holder, step), old = address, before.get(address)
+        if place.uses == {"write"}:
+            continue
         if holder in resized and (old is None or step is None or _is_position(step)):
             continue
         if old is None or step is None or _same(old.value, place.value):
@@ -111,6 +114,9 @@ def _was_read(place: Place) -> bool:
 def holding_stand_ins(places: Mapping[Address, Place], trace: object) -> Iterator[str]:
     """The names of the places where a trace has left its tensors, which have no values."""
     for place in places.values():
-        values = place.value if isinstance(place.value, tuple) else [place.value]
+        values = [place.value]
+        if "write" in place.uses or isinstance(place.value, tuple):  # Else its items are places.
+            (nest := Nest()).add(place.value)
+            values = nest.leaves
         if any(_is_stand_in(x) and x._traced[0] is trace for x in values):
             yield place.name

@@ -1,13 +1,12 @@
 """`jit`: trace a function once for each signature and state, and replay it after that."""
 
 import functools
-import os
-import threading
 import warnings
 from collections.abc import Callable, Hashable
 from types import FunctionType, MethodType
 from typing import Any, NamedTuple, ParamSpec, TypeVar
 
+from texelflow._base.forks import ProcessLock
 from texelflow._runtime.backend import Backend
 from texelflow._runtime.context import CONTEXT, active_backend
 from texelflow._runtime.tensor import TracingError
@@ -41,8 +40,7 @@ class _Jitted:
         # How many calls in a row have traced, all with these inputs' specs.
         self._misses = 0
         self._missed: object = None
-        # By process, since one that is held at a fork stays held in the child.
-        self._locks: dict[int, threading.RLock] = {}
+        self._lock = ProcessLock()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _jitted, (self.__wrapped__,)
@@ -59,7 +57,7 @@ class _Jitted:
         if context.hooks or context.recorder or context.notes:
             return arguments.run(self.__wrapped__)
         backend = context.backend or active_backend()
-        with self._locks.setdefault(os.getpid(), threading.RLock()):
+        with self._lock.here():
             compiled = self._compiled(arguments, backend, context.training)
         return compiled(arguments)
 

@@ -9,6 +9,8 @@ from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from texelflow._base.interrupts import Write, all_at_once
 from texelflow._base.spec import Spec
 from texelflow._base.tree import flatten
@@ -45,20 +47,35 @@ def _is_record(kind: type) -> bool:
     )
 
 
-def _holds_tensor(record: Any, within: tuple[int, ...] = ()) -> bool:
-    within = (*within, id(record))
+def _holds_tensor(value: Any, within: tuple[int, ...] = ()) -> bool:
     return any(
-        isinstance(x, Tensor)
-        or (_is_record(type(x)) and id(x) not in within and _holds_tensor(x, within))
-        for x in flatten(attributes_of(record))[0]
+        _holds_tensor(attributes_of(x), (*within, id(x)))
+        if _is_record(type(x)) and id(x) not in within
+        else isinstance(x, Tensor)
+        for x in flatten(value)[0]
     )
 
 
 def _is_container(node: Any, shared: bool) -> bool:
     if isinstance(node, tuple | list | dict):
         return not isinstance(node, Spec | Form)
-    # To jit, a hashable one without tensors is a setting or an object, and is kept whole.
-    return _is_record(type(node)) and (not shared or _holds_tensor(node) or not is_hashable(node))
+    if not _is_record(type(node)):
+        return False
+    if not shared or not is_hashable(node):
+        return True
+    # To jit, a hashable one is a setting or an object, and kept whole, unless it is about tensors.
+    fields = attributes_of(node).values()
+    if any(map(_is_host_data, fields)):
+        return any(isinstance(x, Tensor) and x._traced for x in fields)
+    return _holds_tensor(node)
+
+
+def _is_host_data(value: Any) -> bool:
+    """Such as a log. Only the first item is looked at, since it may be long."""
+    if not isinstance(value, list | dict):
+        return isinstance(value, set | np.ndarray)
+    items = value.values() if isinstance(value, dict) else value
+    return not _holds_tensor(next(iter(items), None))
 
 
 def _opened(node: Any) -> tuple[Form, Sequence[Any]]:

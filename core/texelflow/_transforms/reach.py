@@ -165,8 +165,8 @@ class _Walk:
         """Code that is not read may get at an argument's attributes too."""
         if not _is_sealed(target) and not isinstance(target, Guarded | Variable | type):
             for name in attributes_of(target):
-                if not name.startswith("_"):
-                    self._attribute(target, name)
+                if not name.startswith("_") and (place := self._attribute(target, name)):
+                    place.uses.add("look")
 
     def _note(self, holder: Any, step: str | Item | None, read: Any, *args: Any) -> Place:
         if (place := self.places.get((id(holder), step))) is None:
@@ -233,7 +233,9 @@ class _Walk:
         elif isinstance(value, _SEQUENCES):
             self._note(value, None, len, value)
             keys = range(len(value))[_spaced(len(value))]
-        self.pending += [place.value for key in keys if (place := self._item(value, Item(key)))]
+        for key in keys:
+            if place := self._item(value, Item(key)):
+                self._go_on(place, (), "look")
 
     def _escape_object(self, target: Any) -> None:
         kind: type = target if isinstance(target, type) else target.__class__
@@ -251,14 +253,14 @@ class _Walk:
             implied.update(name for name, x in held.items() if isinstance(x, Guarded | Variable))
         elif isinstance(target, Collection) and not isinstance(target, (dict, *_SEQUENCES)):
             implied.update(held)  # Such as a UserDict, which keeps its items in an attribute.
-        self._unfollowed += [(target, (name,), "write") for name in implied]
+        self._unfollowed += [(target, (name,), "look") for name in implied]
         if classes and target is not kind and not isinstance(target, weakref.ProxyTypes):
             self._note(own_dict(target), None, len, own_dict(target))  # It may gain an attribute.
         for name in defined.union(held):
             self._objects[name].append(target)
             self._unfollowed += [(target, *chain) for chain in self._chains.get(name, ())]
             if EVERY in self._chains and not name.startswith("__"):
-                self._unfollowed.append((target, (name,), "write"))
+                self._unfollowed.append((target, (name,), "look"))
 
     def _mention(self, steps: Steps, use: Use) -> None:
         """Follow these steps from every escaped object that has the first of them."""
@@ -271,7 +273,7 @@ class _Walk:
                 return
             for name, targets in self._objects.items():
                 if not name.startswith("__"):
-                    self._unfollowed += [(target, (name,), "write") for target in targets]
+                    self._unfollowed += [(target, (name,), "look") for target in targets]
 
     def _follow(self, target: Any, steps: Steps, use: Use) -> None:
         step = steps[0]
@@ -296,7 +298,7 @@ class _Walk:
         place.uses.add("read" if steps else use)
         if steps:
             self._unfollowed.append((place.value, steps, use))
-        else:
+        elif use != "write":
             self.pending.append(place.value)
 
     def _item(self, holder: Any, step: Item) -> Place | None:

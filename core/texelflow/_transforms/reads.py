@@ -18,8 +18,9 @@ class Item(NamedTuple):
     key: Any
 
 
-#: An update, as in `calls += 1`, reads only to write. What follows a write reads nothing old.
-Use = Literal["read", "update", "write"]
+#: An update, as in `calls += 1`, reads only to write. A look is not known to need the value from
+#: before the call, as where it follows a write.
+Use = Literal["read", "update", "look", "write"]
 Steps = tuple[str | Item, ...]
 
 
@@ -49,9 +50,9 @@ def chains_of(code: CodeType, closure: frozenset[str]) -> frozenset[Chain]:
     for (scope, steps, use), line in mentions:
         use = "update" if use == "read" and (steps[-1], line) in stores else use
         is_overwritten = first_uses.setdefault((scope, steps), use) == "write"
-        chains.add(Chain(scope, steps, "write" if is_overwritten else use))
+        chains.add(Chain(scope, steps, "look" if is_overwritten and use != "write" else use))
         if _REFLECTIVE.intersection(steps):
-            chains.add(Chain("any", (EVERY,), "write"))
+            chains.add(Chain("any", (EVERY,), "look"))
     inner = (chains_of(x, closure) for x in code.co_consts if isinstance(x, CodeType))
     return frozenset(chains.union(*inner))
 
@@ -72,7 +73,7 @@ def _mentions(code: CodeType, closure: frozenset[str]) -> Iterator[tuple[Chain, 
             scope, steps = scope if steps else "any", (*steps, step)
         elif op.opname == "LOAD_GLOBAL" and op.argval in _BY_NAME:
             name = _literal_name(instructions[at + 1 : at + 8])
-            yield Chain("any", (name,), "read" if op.argval != "setattr" else "write"), None
+            yield Chain("any", (name,), "write" if op.argval == "setattr" else "read"), None
         elif op.opname in ("LOAD_GLOBAL", "STORE_GLOBAL"):
             scope, steps = "global", (op.argval,)
         elif op.opname in ("LOAD_DEREF", "STORE_DEREF") and op.argval in closure:
