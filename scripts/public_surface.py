@@ -113,3 +113,13 @@ def surface():
             flag for action in command._actions for flag in action.option_strings or [action.dest]
         ]
         yield f"command {name}: {' '.join(flags)}"
+
+
+def lost(pinned, lines):
+    """The pinned lines that no longer hold. A signature holds if it has only gained options."""
+
+    def has_grown(old):
+        options = re.escape(old.removesuffix(")")) + r"((, |(?<=\())(\*, )?\w+=[^,()]*)+\)"
+        return old.endswith(")") and any(re.fullmatch(options, line) for line in lines)
+
+    return sorted(old for old in set(pinned).difference(lines) if not has_grown(old))

@@ -32,16 +32,16 @@ def main() -> None:
     # These import texelflow, which needs that file first.
     from kernel_page import page
     from op_table import with_every_op
-    from public_surface import surface
+    from public_surface import lost, surface
 
-    lines = list(surface())
-    if lost := sorted(set(PINNED.read_text("utf-8").splitlines()).difference(lines)):
+    lines, pinned = list(surface()), PINNED.read_text("utf-8").splitlines()
+    if gone := lost(pinned, lines):
         sys.exit(
             f"{PINNED.name} may only grow, and these lines no longer hold:\n  "
-            + "\n  ".join(lost)
-            + "\nRestore them. If every old call still works, as with a new optional argument, or "
-            "the line was never released, delete it by hand."
+            + "\n  ".join(gone)
+            + "\nRestore them. Delete a line by hand only if it was never released."
         )
+    lines += sorted(set(pinned).difference(lines))  # Signatures as they were before they grew.
     _write(PINNED, "".join(f"{line}\n" for line in lines))
     _write(MANUAL, with_every_op(MANUAL.read_text("utf-8")))
     _write(KERNEL_PAGE, page())

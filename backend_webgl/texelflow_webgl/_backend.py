@@ -1,6 +1,7 @@
 """The GPU backends: the compiler's Schedules, run on the device."""
 
 import functools
+import os
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from typing import ClassVar
@@ -19,7 +20,8 @@ from texelflow_webgl._ir.values import webgl
 
 MAX_PLANS = 2048
 
-_starting = threading.Lock()
+# By process, since a lock that is held at a fork stays held in the child.
+_starting: dict[int, threading.Lock] = {}
 
 
 @functools.cache
@@ -54,7 +56,7 @@ class WebglBackend(Backend[Stored]):
     style: ClassVar[Target]
 
     def __init__(self) -> None:
-        with _starting:
+        with _starting.setdefault(os.getpid(), threading.Lock()):
             self._device = device = shared_device()
             self._pool = _shared_pool(device)
         self.accelerated = not device.software

@@ -22,7 +22,8 @@ from texelflow._runtime.tensor import TracingError as TracingError
 from texelflow._runtime.tensor import tensor as tensor
 from texelflow._runtime.variable import Variable as Variable
 from texelflow._tools.debug import debug_nans as debug_nans
-from texelflow._tools.debug import profile as profile
+from texelflow._tools.explain import explain as explain
+from texelflow._tools.profile import profile as profile
 from texelflow._transforms.autodiff import custom_gradient as custom_gradient
 from texelflow._transforms.autodiff import grad as grad
 from texelflow._transforms.autodiff import stop_gradient as stop_gradient

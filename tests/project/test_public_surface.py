@@ -4,14 +4,21 @@ import pytest
 
 import texelflow as tx
 import update_lists
-from public_surface import is_ours, surface
+from public_surface import is_ours, lost, surface
 from update_lists import EVERY_OP, PINNED
 
 
 def test_the_public_surface_is_the_pinned_one():
     found, pinned = set(surface()), set(PINNED.read_text("utf-8").splitlines())
-    assert sorted(pinned - found) == [], "removed or changed"
+    assert lost(pinned, found) == [], "removed or changed"
     assert sorted(found - pinned) == [], "added; run python scripts/update_lists.py"
+
+
+def test_a_signature_may_gain_options_and_nothing_else():
+    for grown in ("f(a, b=1, c=None)", "f(a, b=1, *, c=2, d='')"):
+        assert lost(["f(a, b=1)"], [grown]) == []
+    for broken in ("f(a, b=2)", "f(a, b=12, c=1)", "f(a, b=1, *, c)", "f(a, c=0, b=1)", "f(a)"):
+        assert lost(["f(a, b=1)"], [broken]) == ["f(a, b=1)"]
 
 
 def test_every_module_of_ops_is_imported():

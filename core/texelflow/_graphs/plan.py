@@ -34,6 +34,8 @@ class Plan:
     #: For each of the block's reads. None stands for a value that is no tensor.
     specs: tuple[Spec | None, ...]
     max_iterations: int
+    #: That of the kernel tables.
+    revision: int
     pinned: Pinned
 
     def __post_init__(self) -> None:

@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
+from texelflow._base.kernel import KernelTable
 from texelflow._graphs.interpreter import Interpreter
 from texelflow._graphs.nodes import Port, Values
 from texelflow._graphs.plan import Pinned, Plan
@@ -67,7 +68,15 @@ class Runner:
 
     def _plan(self, block: Block, feeds: Values, max_iterations: int) -> Plan:
         specs = tuple([x.spec if isinstance(x, Tensor) else None for x in feeds.values()])
-        key = (self._program, self._store, block, active_backend(), specs, max_iterations)
+        key = (
+            self._program,
+            self._store,
+            block,
+            active_backend(),
+            specs,
+            max_iterations,
+            KernelTable._revision,
+        )
         plan: Plan = self._cached(Plan, *key, ())
         # A scalar, such as a scale or a training flag, may be all that makes a model dynamic.
         if not plan.is_whole and (scalars := _host_scalars(feeds)):

@@ -12,6 +12,7 @@ from texelflow._base.kernel import Kernel
 from texelflow._base.spec import Spec
 from texelflow._runtime.backend import Backend, BackendError, host_backend, load_backend
 from texelflow._runtime.graph import Call
+from texelflow._runtime.plan import Plan
 from texelflow._runtime.tensor import Tensor
 
 _Result = TypeVar("_Result")
@@ -57,10 +58,21 @@ class Watch(Protocol):
         """The variable now holds `held`, an alias of `value`."""
 
 
+class Stopwatch(Protocol):
+    """Times what a backend runs, and unlike a hook leaves `jit` as it is."""
+
+    def __call__(
+        self, kernel: Kernel, inputs: Tensors, run: Callable[[], Tensors], /
+    ) -> Tensors: ...
+
+    def time_plan(self, backend: Backend[Any], plan: Plan[Any], inputs: Sequence[Any]) -> Any: ...
+
+
 class Context(NamedTuple):
     backend: Backend[Any] | None = None
     hooks: tuple[Hook, ...] = ()
     recorder: Recorder | None = None
+    stopwatch: Stopwatch | None = None
     #: For each variable, the gradients that are being taken by it, outermost first.
     watched: Mapping[object, tuple[Watch, ...]] = MappingProxyType({})
     #: Each gets the value that a variable had before its first assignment.

@@ -108,8 +108,16 @@ def _execute(kernel: Kernel, inputs: Tensors, context: Context) -> Tensors:
         return tuple(y._alias() for y in as_tuple(parts))
     if call.route == "empty":
         return tuple(from_host(np.empty(s.shape, NUMPY_DTYPES[s.dtype])) for s in call.outputs)
+    if context.stopwatch is not None:
+        return context.stopwatch(kernel, inputs, functools.partial(_run, call, inputs, backend))
+    return _run(call, inputs, backend)
+
+
+def _run(call: Call, inputs: Tensors, backend: Backend[Any]) -> Tensors:
     if call.route == "host":
-        arrays = _naming_errors(kernel, call.inputs, call.function, *(x._read() for x in inputs))
+        arrays = _naming_errors(
+            call.kernel, call.inputs, call.function, *(x._read() for x in inputs)
+        )
         return tuple(map(from_host, as_tuple(arrays)))
     results = backend.run(call, [x._data_on(backend) for x in inputs])
     return tuple(

@@ -1,16 +1,14 @@
-"""Tools that watch each kernel. While one is on, `jit` runs eagerly, so nothing is fused."""
+"""Finds the first kernel that gives a NaN, and the code that called it."""
 
 import contextlib
 import inspect
-import time
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable
 
 import numpy as np
 
 from texelflow._base.kernel import Kernel
-from texelflow._base.text import printable, table
-from texelflow._runtime.context import ORIGIN, Tensors, active_backend, intercept
+from texelflow._base.text import printable
+from texelflow._runtime.context import ORIGIN, Tensors, intercept
 from texelflow._runtime.tensor import Tensor
 
 
@@ -24,61 +22,6 @@ def current_origin() -> str:
             return f"{frame.f_code.co_filename}:{frame.f_lineno}"
         frame = frame.f_back
     return ""
-
-
-@dataclass
-class KernelCost:
-    """The totals over all calls of one kernel."""
-
-    calls: int = 0
-    seconds: float = 0.0
-    #: Shader passes; none on a backend that does not count them.
-    passes: int = 0
-    #: Of its outputs.
-    bytes: int = 0
-
-
-@dataclass
-class Profile:
-    """Printing it gives a table, slowest kernel first."""
-
-    kernels: dict[str, KernelCost] = field(default_factory=dict)
-
-    @property
-    def seconds(self) -> float:
-        return sum(cost.seconds for cost in self.kernels.values())
-
-    def __str__(self) -> str:
-        slowest = sorted(self.kernels.items(), key=lambda item: -item[1].seconds)
-        rows = [
-            (n, c.calls, f"{c.seconds * 1e3:.2f}", c.passes, f"{c.bytes:,}") for n, c in slowest
-        ]
-        return table(("kernel", "calls", "ms", "passes", "bytes"), rows)
-
-
-@contextlib.contextmanager
-def profile() -> Iterator[Profile]:
-    """Measure the time, shader passes and output bytes of each kernel in a `with` block.
-
-    It waits for the device around every kernel. A first call includes compiling and uploading.
-    """
-    result = Profile()
-
-    def measure(kernel: Kernel, inputs: Tensors, proceed: Callable[[], Tensors]) -> Tensors:
-        backend = active_backend()
-        backend.synchronize()
-        passes, start = backend.counters().get("passes", 0), time.perf_counter()
-        outputs = proceed()
-        backend.synchronize()
-        cost = result.kernels.setdefault(kernel.name, KernelCost())
-        cost.seconds += time.perf_counter() - start
-        cost.calls += 1
-        cost.passes += backend.counters().get("passes", 0) - passes
-        cost.bytes += sum(y.size * y.dtype.itemsize for y in outputs)
-        return outputs
-
-    with intercept(measure):
-        yield result
 
 
 def _nan_count(x: Tensor) -> int:

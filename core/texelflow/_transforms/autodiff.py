@@ -11,6 +11,7 @@ from texelflow._runtime.context import CONTEXT, Tensors, run_in_context
 from texelflow._runtime.operators import Operand
 from texelflow._runtime.tensor import Tensor, TensorLike, as_tensor
 from texelflow._runtime.variable import Variable
+from texelflow._transforms.jit import jitted_like
 from texelflow._transforms.nests import Nest, built, call_with_leaves, in_attributes, leaves_like
 from texelflow._transforms.signature import as_argument
 from texelflow._transforms.tape import (
@@ -168,7 +169,12 @@ def value_and_grad(
     `argnums` picks the positional argument to differentiate by; a sequence gives a tuple of
     gradients. With `has_aux` the function returns `(scalar, extra)`, and the pair is the value.
     """
+    return _keeping_jit(_value_and_grad, function, argnums, has_aux)
 
+
+def _value_and_grad(
+    function: Callable[..., Any], argnums: int | Sequence[int], has_aux: bool
+) -> Callable[..., tuple[Any, Any]]:
     @functools.wraps(function)
     def differentiated(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
         chosen = [argnums] if isinstance(argnums, int) else list(argnums)
@@ -205,12 +211,44 @@ def grad(
     function: Callable[..., Any], argnums: int | Sequence[int] = 0, *, has_aux: bool = False
 ) -> Callable[..., Any]:
     """Like `value_and_grad`, but give only the gradient; with `has_aux`, `(gradient, extra)`."""
-    both = value_and_grad(function, argnums, has_aux=has_aux)
+    return _keeping_jit(_grad, function, argnums, has_aux)
+
+
+def _grad(
+    function: Callable[..., Any], argnums: int | Sequence[int], has_aux: bool
+) -> Callable[..., Any]:
+    both = _value_and_grad(function, argnums, has_aux)
 
     @functools.wraps(function)
     def differentiated(*args: Any, **kwargs: Any) -> Any:
         value, gradient = both(*args, **kwargs)
         return (gradient, value[1]) if has_aux else gradient
+
+    return differentiated
+
+
+def _keeping_jit(
+    transform: Callable[..., Callable[..., Any]],
+    function: Callable[..., Any],
+    argnums: int | Sequence[int],
+    has_aux: bool,
+) -> Callable[..., Any]:
+    """The gradient of a jitted function is jitted as a whole, which spares the way forward."""
+    chosen = argnums if isinstance(argnums, int) else tuple(argnums)
+    stepwise = transform(function, chosen, has_aux)
+    whole = jitted_like(
+        function, (transform, chosen, has_aux), lambda f: transform(f, chosen, has_aux)
+    )
+    if whole is None:
+        return stepwise
+
+    @functools.wraps(function)
+    def differentiated(*args: Any, **kwargs: Any) -> Any:
+        positions = (chosen,) if isinstance(chosen, int) else chosen
+        primals = _Parts([args[i] for i in positions if -len(args) <= i < len(args)]).release()
+        # jit would trace again for each new value of a Python number.
+        has_numbers = any(isinstance(x, int | float | complex) for x in primals)
+        return (stepwise if has_numbers else whole)(*args, **kwargs)
 
     return differentiated
 

@@ -14,7 +14,7 @@ from texelflow._runtime.tensor import Tensor
 from texelflow._runtime.variable import writes_to
 from texelflow._transforms.nests import Copy, Nest, built, call_with_leaves, writes_for
 from texelflow._transforms.replay import Replay
-from texelflow._transforms.signature import as_argument, signature
+from texelflow._transforms.signature import as_argument, is_hashable, signature
 from texelflow._transforms.trace import Trace
 
 
@@ -28,6 +28,9 @@ class Arguments:
         self.keywords = tuple(kwargs)
         #: With tensors in place of arrays.
         self.leaves = [x if type(x) is Tensor else as_argument(x) for x in self.nest.leaves]
+
+    def have_key(self) -> bool:
+        return all(map(is_hashable, self.leaves))
 
     def key(self) -> Hashable:
         return self.structure, self.keywords, *map(signature, self.leaves)
@@ -66,7 +69,7 @@ class Traced:
                 stand_in._mask = trace.argument(x._mask.spec)
         copy = Copy(arguments.structure, given)
         call = functools.partial(arguments.call, function, copy.value)
-        result = run_in_context(call, backend=backend, recorder=trace)
+        result = self._run(call, given)
 
         edits = copy.edits()
         # A function that changes its arguments hands back the caller's own containers.
@@ -86,6 +89,9 @@ class Traced:
                 self.masks[i] = len(self.leaves)
                 self.leaves.append(x._mask)
 
+    def _run(self, call: Callable[[], Any], given: Sequence[Any]) -> Any:
+        return run_in_context(call, backend=self.trace.backend, recorder=self.trace)
+
 
 class Compiled:
     """One trace of a function, ready to replay."""
@@ -98,15 +104,19 @@ class Compiled:
         self._replay = Replay(traced.trace, outputs)
 
     def __call__(self, arguments: Arguments) -> Any:
-        return self._hand_back(self._replay(arguments.inputs()), arguments)
+        return self._hand_back(self._leaves(arguments), arguments)
 
-    def _hand_back(self, outputs: Sequence[Any], arguments: Arguments) -> Any:
-        """Build the result, and then change all variables and arguments in one step."""
+    def _leaves(self, arguments: Arguments) -> list[Any]:
+        outputs = self._replay(arguments.inputs())
         leaves: list[Any] = [x.copy() if isinstance(x, np.ndarray) else x for x in outputs]
         for i, position in self._moved.items():
             leaves[i] = arguments.nest.leaves[position]
         for i, position in self._masks.items():
             leaves[i] = leaves[i]._alias(leaves[position])
+        return leaves
+
+    def _hand_back(self, leaves: Sequence[Any], arguments: Arguments) -> Any:
+        """Build the result, and then change all variables and arguments in one step."""
         rest, containers = iter(leaves), []
         values = itertools.islice(rest, len(self._variables))
         writes = writes_to(zip(self._variables, values, strict=True)) if self._variables else []

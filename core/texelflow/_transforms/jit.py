@@ -1,18 +1,24 @@
 """`jit`: trace a function once for each signature and state, and replay it after that."""
 
 import functools
+import sys
 import warnings
+import weakref
 from collections.abc import Callable, Hashable
 from types import FunctionType, MethodType
 from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 from texelflow._base.forks import ProcessLock
+from texelflow._base.kernel import KernelTable
 from texelflow._runtime.backend import Backend
 from texelflow._runtime.context import CONTEXT, active_backend
 from texelflow._runtime.tensor import TracingError
 from texelflow._transforms.calls import Arguments, Compiled, Traced
 from texelflow._transforms.guards import Guards, depended_on, holding_stand_ins
 from texelflow._transforms.reach import changes, places_read
+from texelflow._transforms.signature import in_package
+from texelflow._transforms.tape import Tape
+from texelflow._transforms.taped import TapedCall, TapedTrace, taped_key
 from texelflow._transforms.trace import Trace
 
 MAX_TRACES = 32
@@ -33,8 +39,10 @@ class _Entry(NamedTuple):
 class _Jitted:
     """A function and its latest traces. A deep copy or a pickled one starts with none."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self.__wrapped__ = function
+    def __init__(self, function: Callable[..., Any], optional: bool = False) -> None:
+        """An `optional` one runs as it is if it cannot be traced."""
+        self.__wrapped__, self._optional, self._untraceable = function, optional, False
+        self._derived: dict[Hashable, _Jitted] = {}
         self._entries: list[_Entry] = []  # The latest used comes first.
         self._made_variables_for: Hashable = None
         # How many calls in a row have traced, all with these inputs' specs.
@@ -43,7 +51,7 @@ class _Jitted:
         self._lock = ProcessLock()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _jitted, (self.__wrapped__,)
+        return _jitted, (self.__wrapped__, self._optional)
 
     def __get__(self, instance: object, owner: object = None) -> Any:
         return self if instance is None else MethodType(self, instance)
@@ -53,16 +61,39 @@ class _Jitted:
 
     def run(self, arguments: Arguments) -> Any:
         context = CONTEXT.get()
-        # A tape or an outer trace must see each kernel, and a loss what the layers note.
-        if context.hooks or context.recorder or context.notes:
+        taped = len(context.hooks) == 1 and isinstance(context.hooks[0], Tape)
+        # Other hooks and an outer trace must see each kernel, and a loss what the layers note.
+        if (context.hooks and not taped) or context.recorder or context.notes:
             return arguments.run(self.__wrapped__)
         backend = context.backend or active_backend()
         with self._lock.here():
-            compiled = self._compiled(arguments, backend, context.training)
-        return compiled(arguments)
+            if not (taped or self._optional):
+                compiled: Compiled | None = self._compiled(arguments, backend, context.training)
+            elif not self._untraceable and arguments.have_key():
+                compiled = self._compiled_if_possible(arguments, backend, context.training, taped)
+            else:
+                compiled = None
+        return arguments.run(self.__wrapped__) if compiled is None else compiled(arguments)
 
-    def _compiled(self, arguments: Arguments, backend: Backend[Any], mode: object) -> Compiled:
-        key = backend, mode, arguments.key()
+    def derived(self, key: Hashable, transform: Callable[[Any], Any]) -> "_Jitted":
+        if key not in self._derived:
+            self._derived[key] = _jitted(transform(self.__wrapped__), optional=True)
+        return self._derived[key]
+
+    def _compiled_if_possible(
+        self, arguments: Arguments, backend: Backend[Any], mode: object, taped: bool
+    ) -> Compiled | None:
+        """For a gradient, a function may do all that it could without jit, and then runs so."""
+        try:
+            return self._compiled(arguments, backend, mode, taped)
+        except TracingError:
+            self._untraceable = True
+            return None
+
+    def _compiled(
+        self, arguments: Arguments, backend: Backend[Any], mode: object, taped: bool = False
+    ) -> Compiled:
+        key = backend, mode, KernelTable._revision, arguments.key(), taped and taped_key(arguments)
         digest, entries, cause = hash(key), self._entries, None
         for i, entry in enumerate(entries):
             if entry.digest == digest and entry.key == key:
@@ -73,17 +104,19 @@ class _Jitted:
                     return entry.compiled
                 cause = cause or changed
         self._count_miss([backend, *(x.spec for x in arguments.inputs())], cause)
-        traced, guards = self._traced(arguments, backend)
-        compiled = Compiled(traced)
+        traced, guards = self._traced(TapedTrace if taped else Traced, arguments, backend)
+        compiled = TapedCall(traced) if isinstance(traced, TapedTrace) else Compiled(traced)
         if self._serves_again(key, traced.trace):
             self._entries = [_Entry(digest, key, guards, compiled), *entries[: MAX_TRACES - 1]]
         return compiled
 
-    def _traced(self, arguments: Arguments, backend: Backend[Any]) -> tuple[Traced, Guards]:
+    def _traced(
+        self, kind: type[Traced], arguments: Arguments, backend: Backend[Any]
+    ) -> tuple[Traced, Guards]:
         function = self.__wrapped__
         before = after = places_read(function, arguments.leaves)
         count = changes()
-        traced = Traced(function, arguments, backend)
+        traced = kind(function, arguments, backend)
         if count != changes() or Guards(before).first_changed():
             after = places_read(function, arguments.leaves)
         for name in holding_stand_ins(after, traced.trace):
@@ -120,11 +153,23 @@ class _Jitted:
 
     def _warn(self, message: str) -> None:
         name = getattr(self.__wrapped__, "__name__", "a function")
-        warnings.warn(f"under jit, {name} {message}", RuntimeWarning, stacklevel=6)
+        warnings.warn(f"under jit, {name} {message}", RuntimeWarning, stacklevel=_callers_level())
 
 
-def _jitted(function: Callable[..., Any]) -> _Jitted:
-    jitted = _Jitted(function)
+# Not an attribute, which `functools.wraps` would hand on to other functions.
+_BEHIND: weakref.WeakKeyDictionary[Callable[..., Any], _Jitted] = weakref.WeakKeyDictionary()
+
+
+def _callers_level() -> int:
+    """The `stacklevel` of the nearest code outside core."""
+    level, frame = 1, sys._getframe(1)
+    while frame.f_back is not None and in_package(frame.f_globals.get("__name__")):
+        level, frame = level + 1, frame.f_back
+    return level
+
+
+def _jitted(function: Callable[..., Any], optional: bool = False) -> _Jitted:
+    jitted = _Jitted(function, optional)
     functools.update_wrapper(jitted, function, updated=())
     return jitted
 
@@ -146,4 +191,13 @@ def jit(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result
     def replaying(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> Any:
         return jitted.run(Arguments(args, kwargs))
 
+    _BEHIND[replaying] = jitted
     return replaying
+
+
+def jitted_like(
+    function: Callable[..., Any], key: Hashable, transform: Callable[[Any], Any]
+) -> Callable[..., Any] | None:
+    """For `jit(f)`, gives `jit(transform(f))`: the same one for the same key. Else None."""
+    jitted = _BEHIND.get(function) if isinstance(function, FunctionType) else function
+    return jitted.derived(key, transform) if isinstance(jitted, _Jitted) else None

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 from texelflow._base.kernel import Kernel
 from texelflow._base.spec import Spec
@@ -25,6 +25,7 @@ class Recording:
         self._constant_slots: dict[int, int] = {}
         self._nodes: dict[object, Node] = {}
         self._writers: dict[int, Node] = {}
+        self._earlier: Recording | None = None
 
     def record(self, call: Call, inputs: Sequence[Tensor]) -> Tensors:
         if CONTEXT.get().backend is not self.backend:
@@ -36,6 +37,22 @@ class Recording:
             self._nodes[key] = node
             self._writers.update(dict.fromkeys(node.outputs, node))
         return tuple(map(self.tensor_in, self._nodes[key].outputs))
+
+    def continued(self, given: Sequence[int]) -> Self:
+        """A recording that goes on from this one's stand-ins, with these slots as its inputs."""
+        later = type(self)(self.backend)
+        later._earlier, later._specs = self, self._specs.copy()
+        later._constants, later._constant_slots = (
+            self._constants.copy(),
+            self._constant_slots.copy(),
+        )
+        later.inputs = {slot: self._specs[slot] for slot in given}
+        later._nodes = {
+            key: node
+            for key, node in self._nodes.items()
+            if later.inputs.keys().isdisjoint(node.outputs)
+        }
+        return later
 
     @contextlib.contextmanager
     def scratch(self) -> Iterator[None]:
@@ -50,7 +67,7 @@ class Recording:
     def slot_of(self, x: Tensor) -> int:
         if x._traced is not None:
             recording, slot = x._traced
-            if recording is not self:
+            if recording is not self and recording is not self._earlier:
                 raise TracingError(
                     "a tensor from inside jit was kept and used after its trace ended"
                 )

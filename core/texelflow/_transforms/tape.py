@@ -37,7 +37,9 @@ class _Step(NamedTuple):
     inputs: list[int]
     outputs: list[tuple[int, Spec]]
     #: From one cotangent per output to one per followed input.
-    backward: Callable[[Tensors], Sequence[Tensor | None]]
+    backward: Callable[[Any], Sequence[Tensor | None]]
+    #: Whether an output without a cotangent gets zeros, or None.
+    fills_gaps: bool
 
 
 def is_differentiable(spec: Spec) -> bool:
@@ -54,6 +56,9 @@ class Tape:
     def __init__(self, watched: Sequence[Tensor]) -> None:
         self._followed = {x._serial for x in watched}
         self._steps: list[_Step] = []
+
+    def follow(self, x: Tensor) -> None:
+        self._followed.add(x._serial)
 
     def follows(self, x: Tensor) -> bool:
         return x._serial in self._followed
@@ -92,11 +97,12 @@ class Tape:
         inputs: Sequence[Tensor],
         outputs: Sequence[Tensor],
         backward: Callable[[Tensors], Sequence[Tensor | None]],
+        fills_gaps: bool = True,
     ) -> None:
         if any(map(self.follows, inputs)):
             self._followed.update(y._serial for y in outputs if is_differentiable(y.spec))
             described = [(y._serial, y.spec) for y in outputs]
-            self._steps.append(_Step([x._serial for x in inputs], described, backward))
+            self._steps.append(_Step([x._serial for x in inputs], described, backward, fills_gaps))
 
     def __len__(self) -> int:
         return len(self._steps)
@@ -131,7 +137,9 @@ class Tape:
         for step in reversed(self._steps):
             if any(serial in cotangents for serial, _ in step.outputs):
                 dys = tuple(
-                    cotangents.pop(serial) if serial in cotangents else zero_cotangent(spec)
+                    cotangents.pop(serial, None)
+                    if serial in cotangents or not step.fills_gaps
+                    else zero_cotangent(spec)
                     for serial, spec in step.outputs
                 )
                 for serial, dx in zip(step.inputs, step.backward(dys), strict=True):
