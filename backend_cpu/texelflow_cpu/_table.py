@@ -2,11 +2,11 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from texelflow.extend import NUMPY_DTYPES, Array, Call, Kernel, KernelTable
+from texelflow.extend import NUMPY_DTYPES, Array, Call, KernelTable
 
 cpu = KernelTable()
 
@@ -21,18 +21,6 @@ BUFFER = 256
 def takes_out(function: Callable[..., Array]) -> bool:
     """Whether it can be pointed at an array for its result, which may be one of its inputs."""
     return isinstance(function, np.ufunc) or "out" in inspect.signature(function).parameters
-
-
-def register_elementwise(functions: Mapping[type[Kernel], Callable[..., Array]]) -> None:
-    """Register functions of the inputs alone."""
-
-    def as_kernel(function: Callable[..., Array]) -> Callable[..., Array]:
-        if takes_out(function):
-            return lambda k, *inputs, out=None: function(*inputs, out=out)
-        return lambda k, *inputs: function(*inputs)
-
-    for kind, function in functions.items():
-        cpu.register(kind)(as_kernel(function))
 
 
 def run_call(call: Call, inputs: Sequence[Array]) -> Sequence[Array]:

@@ -5,7 +5,7 @@ import numpy as np
 from texelflow.extend import Array, Kernel
 from texelflow.kernels import binary as kernels
 from texelflow_cpu._kernels.unary import prelu, select, to_int32
-from texelflow_cpu._table import register_elementwise
+from texelflow_cpu._table import cpu, takes_out
 
 
 def _floor_divide(a: Array, b: Array) -> Array:
@@ -53,4 +53,11 @@ _FUNCTIONS: dict[type[Kernel], Callable[..., Array]] = {
 }
 
 
-register_elementwise(_FUNCTIONS)
+@cpu.register(*_FUNCTIONS)
+def elementwise(k: Kernel, *operands: Array) -> Array:
+    return _FUNCTIONS[type(k)](*operands)
+
+
+@cpu.register(*(kind for kind, function in _FUNCTIONS.items() if takes_out(function)))
+def elementwise_into(k: Kernel, *operands: Array, out: Array | None = None) -> Array:
+    return _FUNCTIONS[type(k)](*operands, out=out)

@@ -5,7 +5,7 @@ import numpy as np
 from texelflow.extend import NUMPY_DTYPES, Array, Kernel
 from texelflow.kernels import unary as kernels
 from texelflow.kernels.unary import Cast, ClipByValue, LeakyRelu, Selu, Step
-from texelflow_cpu._table import cpu, register_elementwise
+from texelflow_cpu._table import cpu, takes_out
 
 _INT32 = np.iinfo(np.int32)
 _SHORTEST_BITWISE = 2048
@@ -114,7 +114,14 @@ _FUNCTIONS: dict[type[Kernel], Callable[..., Array]] = {
 }
 
 
-register_elementwise(_FUNCTIONS)
+@cpu.register(*_FUNCTIONS)
+def unary(k: Kernel, x: Array) -> Array:
+    return _FUNCTIONS[type(k)](x)
+
+
+@cpu.register(*(kind for kind, function in _FUNCTIONS.items() if takes_out(function)))
+def unary_into(k: Kernel, x: Array, out: Array | None = None) -> Array:
+    return _FUNCTIONS[type(k)](x, out=out)
 
 
 @cpu.register(LeakyRelu)
