@@ -60,13 +60,15 @@ class WebglBackend(Backend[Stored]):
             self._device = device = shared_device()
             self._pool = _shared_pool(device)
         self.accelerated = not device.software
-        self._target = self.style._replace(max_side=device.max_side, caps_loops=device.caps_loops)
+        self._target = self.style._replace(
+            max_side=device.max_side, caps_loops=device.caps_loops, narrow=device.software
+        )
         self._runner_for = functools.lru_cache(MAX_PLANS)(self._new_runner)
 
     def upload(self, array: Array) -> Stored:
         spec = real_spec(Spec.of(array))
         layout = Layout(*three_axes(spec.shape), self._target.lanes)
-        format = layout.format(spec.dtype, self._target.max_side)
+        format = layout.format(spec.dtype, self._target)
         [lease] = self._pool.take([format])
         values = np.stack([array.real, array.imag]) if array.dtype.kind == "c" else array
         self._device.write(lease.texture, layout.pack(values, format))

@@ -42,7 +42,7 @@ class _Placement:
 
     def _store(self, value: Value, layout: Layout) -> None:
         self.layouts[value], self.owners[value] = layout, value
-        self.formats[value] = layout.format(value.dtype, self._target.max_side)
+        self.formats[value] = layout.format(value.dtype, self._target)
 
 
 def _extent(layout: Layout, format: Format, target: Target) -> tuple[int, int]:

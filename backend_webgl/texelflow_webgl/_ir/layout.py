@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from texelflow.extend import NUMPY_DTYPES, Array, DType, Shape, Spec
+from texelflow_webgl._ir.target import Target
 
 #: Shaders number elements and texels with int32, and need a bit to spare.
 MAX_ELEMENTS = 2**30
@@ -90,10 +91,10 @@ class Layout(NamedTuple):
             fits = self.tile == 1 and columns % self.lanes == self.columns % self.lanes == 0
         return view if fits or not self.positions else None
 
-    def format(self, dtype: DType, max_side: int) -> Format:
-        size = _folded(self.positions, max_side)
+    def format(self, dtype: DType, target: Target) -> Format:
+        size = _folded(self.positions, target.max_side, target.narrow)
         if size is None or self.positions * self.tile * self.lanes > MAX_ELEMENTS:
-            limit = min(MAX_ELEMENTS, max_side**2 * self.lanes)
+            limit = min(MAX_ELEMENTS, target.max_side**2 * self.lanes)
             raise MemoryError(
                 f"a tensor of {self.planes} x {self.rows} x {self.columns} elements does not fit "
                 f"in a texture, which holds {limit} with padding; split it, or use cpu"
@@ -124,12 +125,16 @@ class Layout(NamedTuple):
 
 
 @functools.lru_cache(maxsize=4096)
-def _folded(positions: int, max_side: int) -> tuple[int, int] | None:
+def _folded(positions: int, max_side: int, narrow: bool) -> tuple[int, int] | None:
     """The width and height of a texture for this many positions, or None if there is none."""
     # A power of two, so that folding is a shift. Rasterisers shade blocks a few pixels high, and
     # software ones share out squares 64 wide, so all but the smallest tensors span two.
-    width = 128 if positions >= 160 else 1 << max(2, (positions // 4).bit_length() - 1)
-    while ceil_div(positions, width) >= min(max_side, 4 * width) and width * 2 <= max_side:
+    if narrow and positions >= 400:
+        width, slenderness = 16 if positions >= 4096 else 8 if positions >= 2048 else 4, max_side
+    else:
+        width = 128 if positions >= 160 else 1 << max(2, (positions // 4).bit_length() - 1)
+        slenderness = 4
+    while ceil_div(positions, width) >= min(max_side, slenderness * width) and width < max_side:
         width *= 2
     height = ceil_div(positions, width)
     if height > max_side:

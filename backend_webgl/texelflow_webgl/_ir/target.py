@@ -17,6 +17,9 @@ class Target(NamedTuple):
     max_side: int = 1024
     #: Whether the driver silently ends a shader's loops after 65,535 steps, as llvmpipe does.
     caps_loops: bool = False
+    #: Whether textures are a few texels wide, so that the fragments which a CPU shades together
+    #: are neighbours in the tensor too. A GPU would pad each row.
+    narrow: bool = False
 
 
 #: That of the backend for which kernels are describing their passes.
