@@ -73,6 +73,8 @@ def stencil(u):
         (lambda x: tx.relu((x @ x).reshape(2, 8, 16) * x.reshape(2, 8, 16)), 1),
         (lambda x: x @ x + x[::-1], 1),
         (lambda x: tx.relu((x @ x).reshape(16, 4, 4)), 2),
+        (lambda x: (d := x - x.mean(1, keepdims=True)) / (d * d).sum(1, keepdims=True), 3),
+        (lambda x: (e := tx.exp(x + 1)) / e.sum(1, keepdims=True), 3),  # Two maps are stored.
         (lambda x: x[1:] @ x, 2),  # A product reads each element many times.
     ],
 )

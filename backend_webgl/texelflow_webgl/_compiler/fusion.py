@@ -1,13 +1,13 @@
 """Decides which values get a texture. The rest are computed inside the pass that needs them.
 
 A map joins the maps that read it, the end of the pass that feeds it, or the reads of a light pass
-or of a view. A view joins its reader in the same way, as an index map. A value has one such home
-or a texture, so work is repeated only under a reader that fetches several texels for each of its
-own, and only a little.
+or of a view. A view joins its reader in the same way, as an index map. Work is repeated only a
+little: under a reader that fetches several texels for each of its own, and where one map of stored
+values has two homes, as x - mean has in a normalization.
 """
 
 from collections import defaultdict
-from collections.abc import Container, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -106,6 +106,17 @@ def _home_with(value: Value, reader: Value, home: _Home, ends_pass: bool) -> _Ho
     return _Home(home.stage, reader, home.copies * reader.fetches)
 
 
+def _cheaper_twice(value: Value, readers: Mapping[Value, Sequence[Value]]) -> bool:
+    """Whether it is one map of one large operand, and others read its operands too."""
+    large = [x for x in value.reads if x.size == value.size]
+    return (
+        isinstance(value, Map)
+        and not value.loops
+        and len(large) == 1
+        and len(set(readers[large[0]])) > 1
+    )
+
+
 def fuse(outputs: Sequence[Value], stored: Container[Value], target: Target) -> list[Stage]:
     """The stages that compute the outputs from the stored values, in running order."""
     order, wanted = to_compute(outputs, stored), set(outputs)
@@ -126,14 +137,16 @@ def fuse(outputs: Sequence[Value], stored: Container[Value], target: Target) -> 
     }
 
     stages: list[Stage] = []
-    homes: dict[Value, _Home] = {}
+    homes: dict[Value, list[_Home]] = {}
     for value in reversed(order):
         ends_pass = value.producer in open_ended
-        options = {_home_with(value, r, homes[r], ends_pass) for r in readers[value]}
-        home = options.pop() if len(options) == 1 and value not in wanted else None
-        if home is None or not home.stage.has_room_for(value, home.copies):
+        options = {_home_with(value, r, h, ends_pass) for r in readers[value] for h in homes[r]}
+        roomy = [home for home in options if home and home.stage.has_room_for(value, home.copies)]
+        most = 2 if not ends_pass and _cheaper_twice(value, readers) else 1
+        if value in wanted or not len(options) == len({home.stage for home in roomy}) <= most:
             stages.append(Stage(value))
-            home = _Home(stages[-1], None, 1)
-        home.stage.add(value, home.copies)
-        homes[value] = home
+            roomy = [_Home(stages[-1], None, 1)]
+        for home in roomy:
+            home.stage.add(value, home.copies)
+        homes[value] = roomy
     return stages[::-1]
