@@ -63,7 +63,11 @@ class WebglBackend(Backend[Stored]):
         self._target = self.style._replace(
             max_side=device.max_side, caps_loops=device.caps_loops, narrow=device.software
         )
+        self._target = self._limited(self._target)
         self._runner_for = functools.lru_cache(MAX_PLANS)(self._new_runner)
+
+    def _limited(self, target: Target) -> Target:
+        return target
 
     def upload(self, array: Array) -> Stored:
         spec = real_spec(Spec.of(array))

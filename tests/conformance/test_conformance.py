@@ -10,6 +10,7 @@ from conftest import skip_outside_ci, started
 from texelflow.extend import GRADIENTS, KERNELS, Kernel, KernelTable, route_of
 from texelflow_conformance import cases, run_case
 from texelflow_cpu import CpuBackend
+from texelflow_webgl._compiler.uniforms import PRECISIONS
 from texelflow_webgl._gl.device import Device
 
 FRAGMENT_BACKENDS = ["webgl", "webgl-unpacked"]
@@ -53,7 +54,7 @@ def test_every_shader_is_valid_glsl_es(shaders, tmp_path):
     ran = [results(kernel, backend) for backend in FRAGMENT_BACKENDS for kernel in BUILT_IN]
     assert len(shaders) > len(ran) / 2
     for number, (stage, source) in enumerate(sorted(shaders)):
-        (tmp_path / f"{number}.{stage}").write_text(f"#version 300 es\n{source}")
+        (tmp_path / f"{number}.{stage}").write_text(f"#version 300 es\n{PRECISIONS}{source}")
     files = sorted(path.name for path in tmp_path.iterdir())
     done = subprocess.run(
         ["glslangValidator", *files], cwd=tmp_path, capture_output=True, text=True

@@ -15,8 +15,6 @@ from texelflow.extend import in_order
 from texelflow_webgl._ir.target import Target
 from texelflow_webgl._ir.values import Map, Pass, Reshaped, Value, View
 
-# GL guarantees 16 samplers. moderngl keeps the last texture unit for itself.
-_MAX_INPUTS = 15
 # Compile time grows with a shader's length, and a tiled pass repeats its ending for every row.
 _MAX_LENGTH = 64
 # Beyond these, a pass of its own costs less: fetches for one texel, and copies of maps in a shader.
@@ -43,7 +41,7 @@ class Stage:
         if isinstance(value, Pass):
             self.producer = value
 
-    def has_room_for(self, value: Value, copies: int) -> bool:
+    def has_room_for(self, value: Value, copies: int, target: Target) -> bool:
         # llvmpipe silently stops a shader after 65,535 iterations of all its loops together. A pass
         # counts only its own against that, so an elementwise loop shares a shader with no other.
         if _may_loop(value) and any(map(_may_loop, self.computed)):
@@ -51,7 +49,7 @@ class Stage:
         producer = value if isinstance(value, Pass) else self.producer
         rows = min(producer.tile, 8) if producer else 1
         return (
-            len(self._fetched_with(value)) <= _MAX_INPUTS
+            len(self._fetched_with(value)) < target.samplers  # moderngl keeps one unit.
             and (self._length + _length(value) * copies - 1) * rows <= _MAX_LENGTH
             and self._repeated + _repeated(value, copies) <= _MAX_REPEATED
             and (not isinstance(value, View) or copies * value.fetches <= _MAX_FETCHES)
@@ -141,7 +139,9 @@ def fuse(outputs: Sequence[Value], stored: Container[Value], target: Target) -> 
     for value in reversed(order):
         ends_pass = value.producer in open_ended
         options = {_home_with(value, r, h, ends_pass) for r in readers[value] for h in homes[r]}
-        roomy = [home for home in options if home and home.stage.has_room_for(value, home.copies)]
+        roomy = [
+            home for home in options if home and home.stage.has_room_for(value, home.copies, target)
+        ]
         most = 2 if not ends_pass and _cheaper_twice(value, readers) else 1
         if value in wanted or not len(options) == len({home.stage for home in roomy}) <= most:
             stages.append(Stage(value))

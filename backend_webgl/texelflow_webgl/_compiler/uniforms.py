@@ -9,12 +9,10 @@ from texelflow_shaders import template
 from texelflow_webgl._ir.layout import ceil_div
 from texelflow_webgl._ir.values import Uniform
 
-# Desktop GLSL ignores these, and GLSL ES needs them.
+# Only for GLSL ES, which needs them. Desktop GLSL allows no sampler here, and AMD holds to that.
 PRECISIONS = "".join(
     f"precision highp {kind};\n" for kind in ("float", "int", "sampler2DArray", "isampler2DArray")
 )
-# As many ivec4 as GL guarantees between a vertex shader and a fragment shader.
-_MAX_PASSED = 15
 
 
 class Uniforms:
@@ -24,8 +22,8 @@ class Uniforms:
     So the first vectors are `passed` on by the vertex shader, and whatever can be is derived.
     """
 
-    def __init__(self, compute: bool) -> None:
-        self._passed = 0 if compute else _MAX_PASSED
+    def __init__(self, passed: int) -> None:
+        self._passed = passed
         self.declarations = ""
         self.loads = ""
         self.words: list[bytes] = []
@@ -73,5 +71,7 @@ class Uniforms:
 
 def vertex_shader(declarations: str) -> str:
     """The one that hands a fragment shader with these declarations its arguments."""
-    lengths = re.findall(r"ivec4 (arguments|passed)\[(\d+)\]", declarations)
-    return PRECISIONS + string.Template(template("vertex")).substitute(dict(lengths))
+    lengths = dict(re.findall(r"ivec4 (arguments|passed)\[(\d+)\]", declarations))
+    if "passed" not in lengths:
+        lengths = {"arguments": 0, "passed": 0}
+    return string.Template(template("vertex")).substitute(lengths)

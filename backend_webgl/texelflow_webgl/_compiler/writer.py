@@ -32,14 +32,15 @@ def _sampler_name(unit: int) -> str:
 
 
 @functools.lru_cache(maxsize=1024)
-def _linked(declarations: str, definitions: str, inputs: int, compute: bool) -> Shader:
+def _linked(declarations: str, definitions: str, inputs: int, compute: bool, es: bool) -> Shader:
     counts = dict(re.findall(r"^#define (\w+) (\d+)$", definitions, re.MULTILINE))
     for name, count in counts.items():
         copies = " ".join(f"{{ const int i = {i}; statements }}" for i in range(int(count)))
         definitions += f"#define EACH_{name}(i, statements) {copies}\n"
+    precisions = PRECISIONS if es else ""
     return Shader(
-        None if compute else vertex_shader(declarations),
-        PRECISIONS + declarations + link(definitions),
+        None if compute else precisions + vertex_shader(declarations),
+        precisions + declarations + link(definitions),
         tuple(map(_sampler_name, range(inputs))),
     )
 
@@ -102,7 +103,7 @@ class _Writer:
         target: Target,
     ) -> None:
         self._stage, self._layouts, self._formats, self._target = stage, layouts, formats, target
-        self._uniforms = Uniforms(target.compute)
+        self._uniforms = Uniforms(0 if target.compute else target.passed)
         self._samplers = ""
         self._definitions = ""
         self._inputs: dict[Value, str] = {}
@@ -114,6 +115,7 @@ class _Writer:
         layout, format = self._layouts[root], self._formats[root]
         lanes, uniforms = layout.lanes, self._uniforms
         self._define({"LANES": lanes, "LANE_BITS": lanes.bit_length() - 1, "TILE": layout.tile})
+        self._define({"SAMPLED": self._target.sampled})
         uniforms.add("out_shape", layout[:3])
         word, last = (
             uniforms.fresh(_storage_word(layout, format)),
@@ -140,7 +142,11 @@ class _Writer:
         declarations = f"{uniforms.arrays()}{self._samplers}{targets}{uniforms.declarations}"
         return Written(
             _linked(
-                f"{declarations}bool idle;\n", self._definitions + main, len(self._inputs), compute
+                f"{declarations}bool idle;\n",
+                self._definitions + main,
+                len(self._inputs),
+                compute,
+                self._target.es,
             ),
             b"".join(uniforms.words) + bytes(-len(uniforms.words) % 4 * 4),
             list(self._inputs),

@@ -9,12 +9,20 @@ class Target(NamedTuple):
 
     #: Columns to a texel: 4 packed, 1 unpacked.
     lanes: int
-    #: The most rows that one invocation can write.
+    #: The most rows that one invocation writes.
     largest_tile: int
     #: Whether passes are compute shaders rather than fragment shaders.
     compute: bool = False
+    #: Whether the dialect is GLSL ES 3.00 rather than desktop GLSL.
+    es: bool = False
     #: Of a texture.
     max_side: int = 1024
+    #: Texture units of one shader.
+    samplers: int = 16
+    #: The vectors of arguments that come from the vertex shader. The others are uniforms.
+    passed: int = 15
+    #: Whether texels are read by sampling at their centres, rather than with texelFetch.
+    sampled: bool = True
     #: Whether the driver silently ends a shader's loops after 65,535 steps, as llvmpipe does.
     caps_loops: bool = False
     #: Whether textures are a few texels wide, so that the fragments which a CPU shades together

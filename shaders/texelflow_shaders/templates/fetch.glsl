@@ -7,9 +7,12 @@ ivec2 ${x}_start(ivec2 at) {
 
 $T ${x}_along(ivec2 start, int texel) {
     int index = start.x + texel;
-    vec2 place = vec2(index & ${x}_fold.x, index >> ${x}_fold.y) + 0.5;
-    // Sampling texel centres is exact, and faster than texelFetch on llvmpipe.
-    $T found = textureLod(${x}_texture, vec3(place * ${x}_scale, start.y), 0.0);
+    ivec2 place = ivec2(index & ${x}_fold.x, index >> ${x}_fold.y);
+#if SAMPLED
+    $T found = textureLod(${x}_texture, vec3((vec2(place) + 0.5) * ${x}_scale, start.y), 0.0);
+#else
+    $T found = texelFetch(${x}_texture, ivec3(place, start.y), 0);
+#endif
     return LANES == 4 ? found : $T(found.x, 0, 0, 0);
 }
 
