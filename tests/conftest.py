@@ -1,4 +1,5 @@
 import os
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -8,6 +9,14 @@ from texelflow.extend import load_backend
 
 ROOT = Path(__file__).parents[1]
 GPU_BACKENDS = ["webgl", "webgl-unpacked", "gl-compute"]
+
+# No test follows the user's tuning profile, or leaves anything in their cache.
+_cache = tempfile.TemporaryDirectory()
+os.environ["TEXELFLOW_CACHE"] = _cache.name
+
+
+def pytest_unconfigure():
+    _cache.cleanup()
 
 
 def skip_outside_ci(reason):

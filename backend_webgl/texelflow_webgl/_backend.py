@@ -1,22 +1,25 @@
 """The GPU backends: the compiler's Schedules, run on the device."""
 
+import copy
 import functools
 import os
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from typing import ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from texelflow.extend import Array, Backend, BackendError, Call, Graph, PassInfo, Plan, Spec
+from texelflow.extend import Array, BackendError, Call, Graph, PassInfo, Plan, Spec, Tunable
 from texelflow_webgl._compiler.lowering import Lowered, schedule_call
 from texelflow_webgl._gl.device import Device, shared_device
 from texelflow_webgl._gl.pool import Pool
-from texelflow_webgl._gl.runner import Runner, Stored, cached_program
+from texelflow_webgl._gl.runner import Runner, Stored
 from texelflow_webgl._ir.layout import Layout, real_spec, three_axes
 from texelflow_webgl._ir.schedule import Schedule
 from texelflow_webgl._ir.target import Target
 from texelflow_webgl._ir.values import webgl
+from texelflow_webgl._self_test import self_test
+from texelflow_webgl._targets import settings, usual_target
 
 MAX_PLANS = 2048
 
@@ -47,27 +50,56 @@ class _GraphPlan(Plan[Stored]):
     def __call__(
         self, inputs: Sequence[Stored], after_each: Callable[[], None] | None = None
     ) -> Sequence[Stored]:
-        return self._runner(*[x.layout for x in inputs])([*inputs, *self._prepared], after_each)
+        runner = self._runner(*[x.layout for x in inputs])
+        return runner.replay([*inputs, *self._prepared], after_each)
 
 
-class WebglBackend(Backend[Stored]):
+class WebglBackend(Tunable[Stored]):
     kernels = webgl
-    #: Its Target, but for what depends on the device.
+    #: Its Target, but for what depends on the device, which may only lower the tile.
     style: ClassVar[Target]
 
     def __init__(self) -> None:
         with _starting.setdefault(os.getpid(), threading.Lock()):
             self._device = device = shared_device()
             self._pool = _shared_pool(device)
-        self.accelerated = not device.software
-        self._target = self.style._replace(
-            max_side=device.max_side, caps_loops=device.caps_loops, narrow=device.software
-        )
-        self._target = self._limited(self._target)
-        self._runner_for = functools.lru_cache(MAX_PLANS)(self._new_runner)
+        self.accelerated = device.hardware.kind != "software"
+        limits = self.style._replace(max_side=device.max_side, caps_loops=device.caps_loops)
+        self._limits = self._limited(limits)
+        self._verdicts: dict[Target, str | None] = {}
+        usual = usual_target(self._limits, device.hardware, device.gl_version)
+        self._aim(usual)
+        while self.accelerated and self.self_test():
+            if self._target.largest_tile == 1:
+                self._aim(usual)
+                break
+            self._aim(usual._replace(largest_tile=self._target.largest_tile // 2))
 
     def _limited(self, target: Target) -> Target:
         return target
+
+    def _aim(self, target: Target) -> None:
+        self._target = target
+        self._runner_for = functools.lru_cache(MAX_PLANS)(self._new_runner)
+
+    def self_test(self) -> str | None:
+        device, target = self._device, self._target
+        if target not in self._verdicts:
+            fault = self_test(self, (device.renderer, device.driver, target))
+            self._verdicts[target] = fault and f"on {device.renderer}, {fault}"
+        return self._verdicts[target]
+
+    def choices(self) -> Mapping[str, Sequence[int]]:
+        return {
+            field: list(dict.fromkeys([int(getattr(self._target, field)), *values]))
+            for field, values in settings(self._limits).items()
+        }
+
+    def variant(self, settings: Mapping[str, int]) -> Self:
+        changes: dict[str, Any] = dict(settings)
+        variant = copy.copy(self)
+        variant._aim(self._target._replace(**changes))
+        return variant
 
     def upload(self, array: Array) -> Stored:
         spec = real_spec(Spec.of(array))
@@ -100,6 +132,7 @@ class WebglBackend(Backend[Stored]):
         device = self._device
         return {
             "device": device.renderer,
+            "kind": device.hardware.kind,
             "driver": f"OpenGL {device.driver}",
             "texture side": device.max_side,
             "render targets": device.render_targets,
@@ -113,16 +146,17 @@ class WebglBackend(Backend[Stored]):
     def memory(self) -> Mapping[str, int]:
         if self._device.thread.forked:  # All of it is the parent's.
             return {}
-        return {**self._pool.memory(), "programs": cached_program.cache_info().currsize}
+        programs = self._device.programs
+        return {**self._pool.memory(), "programs": len(programs), "bytes_programs": programs.nbytes}
 
     def synchronize(self) -> None:
         self._device.finish()
 
     def clear_caches(self) -> None:
         self._runner_for.cache_clear()
-        cached_program.cache_clear()
         if not self._device.thread.forked:
             self._pool.clear()
+            self._device.drop_programs()
 
 
 class PackedBackend(WebglBackend):
@@ -142,10 +176,10 @@ class ComputeBackend(WebglBackend):
 
     style = Target(lanes=4, largest_tile=16, compute=True)
 
-    def __init__(self) -> None:
-        super().__init__()
-        if not self._device.has_compute:
+    def _limited(self, target: Target) -> Target:
+        if self._device.gl_version < 430:
             raise BackendError(
                 f"compute shaders need OpenGL 4.3, and this driver has {self._device.driver}; "
                 "update it, or use webgl"
             )
+        return target

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 
 from texelflow._base.extras import MissingExtraError as MissingExtraError
 from texelflow._base.kernel import import_families as _import_families
+from texelflow._base.version import VERSION as _VERSION
 from texelflow._ops.every import *
 from texelflow._runtime.backend import BackendError as BackendError
-from texelflow._runtime.backend import list_backends as list_backends
 from texelflow._runtime.context import backend as backend
 from texelflow._runtime.context import get_backend as get_backend
 from texelflow._runtime.context import set_backend as set_backend
@@ -16,6 +16,7 @@ from texelflow._runtime.dispatch import kernel_names as kernel_names
 from texelflow._runtime.dispatch import run_kernel as run_kernel
 from texelflow._runtime.memory import clear_caches as clear_caches
 from texelflow._runtime.memory import memory as memory
+from texelflow._runtime.registry import list_backends as list_backends
 from texelflow._runtime.tensor import Tensor as Tensor
 from texelflow._runtime.tensor import TensorLike as TensorLike
 from texelflow._runtime.tensor import TracingError as TracingError
@@ -32,7 +33,7 @@ from texelflow._transforms.autodiff import vjp as vjp
 from texelflow._transforms.jit import jit as jit
 from texelflow._transforms.tape import MissingGradientError as MissingGradientError
 
-__version__ = "0.1.0"
+__version__ = _VERSION
 
 _import_families("texelflow.kernels")
 _import_families("texelflow._rules")

@@ -1,15 +1,17 @@
 """What the author of a backend, a kernel or a tool builds on. The built-in ones use no more."""
 
+from texelflow._base.cache import cache_folder
 from texelflow._base.kernel import KERNELS, HostKernel, Kernel, KernelTable, Trait, import_families
 from texelflow._base.order import in_order, last_uses
 from texelflow._base.spec import NUMPY_DTYPES, Array, DType, Shape, Spec, splice
 from texelflow._base.text import printable
 from texelflow._base.writing import write_file
-from texelflow._runtime.backend import Backend, BackendError, Replay, load_backend, register_backend
+from texelflow._runtime.backend import Backend, BackendError, Replay, Tunable
 from texelflow._runtime.context import Hook, intercept
 from texelflow._runtime.dispatch import DECOMPOSITIONS, apply, apply_many, infer, route_of
 from texelflow._runtime.graph import Call, Graph, Node, Route
 from texelflow._runtime.plan import PassInfo, Plan
+from texelflow._runtime.registry import load_backend, register_backend
 from texelflow._tools.case_files import SavedCase, Tolerance, read_cases, save_case, write_cases
 from texelflow._transforms.tape import GRADIENTS, Pullback, Pullbacks
 from texelflow.kernels.custom import Elementwise
@@ -42,8 +44,10 @@ __all__ = [
     "Spec",
     "Tolerance",
     "Trait",
+    "Tunable",
     "apply",
     "apply_many",
+    "cache_folder",
     "import_families",
     "in_order",
     "infer",

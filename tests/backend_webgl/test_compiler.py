@@ -13,9 +13,11 @@ from texelflow._transforms.trace import Trace
 from texelflow.extend import Backend, Spec
 from texelflow_webgl._compiler.lowering import Lowered
 from texelflow_webgl._compiler.storage import assign_slots
+from texelflow_webgl._gl.hardware import Hardware
 from texelflow_webgl._ir.layout import Format, Layout, three_axes
 from texelflow_webgl._ir.target import Target
 from texelflow_webgl._ir.values import webgl
+from texelflow_webgl._targets import usual_target
 
 PACKED = Target(lanes=4, largest_tile=8)
 
@@ -108,7 +110,7 @@ def test_a_schedule_is_plain_data_and_the_same_each_time():
     def is_plain(item):
         if isinstance(item, tuple):
             return all(map(is_plain, item))
-        return item is None or type(item) in (int, bool, str, bytes)
+        return item is None or type(item) in (int, float, bool, str, bytes)
 
     first, second = (lowered(network, (1, 9, 9, 3), (3, 3, 5, 5))[1] for _ in range(2))
     assert first.draws and is_plain(first)
@@ -156,3 +158,57 @@ def test_compiling_opens_no_device():
         "assert threading.active_count() == 1"
     )
     subprocess.run([sys.executable, "-c", code], cwd=__file__.rpartition("test_")[0], check=True)
+
+
+def on(vendor, kind, compute=False):
+    style = Target(4, 16 if compute else 8, compute, max_side=16384)
+    return usual_target(style, Hardware(vendor, kind), 460)
+
+
+@pytest.mark.parametrize("compute", [False, True])
+@pytest.mark.parametrize("kind", ["discrete", "integrated", "software"])
+@pytest.mark.parametrize(
+    ("function", "shapes", "flop"),
+    [
+        (tx.matmul, [(6000, 6000)] * 2, 2 * 6000**3),
+        (tx.matmul, [(4, 16000), (16000, 60000)], 2 * 4 * 16000 * 60000),
+        (tx.conv2d, [(8, 258, 258, 256), (3, 3, 256, 256)], 2 * 8 * 256**4 * 9),
+    ],
+)
+def test_bands_cover_a_long_draw_once_and_each_is_short(function, shapes, flop, kind, compute):
+    draws = lowered(function, *shapes, target=on("amd", kind, compute))[1].draws
+    assert flop / sum(len(draw.bands) for draw in draws) < (4e10 if kind == "discrete" else 1e10)
+    for draw in draws:
+        covered = np.zeros(draw.extent[::-1], np.int8)
+        for left, top, width, height in draw.bands:
+            covered[top : top + height, left : left + width] += 1
+        assert (covered == 1).all() and draw.load <= 1
+        assert sum(width * height for *_, width, height in draw.bands) == covered.size
+
+
+def test_no_dispatch_has_more_groups_than_gl_guarantees():
+    [draw] = lowered(tx.negative, (8192, 8192), target=on("amd", "discrete", True))[1].draws
+    assert max(width for _, _, width, _ in draw.bands) == 65535
+
+
+@pytest.mark.parametrize(
+    ("function", "shapes"),
+    [
+        (tx.matmul, [(1, 4096), (4096, 4096)]),
+        (tx.matmul, [(4096, 4096), (4096, 1)]),
+        (tx.matmul, [(256, 256)] * 2),
+        (tx.conv2d, [(1, 16, 16, 256), (3, 3, 256, 128)]),
+        (lambda x: x.sum(0), [(2048, 1024)]),
+        (lambda x: x.max(1), [(512, 8192)]),
+    ],
+)
+def test_long_loops_are_cut_to_fill_a_discrete_gpu(function, shapes):
+    def fragments(kind):
+        return np.prod(lowered(function, *shapes, target=on("amd", kind))[1].draws[0].extent)
+
+    assert fragments("discrete") >= max(16384, 2 * fragments("software"))
+
+
+def test_intel_and_old_gpus_get_smaller_tiles():
+    assert [on(vendor, "discrete", True).largest_tile for vendor in ("intel", "amd")] == [4, 8]
+    assert usual_target(PACKED, Hardware("nvidia", "discrete"), 330).largest_tile == 4

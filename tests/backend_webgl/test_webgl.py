@@ -1,6 +1,7 @@
 """What the GPU backends promise beyond right kernels. Work is counted, never timed."""
 
 import contextlib
+import gc
 import re
 
 import numpy as np
@@ -11,8 +12,7 @@ import texelflow as tx
 from texelflow.extend import KERNELS, Trait
 from texelflow_shaders import _linker
 from texelflow_webgl._gl import pool as _pool
-from texelflow_webgl._gl import runner
-from texelflow_webgl._ir.schedule import Shader
+from texelflow_webgl._gl import programs
 from texelflow_webgl._kernels.unary import _function_name
 
 RANDOM = np.random.default_rng(0)
@@ -123,7 +123,7 @@ def test_the_commonest_activations_share_a_program(gpu):
     assert done["compiles"] == 0
 
 
-def test_every_elementwise_function_with_a_loop_is_known_to_the_planner():
+def test_every_elementwise_function_with_a_loop_is_known_to_fusion():
     looping = {
         name
         for name in _linker._library()
@@ -162,14 +162,47 @@ def test_idle_textures_are_bounded_in_bytes(webgl):
     tx.clear_caches()
 
 
-def test_the_cache_of_programs_is_bounded(webgl, monkeypatch):
+def test_programs_are_bounded_in_bytes_even_where_plans_use_them(webgl, monkeypatch):
+    x, names = floats(3), ["exp", "tanh", "sin", "cos", "abs", "square"]
     tx.clear_caches()
-    with monkeypatch.context() as patch:
-        patch.setattr(webgl._device, "compile", lambda *arguments: None)
-        for number in range(runner.MAX_PROGRAMS + 9):
-            runner.cached_program(webgl._device, Shader(None, f"// {number}", ()))
-    assert tx.memory()["webgl"]["programs"] == runner.MAX_PROGRAMS
+    monkeypatch.setattr(programs, "MAX_PROGRAM_BYTES", 4 * 2**20)
+    for name in names * 2:
+        assert_allclose(getattr(tx, name)(x), getattr(np, name)(x.numpy()), 1e-5)
+        held = tx.memory()["webgl"]
+        assert 0 < held["bytes_programs"] <= 4 * 2**20 and held["programs"] < len(names)
+
+
+def chain_of_three_passes(rows):
+    step = tx.jit(lambda x: tx.cumsum(tx.cumsum(x, 0) + 1, 0) @ x.T)
+    return step, floats(rows, 8)
+
+
+def test_a_jitted_call_keeps_its_working_textures_beyond_the_pools_bound(gpu, monkeypatch):
+    monkeypatch.setattr(_pool, "MAX_IDLE_BYTES", 0)
     tx.clear_caches()
+    step, x = chain_of_three_passes(40)
+    first = step(x).numpy()
+    with counted(gpu) as done:
+        for _ in range(3):
+            assert_array_equal(step(x), first)
+    assert done["allocations"] == 0 and tx.memory()[gpu.name]["bytes_working"] > 0
+    del step
+    gc.collect()
+    assert tx.memory()[gpu.name]["bytes_working"] == 0
+
+
+def test_only_the_latest_functions_keep_working_textures(webgl):
+    tx.clear_caches()
+    steps, held = [chain_of_three_passes(40) for _ in range(_pool.MAX_WORKSPACES + 2)], []
+    results = []
+    for step, x in steps:
+        results.append(step(x))
+        held.append(tx.memory()["webgl"]["textures_working"])
+    assert held[-3:] == [held[0] * _pool.MAX_WORKSPACES] * 3
+    tx.clear_caches()
+    assert tx.memory()["webgl"]["textures_working"] == 0
+    for (step, x), result in zip(steps, results, strict=True):
+        assert_array_equal(step(x), result)
 
 
 def test_a_tensor_too_large_raises_and_the_backend_goes_on(gpu):

@@ -22,10 +22,10 @@ def shaders():
     """The stage and source of each vertex and fragment shader that is compiled from here on."""
     sources, compile = set(), Device.compile
 
-    def recording(device, vertex, source, samplers):
-        if vertex:
-            sources.update({("vert", vertex), ("frag", source)})
-        return compile(device, vertex, source, samplers)
+    def recording(device, shader):
+        if shader.vertex:
+            sources.update({("vert", shader.vertex), ("frag", shader.source)})
+        return compile(device, shader)
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Device, "compile", recording)

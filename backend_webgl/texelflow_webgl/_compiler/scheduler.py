@@ -2,16 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 
+from texelflow_webgl._compiler.bands import banded
 from texelflow_webgl._compiler.fusion import Stage, fuse
 from texelflow_webgl._compiler.storage import assign_slots
-from texelflow_webgl._compiler.writer import GROUP_SIZE, write_shader
-from texelflow_webgl._ir.layout import Format, Layout, ceil_div, three_axes
+from texelflow_webgl._compiler.writer import write_shader
+from texelflow_webgl._ir.layout import Format, Layout, three_axes
 from texelflow_webgl._ir.schedule import Draw, Placed, Schedule
 from texelflow_webgl._ir.target import Target
 from texelflow_webgl._ir.values import Reshaped, Value
-
-# As many work groups as GL guarantees along one dimension.
-_WIDEST_DISPATCH = 65535
 
 
 class _Placement:
@@ -45,14 +43,6 @@ class _Placement:
         self.formats[value] = layout.format(value.dtype, self._target)
 
 
-def _extent(layout: Layout, format: Format, target: Target) -> tuple[int, int]:
-    width, count = format.width, layout.positions
-    if target.compute:
-        width, count = _WIDEST_DISPATCH, ceil_div(count, GROUP_SIZE)
-    height = ceil_div(count, width)
-    return ceil_div(count, height) if target.compute else min(width, count), height
-
-
 def schedule(
     inputs: Mapping[Value, Layout], outputs: Sequence[Value], target: Target
 ) -> tuple[Schedule, list[Stage]]:
@@ -73,7 +63,7 @@ def schedule(
             arguments,
             tuple(slots[x] for x in reads[stage]),
             slots[stage.root],
-            _extent(layouts[stage.root], formats[stage.root], target),
+            *banded(stage, layouts[stage.root], formats[stage.root], target),
             layouts[stage.root].positions if checked else 0,
         )
         for stage, (shader, arguments, _, checked) in written.items()

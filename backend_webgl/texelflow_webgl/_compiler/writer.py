@@ -32,14 +32,14 @@ def _sampler_name(unit: int) -> str:
 
 
 @functools.lru_cache(maxsize=1024)
-def _linked(declarations: str, definitions: str, inputs: int, compute: bool, es: bool) -> Shader:
+def _linked(declarations: str, definitions: str, inputs: int, target: Target) -> Shader:
     counts = dict(re.findall(r"^#define (\w+) (\d+)$", definitions, re.MULTILINE))
     for name, count in counts.items():
         copies = " ".join(f"{{ const int i = {i}; statements }}" for i in range(int(count)))
         definitions += f"#define EACH_{name}(i, statements) {copies}\n"
-    precisions = PRECISIONS if es else ""
+    precisions = PRECISIONS if target.es else ""
     return Shader(
-        None if compute else precisions + vertex_shader(declarations),
+        None if target.compute else precisions + vertex_shader(declarations),
         precisions + declarations + link(definitions),
         tuple(map(_sampler_name, range(inputs))),
     )
@@ -83,9 +83,9 @@ def _compute_parts(format: Format, rows: list[str]) -> tuple[str, str, str]:
         else "layout(rgba32f, binding = 0) image"
     )
     return (
-        f"layout(local_size_x = {GROUP_SIZE}) in;\nwriteonly uniform {image}2DArray target;\n",
-        "    uint group = gl_WorkGroupID.y * gl_NumWorkGroups.x + gl_WorkGroupID.x;\n"
-        "    int position = int(group * gl_WorkGroupSize.x + gl_LocalInvocationID.x);\n"
+        f"layout(local_size_x = {GROUP_SIZE}) in;\nuniform int first_group;\n"
+        f"writeonly uniform {image}2DArray target;\n",
+        f"    int position = first_group * {GROUP_SIZE} + int(gl_GlobalInvocationID.x);\n"
         "    if (position > out_fold.y) return;\n"
         "    ivec2 place = ivec2(position & (out_fold.x - 1), position >> findMSB(out_fold.x));\n",
         "".join(
@@ -145,8 +145,7 @@ class _Writer:
                 f"{declarations}bool idle;\n",
                 self._definitions + main,
                 len(self._inputs),
-                compute,
-                self._target.es,
+                self._target,
             ),
             b"".join(uniforms.words) + bytes(-len(uniforms.words) % 4 * 4),
             list(self._inputs),

@@ -1,26 +1,33 @@
-"""Every GL call that the backend makes. Each runs on the owner thread, and each is checked."""
+"""The GPU as the backends see it. Every GL call runs on the owner thread, and is checked."""
 
 import atexit
 import ctypes
 import functools
+import sys
 import weakref
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TypeVar
 
 import moderngl
 import numpy as np
 
 from texelflow.extend import Array
+from texelflow_webgl._gl.canary import Canary
 from texelflow_webgl._gl.context import open_context
+from texelflow_webgl._gl.hardware import recognised
+from texelflow_webgl._gl.pacer import Pacer
+from texelflow_webgl._gl.programs import Programs
 from texelflow_webgl._gl.thread import OwnerThread
 from texelflow_webgl._ir.layout import Format
-from texelflow_webgl._ir.schedule import CUT_SHORT, Draw
+from texelflow_webgl._ir.schedule import CUT_SHORT, Draw, Shader
 
-_VERSION = "#version 330 core\n"
+_Result = TypeVar("_Result")
+
 _GL_FRAMEBUFFER, _GL_COLOR_ATTACHMENT0, _GL_FRAMEBUFFER_COMPLETE = 0x8D40, 0x8CE0, 0x8CD5
-_SOFTWARE_RENDERERS = ("llvmpipe", "softpipe", "swiftshader", "software", "basic render")
+# Callers wait once this many submissions' worth is queued, so that Ctrl-C leaves little behind.
+_MAX_BACKLOG = 4
 
 
 @dataclass(eq=False)
@@ -30,15 +37,6 @@ class Texture:
     target: moderngl.Framebuffer
     #: Set where the work that should have filled it failed, so that it is never read as numbers.
     failure: Exception | None = None
-
-
-@dataclass(eq=False)
-class Program:
-    shader: Any
-    #: What a fragment shader is drawn on. A compute shader has none.
-    triangle: moderngl.VertexArray | None
-    arguments: Any
-    arguments_size: int
 
 
 class _Release(weakref.ref[Texture]):
@@ -56,13 +54,16 @@ class Device:
         self.counters: Counter[str] = Counter()
         self.thread = OwnerThread()
         self._releases: dict[int, _Release] = {}
+        self._backlog = 0.0
+        self._rendered = False
         try:
             self.thread.call(self._open)
         except BaseException:
             self.thread.stop()
             raise
-        # The driver must be idle before the process tears it down.
-        atexit.register(lambda: None if self.thread.forked else self.finish())
+        # The driver must be idle before the process tears it down. What is still queued is done
+        # only if a later exit handler uses the device.
+        atexit.register(lambda: None if self.thread.forked else self._pacer.pause(self.thread.post))
 
     def _open(self) -> None:
         self._gl, loader = open_context()
@@ -71,24 +72,28 @@ class Device:
         self.max_side = min(int(info["GL_MAX_TEXTURE_SIZE"]), *info["GL_MAX_VIEWPORT_DIMS"])
         self.render_targets = int(info["GL_MAX_DRAW_BUFFERS"])
         self.samplers = int(info["GL_MAX_TEXTURE_IMAGE_UNITS"])
-        self.has_compute = self._gl.version_code >= 430
-        self.software = any(name in self.renderer.lower() for name in _SOFTWARE_RENDERERS)
+        self.gl_version = self._gl.version_code
+        self.hardware = recognised(str(info["GL_VENDOR"]), self.renderer)
+        # Without a flush, Intel's driver on macOS may draw into the earlier framebuffer.
+        self._flushes_between_targets = sys.platform == "darwin" and self.hardware.vendor == "intel"
         self.caps_loops = "llvmpipe" in self.renderer
-        # moderngl attaches no layer of an array texture, and holds the GIL while it waits.
+        # moderngl attaches no layer of an array texture.
         unsigned = ctypes.c_uint
         attach = ctypes.PYFUNCTYPE(None, *[unsigned] * 5)
         self._attach_layer = attach(loader.load("glFramebufferTextureLayer"))
         self._status = ctypes.PYFUNCTYPE(unsigned, unsigned)(
             loader.load("glCheckFramebufferStatus")
         )
-        self._finish = ctypes.CFUNCTYPE(None)(loader.load("glFinish"))
         self._placeholders = [self._gl.texture((1, 1), 4) for _ in range(self.render_targets)]
         self._idle_target = self._gl.framebuffer(self._placeholders[:1])
+        self._idle_target.use()
+        self.programs = Programs(self._gl, self.counters)
+        self._pacer, self._canary = Pacer(loader.load), Canary(self._gl, loader.load)
 
     def allocate(self, format: Format) -> Texture:
         """Raises MemoryError where the driver refuses. It is released with its last reference."""
         self.counters["allocations"] += 1
-        return self.thread.call(lambda: self._allocate(format))
+        return self._call(lambda: self._allocate(format))
 
     def _allocate(self, format: Format) -> Texture:
         layers = self._gl.texture_array(
@@ -117,32 +122,13 @@ class Device:
         target.release()
         layers.release()
 
-    def compile(self, vertex: str | None, source: str, samplers: Sequence[str]) -> Program:
-        """A fragment shader or, with no vertex shader, a compute one. Samplers go to units 0 on."""
-        self.counters["compiles"] += 1
-        program = self.thread.call(lambda: self._compile(vertex, source, samplers))
-        for part in filter(None, (program.triangle, program.shader)):
-            weakref.finalize(program, self.thread.post, part.release).atexit = False
-        return program
+    def compile(self, shader: Shader) -> None:
+        """Ahead of its first draw, so that a shader which the driver rejects raises here."""
+        if shader not in self.programs:
+            self._call(lambda: self.programs[shader])
 
-    def _compile(self, vertex: str | None, source: str, samplers: Sequence[str]) -> Program:
-        shader: Any
-        try:
-            if vertex is None:
-                shader = self._gl.compute_shader("#version 430 core\n" + source)
-            else:
-                shader = self._gl.program(_VERSION + vertex, _VERSION + source)
-        except moderngl.Error as error:
-            log = "\n".join(line for line in str(error).splitlines() if "warning" not in line)
-            raise RuntimeError(f"{self.renderer} rejected a shader: {log}") from None
-        for unit, name in enumerate(samplers):
-            if (sampler := shader.get(name, None)) is not None:
-                sampler.value = unit
-        triangle = None if vertex is None else self._gl.vertex_array(shader, [])
-        # The compiler drops it where the result is constant, as that of an integer x - x is.
-        arguments = shader.get("arguments", None)
-        size = 0 if arguments is None else arguments.array_length * 16
-        return Program(shader, triangle, arguments, size)
+    def drop_programs(self) -> None:
+        self._call(lambda: self.programs.trim(0))
 
     def write(self, texture: Texture, rows: Array) -> None:
         """Fill the first rows of the first layer. `rows` must not change afterwards."""
@@ -156,40 +142,63 @@ class Device:
 
         self._submit(upload, [texture])
 
-    def draw(
-        self, draws: Sequence[tuple[Program, Draw]], textures: Sequence[Texture], first_written: int
-    ) -> None:
+    def draw(self, draws: Sequence[Draw], textures: Sequence[Texture], first_written: int) -> None:
         """Run passes that only read the textures before `first_written`."""
-        self.counters["passes"] += len(draws)
+        if self._backlog > _MAX_BACKLOG:
+            self._call(lambda: None)
+        for draw in draws:
+            self.counters["passes"] += len(draw.bands)
+            self._backlog += len(draw.bands) * draw.load
         self._submit(lambda: self._draw(draws, textures), textures[first_written:])
 
-    def _draw(self, draws: Sequence[tuple[Program, Draw]], textures: Sequence[Texture]) -> None:
-        for program, (_, arguments, inputs, output, extent, checked) in draws:
-            failure = None
-            for unit, position in enumerate(inputs):
+    def _draw(self, draws: Sequence[Draw], textures: Sequence[Texture]) -> None:
+        for draw in draws:
+            program, output, failure = self.programs[draw.shader], textures[draw.output], None
+            for unit, position in enumerate(draw.inputs):
                 textures[position].layers.use(unit)
                 failure = failure or textures[position].failure
             if program.arguments_size:
-                program.arguments.write(arguments[: program.arguments_size])
+                program.arguments.write(draw.arguments[: program.arguments_size])
             if program.triangle is None:
-                textures[output].layers.bind_to_image(0, read=False)
-                program.shader.run(*extent)
-                self._gl.memory_barrier()
+                self._dispatch(program.shader, draw, output.layers)
             else:
-                # Blocks of fragments on an edge between triangles are shaded twice. So where it
-                # fits, one triangle of a larger viewport covers the area, and the scissor trims it.
-                target, side = textures[output].target, sum(extent)
-                fits = side <= self.max_side
-                target.viewport = (0, 0, side, side) if fits else (0, 0, *extent)
-                target.scissor = (0, 0, *extent)
-                target.use()
-                program.triangle.render(moderngl.TRIANGLE_STRIP, 3 if fits else 4)
-            if checked and not failure:
-                failure = self._loop_failure(textures[output], checked)
-            textures[output].failure = failure
+                self._render(program.triangle, draw, output.target)
+            if draw.checked and not failure:
+                failure = self._loop_failure(output, draw.checked)
+            output.failure = failure
+
+    def _dispatch(
+        self, shader: moderngl.ComputeShader, draw: Draw, output: moderngl.TextureArray
+    ) -> None:
+        if self._rendered:  # An earlier draw may still be reading the texture that this one writes.
+            self._gl.memory_barrier()
+            self._rendered = False
+        output.bind_to_image(0, read=False)
+        for first, _, count, _ in draw.bands:
+            self._pacer.admit(draw.load)
+            shader["first_group"] = first
+            shader.run(count)
+        self._gl.memory_barrier()
+
+    def _render(
+        self, triangle: moderngl.VertexArray, draw: Draw, target: moderngl.Framebuffer
+    ) -> None:
+        if self._flushes_between_targets:
+            self._pacer.flush()
+        self._rendered = True
+        # Blocks of fragments on an edge between triangles are shaded twice. So where it fits, one
+        # triangle of a larger viewport covers the area, and the scissor trims it.
+        side = sum(draw.extent)
+        fits = side <= self.max_side
+        target.viewport = (0, 0, side, side) if fits else (0, 0, *draw.extent)
+        for band in draw.bands:
+            self._pacer.admit(draw.load)
+            target.scissor = band
+            target.use()
+            triangle.render(moderngl.TRIANGLE_STRIP, 3 if fits else 4)
 
     def _loop_failure(self, texture: Texture, texels: int) -> Exception | None:
-        self._finish()
+        self._pacer.finish()
         if CUT_SHORT not in np.frombuffer(
             texture.layers.read(), np.int32, texels * texture.format.lanes
         ):
@@ -206,16 +215,38 @@ class Device:
         texels = np.empty((layers, height, width, lanes), texture.format.element)
 
         def download() -> None:
-            self._finish()
+            self._canary.send()
+            self._pacer.finish()
             texture.layers.read_into(texels)
+            self._require_context()
             if failure := self._failure() or texture.failure:
                 raise type(failure)(*failure.args)
 
-        self.thread.call(download)
+        self._call(download)
         return texels
 
     def finish(self) -> None:
-        self.thread.call(self._finish)
+        self._call(self._pacer.finish)
+
+    def _require_context(self) -> None:
+        if self._canary.context_lost():
+            raise RuntimeError(
+                f"{self.renderer} lost its OpenGL context, and with it every tensor that it held, "
+                "as after a reset of the GPU or a driver's update; restart the program, or use cpu"
+            )
+
+    def _call(self, job: Callable[[], _Result]) -> _Result:
+        def explained() -> _Result:
+            try:
+                return job()
+            except Exception:  # On a lost context, any error is only a symptom.
+                self._require_context()
+                raise
+
+        self._pacer.resume()
+        result = self.thread.call(explained)
+        self._backlog = 0
+        return result
 
     def _submit(self, work: Callable[[], None], written: Sequence[Texture]) -> None:
         def checked() -> None:
@@ -228,6 +259,7 @@ class Device:
                 for texture in written:
                     texture.failure = failure
 
+        self._pacer.resume()
         self.thread.submit(checked)
 
     def _failure(self) -> Exception | None:

@@ -10,6 +10,7 @@ from texelflow_webgl._ir.layout import Format
 
 MAX_IDLE_BYTES = 256 * 2**20
 MAX_IDLE_TEXTURES = 1024
+MAX_WORKSPACES = 4
 
 
 class Lease:
@@ -24,6 +25,14 @@ class Lease:
 class _Receipt(weakref.ref[Lease]):
     __slots__ = ("texture",)
     texture: Texture
+
+
+class Workspace:
+    """The textures that a jitted function needs only within a call, and keeps for its next."""
+
+    def __init__(self, formats: Sequence[Format]) -> None:
+        self.formats = formats
+        self.leases: list[Lease] = []
 
 
 class _Shelf:
@@ -63,26 +72,49 @@ class Pool:
         self._returned: deque[_Receipt] = deque()
         # None while it is being changed. So a shelf that Ctrl-C leaves half changed is dropped.
         self._shelf: _Shelf | None = None
+        #: Those that have textures, the latest first.
+        self._workspaces: list[weakref.ref[Workspace]] = []
 
     def take(self, formats: Sequence[Format]) -> list[Lease]:
         self._device.thread.require_same_process()
         with self._lock:
             shelf = self._open_shelf()
             leases = [self._lend(shelf.take(f) or self._allocate(f, shelf)) for f in formats]
+            shelf.trim(MAX_IDLE_BYTES)
             self._shelf = shelf
+        return leases
+
+    def furnish(self, workspace: Workspace) -> list[Lease]:
+        """Its textures. Threads may share them, since the device runs each call as a whole."""
+        latest, leases = weakref.ref(workspace), workspace.leases or self.take(workspace.formats)
+        self._device.thread.require_same_process()
+        with self._lock:
+            if self._workspaces[:1] != [latest]:
+                others = [ref for ref in self._workspaces if ref != latest and ref() is not None]
+                self._workspaces = [latest, *others]
+                self._keep_workspaces(MAX_WORKSPACES)
+            workspace.leases = leases
         return leases
 
     def clear(self) -> None:
         with self._lock:
+            self._keep_workspaces(0)
             self._open_shelf().trim(0)
 
     def memory(self) -> dict[str, int]:
         with self._lock:
-            self._shelf = shelf = self._open_shelf()
+            shelf = self._open_shelf()
+            shelf.trim(MAX_IDLE_BYTES)
+            self._shelf = shelf
             self._lent = {receipt for receipt in self._lent if receipt() is not None}
+            workspaces = filter(None, (ref() for ref in self._workspaces))
+            working = {lease.texture for workspace in workspaces for lease in workspace.leases}
+            in_use = {receipt.texture for receipt in self._lent} - working
             return {
-                "textures_in_use": len(self._lent),
-                "bytes_in_use": sum(receipt.texture.format.nbytes for receipt in self._lent),
+                "textures_in_use": len(in_use),
+                "bytes_in_use": sum(texture.format.nbytes for texture in in_use),
+                "textures_working": len(working),
+                "bytes_working": sum(texture.format.nbytes for texture in working),
                 "textures_pooled": shelf.count,
                 "bytes_pooled": shelf.nbytes,
             }
@@ -90,12 +122,18 @@ class Pool:
     def _open_shelf(self) -> _Shelf:
         """The shelf, with what has been returned. The caller puts it back."""
         shelf, self._shelf = self._shelf, None
-        shelf = shelf or _Shelf()
+        return self._shelve_returned(shelf or _Shelf())
+
+    def _shelve_returned(self, shelf: _Shelf) -> _Shelf:
         while self._returned:
             self._lent.discard(self._returned[0])
             shelf.put(self._returned.popleft().texture)
-        shelf.trim(MAX_IDLE_BYTES)
         return shelf
+
+    def _keep_workspaces(self, count: int) -> None:
+        for workspace in filter(None, (ref() for ref in self._workspaces[count:])):
+            workspace.leases = []
+        del self._workspaces[count:]
 
     def _lend(self, texture: Texture) -> Lease:
         lease = Lease(texture)
@@ -110,6 +148,7 @@ class Pool:
         try:
             return self._device.allocate(format)
         except MemoryError:
-            shelf.trim(0)
+            self._keep_workspaces(0)
+            self._shelve_returned(shelf).trim(0)
             self._device.finish()  # Pending work holds textures, which are released after it.
             return self._device.allocate(format)

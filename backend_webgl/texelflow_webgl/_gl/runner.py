@@ -1,15 +1,12 @@
 """Runs Schedules on the device, with textures from the pool."""
 
-import functools
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from texelflow_webgl._gl.device import Device, Program
-from texelflow_webgl._gl.pool import Lease, Pool
+from texelflow_webgl._gl.device import Device
+from texelflow_webgl._gl.pool import Lease, Pool, Workspace
 from texelflow_webgl._ir.layout import Layout
-from texelflow_webgl._ir.schedule import Schedule, Shader
-
-MAX_PROGRAMS = 1024
+from texelflow_webgl._ir.schedule import Schedule
 
 
 class Stored(NamedTuple):
@@ -19,28 +16,41 @@ class Stored(NamedTuple):
     layout: Layout
 
 
-@functools.lru_cache(maxsize=MAX_PROGRAMS)
-def cached_program(device: Device, shader: Shader) -> Program:
-    return device.compile(*shader)
-
-
 class Runner:
     """A Schedule whose shaders are compiled."""
 
     def __init__(self, schedule: Schedule, device: Device, pool: Pool) -> None:
-        self._device, self._pool = device, pool
-        self._formats, self._outputs = schedule.formats, schedule.outputs
-        self._draws = [(cached_program(device, draw.shader), draw) for draw in schedule.draws]
+        self._device, self._pool, self._schedule = device, pool, schedule
+        for draw in schedule.draws:
+            device.compile(draw.shader)
+        first, results = len(schedule.inputs), {slot for slot, _ in schedule.outputs}
+        self._is_result = [slot in results for slot in range(first, first + len(schedule.formats))]
+        formats = list(zip(schedule.formats, self._is_result, strict=True))
+        self._result_formats = [format for format, result in formats if result]
+        self._workspace = Workspace([format for format, result in formats if not result])
 
-    def __call__(
-        self, inputs: Sequence[Stored], after_each: Callable[[], None] | None = None
+    def __call__(self, inputs: Sequence[Stored]) -> list[Stored]:
+        return self._run(inputs, self._pool.take(self._schedule.formats), None)
+
+    def replay(
+        self, inputs: Sequence[Stored], after_each: Callable[[], None] | None
     ) -> list[Stored]:
-        leases = [x.lease for x in inputs] + self._pool.take(self._formats)
+        """Like a call, but keeps its working textures for the next one."""
+        if after_each is not None or not self._workspace.formats:
+            return self._run(inputs, self._pool.take(self._schedule.formats), after_each)
+        results = iter(self._pool.take(self._result_formats))
+        working = iter(self._pool.furnish(self._workspace))
+        return self._run(inputs, [next(results if r else working) for r in self._is_result], None)
+
+    def _run(
+        self, inputs: Sequence[Stored], new: list[Lease], after_each: Callable[[], None] | None
+    ) -> list[Stored]:
+        leases, draws = [x.lease for x in inputs] + new, self._schedule.draws
         textures = [lease.texture for lease in leases]
         if after_each is not None:
-            for draw in self._draws:
+            for draw in draws:
                 self._device.draw([draw], textures, len(inputs))
                 after_each()
-        elif self._draws:
-            self._device.draw(self._draws, textures, len(inputs))
-        return [Stored(leases[slot], layout) for slot, layout in self._outputs]
+        elif draws:
+            self._device.draw(draws, textures, len(inputs))
+        return [Stored(leases[slot], layout) for slot, layout in self._schedule.outputs]

@@ -28,6 +28,10 @@ class Draw(NamedTuple):
     output: int
     #: Fragments, or work groups, across and down.
     extent: tuple[int, int]
+    #: The parts of that extent that are drawn one by one, as (left, top, width, height).
+    bands: tuple[tuple[int, int, int, int], ...]
+    #: The work of a band, where 1 is the most that a submission may hold.
+    load: float
     #: How many of the output's texels the device must search for CUT_SHORT afterwards.
     checked: int = 0
 

@@ -28,6 +28,11 @@ class Target(NamedTuple):
     #: Whether textures are a few texels wide, so that the fragments which a CPU shades together
     #: are neighbours in the tensor too. A GPU would pad each row.
     narrow: bool = False
+    #: The invocations that fill the device. A loop that has fewer is cut into parts.
+    threads: int = 1024
+    #: The most in one submission, counted in multiply-adds of a texel. This much is about 7 GFLOP,
+    #: or 0.2 s on a slow integrated GPU. Windows resets a GPU after 2 s.
+    most_work: int = 2**31
 
 
 #: That of the backend for which kernels are describing their passes.

@@ -119,6 +119,7 @@ class Pass(Value):
     tile: int = 1
     gapless: bool = False
     fetches: int = 0
+    steps: int = 1
 
     @property
     def producer(self) -> "Pass":
@@ -210,6 +211,7 @@ def shader(
     tile: int = 1,
     gapless: bool = False,
     fetches: int = 0,
+    steps: int = 32,
     **arguments: Any,
 ) -> Value:
     """Run a function of the shader library at every position of the output.
@@ -226,10 +228,11 @@ def shader(
     program; for a count N, `EACH_N(i, statements)` unrolls. With `gapless`, a tile's rows run on
     into the next plane. A light pass says how many `fetches` it makes of each texel of an input.
     Maps and views that feed it may then be computed as it reads, instead of in a pass before.
+    `steps` is about the length of its loop, from which the time of a draw is estimated.
     """
     tiling = (tile, gapless and tile > 1)
     return Pass(
-        tuple(shape), dtype, function, inputs, *_sorted_by_case(arguments), *tiling, fetches
+        tuple(shape), dtype, function, inputs, *_sorted_by_case(arguments), *tiling, fetches, steps
     )
 
 

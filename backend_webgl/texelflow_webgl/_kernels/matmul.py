@@ -6,10 +6,8 @@ from texelflow.kernels.matmul import BatchMatMul
 from texelflow_webgl._ir.layout import Layout, three_axes
 from texelflow_webgl._ir.target import TARGET, lanes, texel_count
 from texelflow_webgl._ir.values import Value, reshape, webgl
-from texelflow_webgl._kernels.reduce import MAX_STEPS, looped
+from texelflow_webgl._kernels.reduce import MAX_STEPS, looped, part_length
 from texelflow_webgl._kernels.shape import broadcast, transposed
-
-_BUSY_FRAGMENTS = 1024
 
 
 def tile_for(rows: int, largest: int = 8) -> int:
@@ -31,7 +29,7 @@ def sum_of_products(
     planes, rows, columns = three_axes(shape)
     tile = tile or tile_for(rows)
     fragments = Layout(planes, rows, columns, lanes(), tile, gapless).positions
-    per_part = min(MAX_STEPS, max(256, steps * fragments // _BUSY_FRAGMENTS))
+    per_part = part_length(steps, fragments, MAX_STEPS, heavy=True)
     if gapless and steps > per_part:  # Parts lie in planes, so a tile must keep to its own.
         joined = looped(
             function, (planes * rows, columns), inputs, steps, per_part, tile=tile, **arguments

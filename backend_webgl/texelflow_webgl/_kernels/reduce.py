@@ -5,14 +5,14 @@ from typing import Any, NamedTuple
 from texelflow.extend import DType, Kernel, Shape
 from texelflow.kernels.reduce import All, Max, Mean, Min, Prod, Reduction, Sum
 from texelflow.kernels.reduce import Any as AnyTrue
-from texelflow_webgl._ir.layout import ceil_div, three_axes
-from texelflow_webgl._ir.target import texel_count
+from texelflow_webgl._ir.layout import Layout, ceil_div, three_axes
+from texelflow_webgl._ir.target import TARGET, lanes, texel_count
 from texelflow_webgl._ir.values import Value, elementwise, number, reshape, scalar, shader, webgl
 
 # Well inside llvmpipe's budget of 65,535 iterations, which neighbouring fragments share.
 MAX_STEPS = 4096
-# Short runs keep rounding errors small, and give a small output enough fragments.
-_STEPS_PER_PART = 128
+# Short runs keep rounding errors small.
+_LONGEST_RUN = 128
 
 
 class Combiner(NamedTuple):
@@ -31,6 +31,16 @@ _COMBINERS: dict[type[Kernel], Combiner] = {
     All: Combiner("op_logical_and", 1),
     AnyTrue: Combiner("op_logical_or", 0),
 }
+
+
+def part_length(steps: int, invocations: int, longest: int, heavy: bool) -> int:
+    """The steps in each part of a loop, so that the parts together fill the device.
+
+    Parts cost a further pass, which only a long loop repays where the device is soon full.
+    """
+    threads = TARGET.get().threads
+    shortest = max(4, 2**18 // threads) * (1 if heavy else 4)
+    return min(longest, max(shortest, ceil_div(steps, max(1, threads // max(1, invocations)))))
 
 
 def looped(
@@ -56,6 +66,7 @@ def looped(
         shape if count == 1 else (count, *(1, 1)[len(shape) :], *shape),
         dtype,
         inputs,
+        steps=ceil_div(steps, count),
         parts=(three_axes(shape)[0], ceil_div(steps, count), steps),
         identity=number(combiner.identity, dtype),
         COMBINE=combiner.function,
@@ -81,7 +92,9 @@ def _reduced_run(x: Value, axes: list[int], combiner: Combiner) -> Value:
         shape,
         {"x": x},
         steps,
-        _STEPS_PER_PART,
+        part_length(
+            steps, Layout(*three_axes(shape), lanes()).positions, _LONGEST_RUN, heavy=False
+        ),
         combiner,
         fetches=1,
         ACROSS_LANES=direction[2],

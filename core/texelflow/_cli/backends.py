@@ -1,15 +1,19 @@
 """`texelflow backends`."""
 
 import argparse
+import contextlib
 import json
 from typing import Any
 
 from texelflow._base.text import table
-from texelflow._runtime.backend import BackendError, list_backends, load_backend
+from texelflow._runtime.backend import BackendError, Tunable
+from texelflow._runtime.context import get_backend
+from texelflow._runtime.registry import list_backends, load_quietly
+from texelflow._runtime.tuning import settings_of
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    """Show each backend's device, driver and limits, or why it cannot start.
+    """Show each backend's device, driver, limits and self-test, or why it cannot start.
 
     example:
       texelflow backends --json
@@ -20,13 +24,25 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def _status(name: str) -> dict[str, Any]:
     try:
-        return {"starts": True, "details": dict(load_backend(name).describe())}
+        backend = load_quietly(name)
     except BackendError as error:
         return {"starts": False, "details": {"reason": str(error.__cause__ or error)}}
+    details = dict(backend.describe())
+    if isinstance(backend, Tunable):
+        details["self-test"] = f"failed: {fault}" if (fault := backend.self_test()) else "passed"
+        if settings := settings_text(backend):
+            details["settings"] = settings
+    return {"starts": True, "details": details}
+
+
+def settings_text(backend: Tunable[Any]) -> str:
+    return " ".join(f"{setting}={value}" for setting, value in settings_of(backend).items())
 
 
 def _run(options: argparse.Namespace) -> int:
     found = {name: _status(name) for name in list_backends()}
+    with contextlib.suppress(BackendError, ValueError):  # The table says why.
+        found[get_backend()]["default"] = True
     if options.json:
         print(json.dumps(found, indent=2))
         return 0
@@ -34,7 +50,13 @@ def _run(options: argparse.Namespace) -> int:
     for name, status in found.items():
         details = "\n".join(f"{key}: {value}" for key, value in status["details"].items())
         first, *others = details.split("\n")
-        rows.append((name, "yes" if status["starts"] else "no", first))
+        rows.append(
+            (
+                name + " (default)" * ("default" in status),
+                "yes" if status["starts"] else "no",
+                first,
+            )
+        )
         rows += [("", "", line) for line in others]
     print(table(("backend", "starts", "details"), rows))
     return 0

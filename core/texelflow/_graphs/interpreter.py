@@ -11,9 +11,9 @@ from texelflow._graphs.nodes import CONTROL, DEAD, Node, Port, Values
 from texelflow._graphs.program import Program
 from texelflow._graphs.schedule import CARRIED, Block, LoopStep, NodeStep, Step
 from texelflow._graphs.table import Call, Calls, GraphOp, Role, Store
-from texelflow._runtime.backend import host_backend
 from texelflow._runtime.context import CONTEXT, changed_context, origin
 from texelflow._runtime.dispatch import as_tuple
+from texelflow._runtime.registry import host_backend
 from texelflow._runtime.tensor import Tensor, TracingError, from_host
 
 #: Integer and bool tensors of up to this many elements count as shape arithmetic.

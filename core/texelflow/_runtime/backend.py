@@ -1,12 +1,9 @@
-"""What a backend is, and how one is found by name."""
+"""What a backend is."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Generic
+from typing import Generic, Self
 
-import numpy as np
-
-from texelflow._base.forks import ProcessLock
 from texelflow._base.kernel import KernelTable
 from texelflow._base.spec import Array, Spec
 from texelflow._runtime.graph import Call, Data, Graph
@@ -70,6 +67,25 @@ class Backend(ABC, Generic[Data]):
         """Free what is kept only for speed."""
 
 
+class Tunable(Backend[Data]):
+    """A backend on a driver that may be faulty, with settings that `texelflow tune` can time.
+
+    A profile holds only while the "device" and "driver" of `describe` stay the same.
+    """
+
+    @abstractmethod
+    def self_test(self) -> str | None:
+        """Why its results cannot be trusted, or None. If it is accelerated, each start asks."""
+
+    @abstractmethod
+    def choices(self) -> Mapping[str, Sequence[int]]:
+        """The values that each setting may take, its present one first."""
+
+    @abstractmethod
+    def variant(self, settings: Mapping[str, int]) -> Self:
+        """A backend on the same device, with these of its settings changed."""
+
+
 class _NodeByNode(Plan[Data]):
     def __init__(self, backend: Backend[Data], graph: Graph[Data]) -> None:
         self._backend, self._graph = backend, graph
@@ -91,62 +107,3 @@ class _NodeByNode(Plan[Data]):
             if after_each is not None:
                 after_each()
         return [slots[slot] for slot in self._graph.outputs]
-
-
-Factory = Callable[[], Backend[Any]]
-
-_factories: dict[str, Factory] = {}
-_started: dict[str, Backend[Any]] = {}
-_starting = ProcessLock()
-
-
-def _entry_points() -> dict[str, Any]:
-    from importlib.metadata import entry_points  # Slow to import, and not always needed.
-
-    return {entry.name: entry for entry in entry_points(group="texelflow.backends")}
-
-
-def list_backends() -> list[str]:
-    """The names of all installed and registered backends, whether or not they can start."""
-    return sorted(_entry_points().keys() | _factories.keys())
-
-
-def register_backend(name: str, factory: Factory) -> None:
-    """Make a backend selectable by name in this process. `factory` is called on first use."""
-    with _starting.here():
-        if name in list_backends():
-            raise ValueError(f"a backend named {name!r} already exists")
-        _factories[name] = factory
-
-
-def load_backend(name: str) -> Backend[Any]:
-    """The backend of this name, started on first use."""
-    if name not in _started:
-        with _starting.here():
-            if name not in _started:
-                _started[name] = _start(name)
-    return _started[name]
-
-
-def host_backend() -> Backend[Any]:
-    """Core's one dependency on a backend: for strings, shape arithmetic and working out specs."""
-    return load_backend("cpu")
-
-
-def started_backends() -> dict[str, Backend[Any]]:
-    return dict(_started)
-
-
-def _start(name: str) -> Backend[Any]:
-    if name not in _factories and name not in _entry_points():
-        installed = ", ".join(list_backends()) or "none (install texelflow with pip)"
-        raise ValueError(f"unknown backend {name!r}; installed backends: {installed}")
-    try:
-        started = (_factories.get(name) or _entry_points()[name].load())()
-    except Exception as error:  # One broken package must not hide the other backends.
-        raise BackendError(f"backend {name!r} cannot start: {error}") from error
-    started.name = name
-    # Once glibc has seen a block this large freed, it keeps smaller ones for reuse. Else it hands
-    # each freed array back to the system, and the page faults cost more than most kernels.
-    np.empty(30 * 2**20, np.uint8)
-    return started

@@ -1,7 +1,6 @@
 """Where kernels go at present: the active backend, and whatever watches or records them."""
 
 import contextlib
-import os
 from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar, copy_context
 from types import MappingProxyType
@@ -10,9 +9,10 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 from texelflow._base.interrupts import Switch
 from texelflow._base.kernel import Kernel
 from texelflow._base.spec import Spec
-from texelflow._runtime.backend import Backend, BackendError, host_backend, load_backend
+from texelflow._runtime.backend import Backend
 from texelflow._runtime.graph import Call
 from texelflow._runtime.plan import Plan
+from texelflow._runtime.registry import default_backend, load_backend
 from texelflow._runtime.tensor import Tensor
 
 _Result = TypeVar("_Result")
@@ -124,20 +124,8 @@ def active_backend() -> Backend[Any]:
     global _process_backend
     chosen = CONTEXT.get().backend or _process_backend
     if chosen is None:
-        chosen = _process_backend = _default_backend()
+        chosen = _process_backend = default_backend()
     return chosen
-
-
-def _default_backend() -> Backend[Any]:
-    if name := os.environ.get("TEXELFLOW_BACKEND"):
-        return load_backend(name)
-    try:
-        if (gpu := load_backend("webgl")).accelerated:
-            return gpu
-    except BackendError:
-        if os.environ.get("TEXELFLOW_GPU"):  # Whoever chose a GPU must hear that it is missing.
-            raise
-    return host_backend()
 
 
 #: The graph node or layer whose kernels are running, for reports.

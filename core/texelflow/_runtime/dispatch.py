@@ -11,9 +11,10 @@ import numpy as np
 
 from texelflow._base.kernel import KERNELS, HostKernel, Kernel, KernelTable, Trait
 from texelflow._base.spec import NUMPY_DTYPES, Spec, promote
-from texelflow._runtime.backend import Backend, host_backend
+from texelflow._runtime.backend import Backend
 from texelflow._runtime.context import CONTEXT, Context, Tensors, active_backend, run_in_context
 from texelflow._runtime.graph import Call, Route
+from texelflow._runtime.registry import host_backend
 from texelflow._runtime.tensor import Tensor, TensorLike, TracingError, as_tensor, from_host
 
 #: Kernels written in other kernels, for backends that lack them.

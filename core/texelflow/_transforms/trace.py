@@ -7,9 +7,10 @@ from typing import Any
 
 from texelflow._base.spec import Spec
 from texelflow._base.tree import map_leaves
-from texelflow._runtime.backend import Backend, host_backend
+from texelflow._runtime.backend import Backend
 from texelflow._runtime.context import CONTEXT, Check, run_in_context
 from texelflow._runtime.graph import Graph
+from texelflow._runtime.registry import host_backend
 from texelflow._runtime.tensor import Tensor, TracingError
 from texelflow._transforms.passes.pipeline import lowered
 from texelflow._transforms.recording import Recording

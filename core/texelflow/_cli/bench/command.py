@@ -10,11 +10,10 @@ from texelflow._cli.bench import measure
 from texelflow._cli.bench.libraries import Texelflow, peers
 from texelflow._cli.bench.workloads import WORKLOADS
 from texelflow._cli.options import number
-from texelflow._runtime.backend import load_backend
 from texelflow._runtime.context import backend
+from texelflow._runtime.registry import load_backend
 from texelflow._tools.compare.run import backends_that_start
 
-_TOLERANCE = 1e-3
 _GROWING = ("matmul", "conv", "elementwise", "reduction")
 _PARTS = (*WORKLOADS, *(f"growth/{name}" for name in _GROWING), "tiny-op", "import")
 
@@ -95,7 +94,7 @@ def _run(options: argparse.Namespace) -> int:
         f"{part} on {name} differs from numpy by {result['error']:.1e}"
         for part, row in results.items()
         for name, result in row.items()
-        if result.get("error", 0) > _TOLERANCE
+        if result.get("error", 0) > measure.TOLERANCE
     ]
     if options.json:
         print(json.dumps({"ok": not wrong, "backends": devices, "results": results}, indent=2))

@@ -18,6 +18,8 @@ from texelflow._runtime.memory import clear_caches, memory
 from texelflow._tools.compare.difference import difference
 
 GROWTH = 10
+#: Of a result against numpy's.
+TOLERANCE = 1e-3
 _TINY_OPS = 200
 
 
@@ -30,7 +32,7 @@ def _times(run: Callable[[], object], seconds: float) -> Iterator[float]:
         yield (time.perf_counter() - start) * 1e3
 
 
-def _prepared(library: Numpy, workload: Workload, scale: int = 1) -> Callable[[], list[Array]]:
+def prepared(library: Numpy, workload: Workload, scale: int = 1) -> Callable[[], list[Array]]:
     inputs, weights = ([library.put(x) for x in xs] for xs in workload.arrays(scale))
     function = library.compile(lambda *xs: workload.function(library, *xs, *weights))
 
@@ -41,26 +43,30 @@ def _prepared(library: Numpy, workload: Workload, scale: int = 1) -> Callable[[]
     return run
 
 
+def worst_error(results: list[Array], expected: list[Array]) -> float:
+    pairs = zip(results, expected, strict=True)
+    return min(max(difference(*pair).error for pair in pairs), sys.float_info.max)
+
+
 def speed(library: Numpy, workload: Workload, seconds: float, scale: int = 1) -> dict[str, Any]:
     """The first run, the median of later ones, and the error against numpy."""
     clear_caches()
-    run, start = _prepared(library, workload, scale), time.perf_counter()
+    run, start = prepared(library, workload, scale), time.perf_counter()
     results = run()
     first = (time.perf_counter() - start) * 1e3
-    pairs = zip(results, _prepared(Numpy(), workload, scale)(), strict=True)
-    error = min(max(difference(*pair).error for pair in pairs), sys.float_info.max)
+    error = worst_error(results, prepared(Numpy(), workload, scale)())
     return {"first_ms": first, "median_ms": statistics.median(_times(run, seconds)), "error": error}
 
 
 def _device_bytes() -> int:
     held = memory()[get_backend()]
-    return held.get("bytes_in_use", 0) + held.get("bytes_pooled", 0)
+    return sum(held.get(f"bytes_{kind}", 0) for kind in ("in_use", "working", "pooled"))
 
 
 def _footprint(library: Numpy, workload: Workload, seconds: float, scale: int) -> dict[str, Any]:
     timed = speed(library, workload, seconds, scale)
     clear_caches()
-    run, before = _prepared(library, workload, scale), _device_bytes()
+    run, before = prepared(library, workload, scale), _device_bytes()
     tracemalloc.start()
     try:
         run()

@@ -14,9 +14,9 @@ import numpy as np
 
 from texelflow._base.kernel import Kernel, Trait
 from texelflow._base.spec import Array
-from texelflow._runtime.backend import load_backend
 from texelflow._runtime.context import Tensors, changed_context
 from texelflow._runtime.dispatch import dispatch
+from texelflow._runtime.registry import load_backend
 from texelflow._runtime.tensor import Tensor, from_host
 from texelflow._tools.case_files import Tolerance, save_case
 from texelflow._tools.compare.difference import (

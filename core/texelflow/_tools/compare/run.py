@@ -10,9 +10,10 @@ import numpy as np
 
 from texelflow._base.tree import map_leaves
 from texelflow._ops._seeds import private_seeds
-from texelflow._runtime.backend import BackendError, list_backends, load_backend
+from texelflow._runtime.backend import BackendError
 from texelflow._runtime.context import backend, intercept
 from texelflow._runtime.operators import Operand
+from texelflow._runtime.registry import list_backends, load_backend
 from texelflow._runtime.tensor import Tensor, as_tensor
 from texelflow._runtime.variable import always_undone
 from texelflow._tools.compare.difference import difference

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from texelflow import layers
-from texelflow._runtime.backend import host_backend
 from texelflow._runtime.context import backend
+from texelflow._runtime.registry import host_backend
 from texelflow._training.formats.layers_masks import mask_gaps, masked_layers
 from texelflow.layers._network import Network
 from texelflow.layers._parts.configs import serialized

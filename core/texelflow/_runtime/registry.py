@@ -1,0 +1,106 @@
+"""Finds backends by name, starts them, and picks the default."""
+
+import os
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from texelflow._base.forks import ProcessLock
+from texelflow._runtime import tuning
+from texelflow._runtime.backend import Backend, BackendError, Tunable
+
+Factory = Callable[[], Backend[Any]]
+
+_factories: dict[str, Factory] = {}
+_started: dict[str, Backend[Any]] = {}
+#: The faults of those that nobody has yet asked for by name.
+_unreported: dict[str, str] = {}
+_starting = ProcessLock()
+
+
+def _entry_points() -> dict[str, Any]:
+    from importlib.metadata import entry_points  # Slow to import, and not always needed.
+
+    return {entry.name: entry for entry in entry_points(group="texelflow.backends")}
+
+
+def list_backends() -> list[str]:
+    """The names of all installed and registered backends, whether or not they can start."""
+    return sorted(_entry_points().keys() | _factories.keys())
+
+
+def register_backend(name: str, factory: Factory) -> None:
+    """Make a backend selectable by name in this process. `factory` is called on first use."""
+    with _starting.here():
+        if name in list_backends():
+            raise ValueError(f"a backend named {name!r} already exists")
+        _factories[name] = factory
+
+
+def load_backend(name: str) -> Backend[Any]:
+    """The backend of this name, started on first use. It warns once if it failed its self-test."""
+    backend = load_quietly(name)
+    if _unreported and (fault := _unreported.pop(name, None)):
+        message = f"backend {name!r} failed its self-test, so its results may be wrong: {fault}"
+        warnings.warn(message, RuntimeWarning, stacklevel=3)
+    return backend
+
+
+def load_quietly(name: str) -> Backend[Any]:
+    if name not in _started:
+        with _starting.here():
+            if name not in _started:
+                backend = tuning.tuned(start_untuned(name))
+                if fault := fault_of(backend):
+                    _unreported[name] = fault
+                _started[name] = backend
+    return _started[name]
+
+
+def fault_of(backend: Backend[Any]) -> str | None:
+    """A driver that is no default's is not made to pay for a self-test."""
+    return backend.self_test() if isinstance(backend, Tunable) and backend.accelerated else None
+
+
+def default_backend() -> Backend[Any]:
+    if name := os.environ.get("TEXELFLOW_BACKEND"):
+        return load_backend(name)
+    try:
+        gpu = load_quietly("webgl")
+        name = tuning.fastest(gpu) or ("webgl" if gpu.accelerated else "cpu")
+        chosen = load_quietly(name if name in list_backends() else "cpu")
+    except BackendError:
+        if os.environ.get("TEXELFLOW_GPU"):  # Whoever chose a GPU must hear that it is missing.
+            raise
+        return host_backend()
+    if fault := fault_of(chosen):
+        message = f"using the cpu backend, since {name!r} failed its self-test: {fault}"
+        warnings.warn(message, RuntimeWarning, stacklevel=4)
+        return host_backend()
+    return chosen
+
+
+def host_backend() -> Backend[Any]:
+    """Core's one dependency on a backend: for strings, shape arithmetic and working out specs."""
+    return load_backend("cpu")
+
+
+def started_backends() -> dict[str, Backend[Any]]:
+    return dict(_started)
+
+
+def start_untuned(name: str) -> Backend[Any]:
+    if name not in _factories and name not in _entry_points():
+        installed = ", ".join(list_backends()) or "none (install texelflow with pip)"
+        raise ValueError(f"unknown backend {name!r}; installed backends: {installed}")
+    try:
+        started = (_factories.get(name) or _entry_points()[name].load())()
+    except Exception as error:  # One broken package must not hide the other backends.
+        raise BackendError(f"backend {name!r} cannot start: {error}") from error
+    started.name = name
+    # Once glibc has seen a block this large freed, it keeps smaller ones for reuse. Else it hands
+    # each freed array back to the system, and the page faults cost more than most kernels.
+    np.empty(30 * 2**20, np.uint8)
+    return started

@@ -1,0 +1,29 @@
+"""Programs for a new process, in which the software driver passes for a GPU that may be faulty."""
+
+import os
+import subprocess
+import sys
+
+_PRELUDE = """
+import sys, numpy as np, texelflow as tx
+from texelflow._cli.main import main
+from texelflow.extend import load_backend
+from texelflow_webgl._gl import device, hardware
+device.recognised = lambda *strings: hardware.Hardware("amd", "discrete")
+draw = device.Device._draw
+def drawn(self, draws, textures):
+    skipped = lambda d, tile: {skipped}
+    draw(self, [d for d in draws if not skipped(d, textures[d.output].format.layers)], textures)
+device.Device._draw = drawn
+"""
+
+
+def on_a_gpu(code, cache, skipped="False", **environment):
+    """`skipped` says which draws do nothing, in terms of the Draw `d` and its `tile`."""
+    return subprocess.run(
+        [sys.executable, "-c", _PRELUDE.format(skipped=skipped) + code],
+        env=os.environ | {"TEXELFLOW_CACHE": str(cache), "TEXELFLOW_BACKEND": "", **environment},
+        capture_output=True,
+        text=True,
+        timeout=600,
+    )
