@@ -24,6 +24,8 @@ QUICK = {
     "inspect": ["model"],
     "run": ["model", "-b", "cpu"],
 }
+#: These take minutes, and have tests of their own.
+EVERY = sorted([*QUICK, "report", "tune"])
 each_command = pytest.mark.parametrize("command", QUICK)
 on_posix = pytest.mark.skipif(os.name != "posix", reason="uses POSIX pipes and signals")
 
@@ -56,10 +58,10 @@ def test_version_and_the_list_of_commands(capsys):
     assert capsys.readouterr().out == f"texelflow {tx.__version__}\n"
     assert status_of("nothing") == 2
     listed = capsys.readouterr().err.partition("choose from ")[2]
-    assert listed.replace("'", "").rstrip(")\n").split(", ") == list(QUICK)
+    assert listed.replace("'", "").rstrip(")\n").split(", ") == EVERY
 
 
-@each_command
+@pytest.mark.parametrize("command", EVERY)
 def test_help_has_examples_that_parse(command, capsys):
     assert status_of(command, "--help") == 0
     lines = capsys.readouterr().out.partition("\nexample")[2].splitlines()[1:]

@@ -83,8 +83,10 @@ def test_a_fast_setting_that_is_wrong_is_not_taken(tmp_path):
 
 
 def test_where_every_setting_is_wrong_the_default_is_cpu(tmp_path):
-    done = on_a_gpu(TUNE, tmp_path, "True")
-    assert done.returncode == 1 and "The default backend is now cpu" in done.stdout
+    done = on_a_gpu(TUNE.replace('"tune"', '"tune", "--json"'), tmp_path, "True")
+    printed = json.loads(done.stdout)
+    assert (done.returncode, printed["fastest"], printed["backends"]) == (1, "cpu", {})
+    assert all(trial["fault"] for trial in printed["trials"])
 
 
 def test_an_entrant_runs_and_times_the_real_workloads(webgl):

@@ -1,6 +1,7 @@
 """`texelflow tune`."""
 
 import argparse
+import json
 import sys
 import tempfile
 import time
@@ -32,6 +33,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--seconds", type=number, default=60, help="the time to aim for (default: %(default)s)")
     add("--forget", action="store_true", help="delete the saved profile, and time nothing")
+    add("--json", action="store_true", help="print JSON instead of lines")
     parser.set_defaults(run=_run)
 
 
@@ -99,14 +101,17 @@ def _run(options: argparse.Namespace) -> int:
         task = bar.add_task("", total=total)
         for trial in _trials(backends, winners, deadline):
             trials.append(trial)
-            print(_line(trial), flush=True)
+            if not options.json:
+                print(_line(trial), flush=True)
             bar.update(task, advance=1, refresh=True)
 
     right = [w.backend for w in winners if isinstance(w.backend, Tunable) and not w.fault]
     fastest = trials[-1].best.backend.name
     tuning.save(right, fastest)
-    print()
-    for backend in right:
-        print(f"{backend.name}: {settings_text(backend)}")
-    print(f"The default backend is now {fastest}. Saved in {path}")
+    if options.json:
+        timed = [{"trial": t.label, "time": t.relative_time, "fault": t.fault} for t in trials]
+        print(json.dumps({**json.loads(path.read_bytes()), "trials": timed}, indent=2))
+    else:
+        print("", *(f"{backend.name}: {settings_text(backend)}" for backend in right), sep="\n")
+        print(f"The default backend is now {fastest}. Saved in {path}")
     return int(len(right) < len(winners))
