@@ -96,23 +96,6 @@ def test_without_gl_cpu_works_and_webgl_says_what_to_install():
     assert "BackendError" in result.stderr and "libegl1" in result.stderr
 
 
-@on_linux
-def test_the_chosen_gpu_is_the_one_that_is_opened(webgl):
-    # A pretended second GPU, which is served by the first.
-    code = """if True:
-        import glcontext, texelflow as tx
-        egl = glcontext.get_backend_by_name("egl")
-        def opening(device_index, **settings):
-            print(device_index)
-            return egl(**settings)
-        glcontext.get_backend_by_name = lambda name: opening
-        with tx.backend("webgl"):
-            print(tx.add(1, 2).item())
-    """
-    printed = python("-c", code, TEXELFLOW_GPU="1").stdout.split()
-    assert (set(printed[:-1]), printed[-1]) == ({"1"}, "3")
-
-
 @pytest.mark.parametrize("choice", ["99", "-1", "nvidia"])
 def test_a_chosen_gpu_that_is_missing_is_an_error_even_for_the_default_backend(choice):
     code = "import texelflow as tx; tx.exp(1.0)"

@@ -16,7 +16,7 @@ import texelflow as tx
 from conftest import GPU_BACKENDS, started
 from texelflow._runtime.context import CONTEXT
 
-on_posix = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
+on_posix = pytest.mark.skipif(os.name != "posix", reason="needs fork")
 with_egl = pytest.mark.skipif(sys.platform != "linux", reason="opens an EGL context")
 
 
@@ -105,15 +105,14 @@ def test_ctrl_c_at_any_line_leaves_no_tape_or_trace_behind(wrap):
     assert len(list(itertools.takewhile(interrupted_at, itertools.count()))) > 100
 
 
-@on_posix
 def test_ctrl_c_in_mid_kernel_leaves_the_backend_usable(webgl):
     printed = script("""
-        import os, signal, threading
+        import signal, threading
         signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
         x = tx.ones((200, 200))
         for delay in (0.001, 0.02, 0.05, 0.11):
             try:
-                threading.Timer(delay, os.kill, (os.getpid(), signal.SIGINT)).start()
+                threading.Timer(delay, signal.raise_signal, (signal.SIGINT,)).start()
                 for _ in range(3000):
                     (x @ x).numpy()
             except KeyboardInterrupt:

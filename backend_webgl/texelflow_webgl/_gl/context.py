@@ -1,10 +1,8 @@
 """Opens a headless OpenGL context on the calling thread."""
 
-import functools
 import os
 import re
 import sys
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +10,9 @@ import glcontext
 import moderngl
 
 from texelflow.extend import BackendError
+from texelflow_webgl._gl.egl import open_egl
 from texelflow_webgl._gl.thread import FORKED
+from texelflow_webgl._gl.wgl import open_wgl
 
 _LINUX_REMEDY = (
     "Install your GPU's driver or, for a software one, Mesa "
@@ -24,28 +24,43 @@ _OTHER_REMEDY = "Install a graphics driver with OpenGL 3.3 or later"
 
 
 def open_context() -> tuple[moderngl.Context, Any]:
-    """The context, and the loader whose `load(name)` gives the address of a GL function."""
+    """The context, and the loader whose `load(name)` gives the address of a GL function.
+
+    Where the driver can, glGetGraphicsResetStatus tells of a reset. macOS has no such function.
+    """
     native = sys.platform in ("darwin", "win32")
     # moderngl remembers its latest context for `get_context()`, which belongs to the user.
     store: Any = getattr(moderngl, "_store")  # noqa: B009
     theirs = store.default_context
-    if _driver_is_inherited():
+    if not native and _driver_is_inherited():
         raise BackendError(FORKED)
-    gpu = os.environ.get("TEXELFLOW_GPU") or "0"
-    if not gpu.isdecimal():
-        raise BackendError(f"TEXELFLOW_GPU must be a device's number, from 0, not {gpu!r}")
-    if native and int(gpu):
-        raise BackendError("TEXELFLOW_GPU needs Linux; choose the GPU in the system's settings")
+    gpu = _chosen_gpu()
+    if native and gpu:
+        raise BackendError(
+            f"TEXELFLOW_GPU, which is {gpu}, needs Linux; choose the GPU in the system's settings"
+        )
     try:
-        loader = _newest(_native_loader if native else functools.partial(_egl_loader, int(gpu)))
+        loader = _native_loader() if native else open_egl(gpu)
         settings: dict[str, Any] = {"context": loader}
-        return moderngl.create_context(330, standalone=True, **settings), loader
+        context = moderngl.create_context(330, standalone=True, **settings)
     except Exception as error:  # glcontext raises nothing more specific.
         remedy = _OTHER_REMEDY if native else _LINUX_REMEDY
-        remedy = f"Check TEXELFLOW_GPU, which is {gpu}" if int(gpu) else remedy
+        if gpu is not None and not native:
+            remedy = f"Check TEXELFLOW_GPU, which is {gpu}" + ("" if gpu else f". {remedy}")
         raise BackendError(f"no OpenGL 3.3 context ({error}). {remedy}") from error
     finally:
         store.default_context = theirs
+    # moderngl reads `info` once, and asks for limits that not every core profile has. The error
+    # flag that a strict driver then sets would be blamed on the first texture.
+    _ = context.info, context.error
+    return context, loader
+
+
+def _chosen_gpu() -> int | None:
+    gpu = os.environ.get("TEXELFLOW_GPU")
+    if gpu and not gpu.isdecimal():
+        raise BackendError(f"TEXELFLOW_GPU must be a device's number, from 0, not {gpu!r}")
+    return int(gpu) if gpu else None
 
 
 def _driver_is_inherited() -> bool:
@@ -61,24 +76,9 @@ def _driver_is_inherited() -> bool:
         return False
 
 
-def _newest(open_loader: Callable[[int], Any]) -> Any:
-    """Some drivers give just the version that is asked for, and compute shaders need 4.3."""
-    try:
-        return open_loader(430)
-    except Exception:
-        return open_loader(330)
+def _native_loader() -> Any:
+    def open_plain() -> Any:
+        return glcontext.default_backend()(mode="standalone", glversion=330)
 
-
-def _native_loader(version: int) -> Any:
-    return glcontext.default_backend()(mode="standalone", glversion=version)
-
-
-def _egl_loader(gpu: int, version: int) -> Any:
-    # libEGL serves GL's functions too, so neither libGL nor a display is needed.
-    return glcontext.get_backend_by_name("egl")(
-        mode="standalone",
-        glversion=version,
-        libgl="libEGL.so.1",
-        libegl="libEGL.so.1",
-        device_index=gpu,
-    )
+    # macOS gives its newest core profile, 4.1 at most, whichever version is asked for.
+    return open_wgl(open_plain) if sys.platform == "win32" else open_plain()

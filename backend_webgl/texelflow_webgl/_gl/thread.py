@@ -9,8 +9,11 @@ import os
 import queue
 import sys
 import threading
+import time
 from collections.abc import Callable
 from typing import Any, TypeVar
+
+from texelflow_webgl._gl.messages import answer_waiting
 
 _Result = TypeVar("_Result")
 
@@ -20,6 +23,9 @@ FORKED = (
 )
 # Callers wait after this many jobs, which bounds the memory that waiting jobs hold.
 _MAX_WAITING = 64
+# On Windows neither Ctrl-C nor a window's message ends a wait, so it is broken off after this many
+# seconds. A job or a result still ends it at once.
+_LONGEST_WAIT = 0.1 if sys.platform == "win32" else None
 
 
 class OwnerThread:
@@ -61,7 +67,7 @@ class OwnerThread:
                 outcome.put((None, error))
 
         self._jobs.put(report)
-        result, error = outcome.get()
+        result, error = _next(outcome)
         if error is not None:
             try:
                 raise error
@@ -73,6 +79,24 @@ class OwnerThread:
         self._jobs.put(None)
 
     def _serve(self) -> None:
-        while (job := self._jobs.get()) is not None:
+        answer_at = 0.0
+        while True:
+            if _LONGEST_WAIT and (now := time.monotonic()) >= answer_at:
+                answer_waiting()  # A driver may make windows of its own on this thread.
+                answer_at = now + _LONGEST_WAIT / 2
+            try:
+                job = self._jobs.get(timeout=_LONGEST_WAIT)
+            except queue.Empty:
+                continue
+            if job is None:
+                return
             job()
             del job
+
+
+def _next(results: queue.SimpleQueue[_Result]) -> _Result:
+    while True:
+        try:
+            return results.get(timeout=_LONGEST_WAIT)
+        except queue.Empty:
+            continue
