@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, BinaryIO, Protocol
 
-from texelflow._graphs.errors import ModelError as ModelError
+from texelflow._graphs.errors import ModelError
 
 MAX_JSON_BYTES = 512 * 2**20
 #: The shards that `Model.save` writes, which a later save deletes once no model names them.

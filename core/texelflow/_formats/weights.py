@@ -11,7 +11,8 @@ import numpy as np
 
 from texelflow._base.arrays import frozen_copy
 from texelflow._base.spec import Array, DType, Shape, as_dtype
-from texelflow._formats.files import ModelError, ModelFiles, reading
+from texelflow._formats.files import ModelFiles, reading
+from texelflow._graphs.errors import ModelError
 
 _LENGTH_BYTES = 4  # Each string is stored after its length.
 _WIDE_OR_NARROW = ("float16", "float64", "uint8", "uint16", "int64")

@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from texelflow._base.text import printable_errors
-from texelflow._formats.files import ModelError, open_model_files
+from texelflow._formats.files import open_model_files
 from texelflow._formats.tfjs.model import GraphModel
+from texelflow._graphs.errors import ModelError
 
 
 def load_model(path: str | os.PathLike[str]) -> Any:

@@ -5,8 +5,9 @@ import os
 from pathlib import Path
 from typing import Any, NoReturn
 
-from texelflow._formats.files import ModelError, ModelFiles
+from texelflow._formats.files import ModelFiles
 from texelflow._formats.weights import read_weights
+from texelflow._graphs.errors import ModelError
 from texelflow._training.folder import replace_model
 from texelflow._training.formats import saved
 from texelflow._training.formats.layers_format import named_weights, network_from, topology_of

@@ -4,9 +4,10 @@ import warnings
 from collections.abc import Mapping
 from typing import Any
 
-from texelflow._formats.files import ModelError, reading
+from texelflow._formats.files import reading
 from texelflow._formats.tfjs.attributes import parse_dtype, parse_shape
 from texelflow._formats.tfjs.nodes import parse_port
+from texelflow._graphs.errors import ModelError
 from texelflow._graphs.model import Interface
 from texelflow._graphs.nodes import Port
 from texelflow._graphs.schedule import needed_nodes

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 
 from texelflow._base.interrupts import Switch
 from texelflow._base.spec import Array
-from texelflow._formats.files import ModelError, reading
+from texelflow._formats.files import reading
+from texelflow._graphs.errors import ModelError
 from texelflow._runtime.variable import Variable
 from texelflow._training.formats.layers_gaps import gaps_in, numeric_differences
 from texelflow.layers._layer import LAYERS, Layer, Renames

@@ -15,8 +15,9 @@ import numpy as np
 from texelflow._base.fields import whole_number
 from texelflow._base.spec import Array
 from texelflow._base.text import printable
-from texelflow._formats.files import ModelError, ModelFiles, reading
+from texelflow._formats.files import ModelFiles, reading
 from texelflow._formats.weights import read_weights
+from texelflow._graphs.errors import ModelError
 from texelflow._ops._seeds import SeedStream
 from texelflow._runtime.variable import Variable
 from texelflow._training.folder import shard_name

@@ -3,8 +3,9 @@
 import sys
 from typing import Any
 
-from texelflow._formats.files import ModelError, reading
+from texelflow._formats.files import reading
 from texelflow._formats.tfjs.table import graph_op
+from texelflow._graphs.errors import ModelError
 from texelflow._graphs.nodes import DEAD, Node
 from texelflow._graphs.table import Call, Calls, Contents, Known, Role, Store
 from texelflow._runtime.tensor import Tensor, from_host
