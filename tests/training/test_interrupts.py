@@ -1,49 +1,16 @@
 """Ctrl-C leaves a whole step or none, and nothing switched on."""
 
-import contextvars
-import itertools
-import sys
-
 import numpy as np
 import pytest
 
 import texelflow as tx
+from interrupts import interrupt_everywhere
 from texelflow import layers
-from texelflow._ops._seeds import _SEEDS
-from texelflow._runtime.context import CONTEXT, ORIGIN
+from texelflow._runtime.context import CONTEXT
 
 X = np.array([[1.0], [3.0]], np.float32)
 
 pytestmark = pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
-
-
-def interrupt_everywhere(function, check, stride=1):
-    """Raise at each entry to a Python function and each return from a built-in one, in turn."""
-    switches = [(variable, variable.get()) for variable in (CONTEXT, ORIGIN, _SEEDS)]
-    for target in itertools.count(0, stride):
-        left = target
-
-        def count_down(frame, event, argument):
-            nonlocal left
-            left -= event in ("call", "c_return")
-            if left < 0:
-                raise KeyboardInterrupt
-
-        def attempt():
-            try:
-                sys.setprofile(count_down)
-                function()
-                sys.setprofile(None)
-            except KeyboardInterrupt:
-                assert all(variable.get() is value for variable, value in switches)
-            finally:
-                sys.setprofile(None)
-
-        contextvars.copy_context().run(attempt)
-        check()
-        if left >= 0:
-            assert target > 10
-            return
 
 
 def test_a_jitted_step_changes_its_variables_and_arguments_together():

@@ -1,0 +1,54 @@
+"""Ctrl-C within the texture pool loses at most idle textures, and never lends one twice."""
+
+import gc
+from types import SimpleNamespace
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+
+import texelflow as tx
+from interrupts import interrupt_everywhere
+from texelflow_webgl._gl import pool
+
+pytestmark = pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+
+
+class Format(NamedTuple):
+    nbytes: int
+
+
+@pytest.mark.parametrize("action", ["take", "memory", "clear"])
+def test_the_pool_keeps_its_books(action, monkeypatch):
+    monkeypatch.setattr(pool, "MAX_IDLE_TEXTURES", 3)
+    device = SimpleNamespace(
+        thread=SimpleNamespace(require_same_process=lambda: None),
+        allocate=lambda format: SimpleNamespace(format=format),
+    )
+    textures, formats = pool.Pool(device), [Format(n) for n in (1, 1, 2, 4, 4)]
+    kept = textures.take(formats)
+    textures.take(formats)
+
+    def check():
+        gc.collect(0)
+        leases = textures.take(formats)
+        assert [lease.texture.format for lease in leases] == formats
+        assert len({id(lease.texture) for lease in kept + leases}) == 10
+        memory = textures.memory()
+        assert (memory["textures_in_use"], memory["bytes_in_use"]) == (10, 24)
+        assert (memory["textures_pooled"], memory["bytes_pooled"]) == (0, 0)
+
+    arguments = [formats] if action == "take" else []
+    interrupt_everywhere(lambda: getattr(textures, action)(*arguments), check)
+
+
+def test_ops_stay_right_after_one_was_interrupted(webgl):
+    x = tx.tensor(np.ones((7, 53), np.float32))
+    kept = x * 5
+    (x + x).numpy()
+
+    def check():
+        results = [x + x, x - x, kept]
+        assert [np.unique(y.numpy()).tolist() for y in results] == [[2], [0], [5]]
+
+    interrupt_everywhere(lambda: x + x, check)
