@@ -29,6 +29,10 @@ class Arguments:
         #: With tensors in place of arrays.
         self.leaves = [x if type(x) is Tensor else as_argument(x) for x in self.nest.leaves]
 
+    def starts_with_leaf(self) -> bool:
+        args, leaves = self._given[0], self.leaves
+        return bool(args and leaves) and args[0] is leaves[0]
+
     def have_key(self) -> bool:
         return all(map(is_hashable, self.leaves))
 
@@ -76,6 +80,9 @@ class Traced:
         nest = Nest(copy.containers if edits else ())
         nest.leaves += trace.assigned.values()
         self.edits = nest.add(edits) if edits else None
+        originals = dict(zip(map(id, copy.containers), arguments.nest.containers, strict=True))
+        #: The ids of the caller's containers whose copies it changed.
+        self.changed = {id(originals[id(container)]) for container, _, _ in edits}
         edited = range(len(trace.assigned), len(nest.leaves))
         self.result = nest.add(result)
         self.leaves = nest.leaves

@@ -1,6 +1,7 @@
 """The Python state that a trace was made in, which each replay checks."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import replace
 from operator import call, is_
 from typing import Any
 
@@ -79,7 +80,8 @@ def depended_on(
     """What a trace needs, given the places before and after the function ran.
 
     What the function changed itself is as a rule a log, a cache or a count of its calls, and is
-    left out. Where it also read the old value, the trace holds only for that value.
+    left out, but for what it added to a cache. Where it also read the old value, the trace never
+    serves again, since a replay would not make that change.
     """
     resized = {
         holder
@@ -91,14 +93,24 @@ def depended_on(
         (holder, step), old = address, before.get(address)
         if place.uses == {"write"}:
             continue
-        if holder in resized and (old is None or step is None or _is_position(step)):
-            continue
-        if old is None or step is None or _same(old.value, place.value):
-            if not _is_stand_in(place.value):
+        if holder in resized and (step is None or _is_position(step)):
+            if step is None and old and ("read" in old.uses or _has_shrunk(old, place)):
+                kept[address] = replace(old, value=object())
+        elif old is None or step is None or _same(old.value, place.value):
+            is_new_count = old is None and holder in resized and type(place.value) is int
+            if not (is_new_count or _is_stand_in(place.value)):
                 kept[address] = place
         elif _was_read(old):
-            kept[address] = old
+            kept[address] = replace(old, value=object())
+        elif old.value is MISSING and "look" in old.uses and not _is_stand_in(place.value):
+            kept[address] = place
     return kept
+
+
+def _has_shrunk(before: Place, after: Place) -> bool:
+    """As by `pop`, which gives the function what it removes."""
+    old, new = (x.value if type(x.value) is int else len(x.value) for x in (before, after))
+    return new < old
 
 
 def _is_position(step: object) -> bool:
@@ -111,12 +123,33 @@ def _was_read(place: Place) -> bool:
     return bool(needed & place.uses) and not _is_stand_in(place.value)
 
 
-def holding_stand_ins(places: Mapping[Address, Place], trace: object) -> Iterator[str]:
-    """The names of the places where a trace has left its tensors, which have no values."""
+def holding_stand_ins(places: Mapping[Address, Place], trace: object) -> Iterator[Place]:
+    """The places where a trace has left its tensors, which have no values."""
     for place in places.values():
         values = [place.value]
         if "write" in place.uses or isinstance(place.value, tuple):  # Else its items are places.
             (nest := Nest()).add(place.value)
             values = nest.leaves
         if any(_is_stand_in(x) and x._traced[0] is trace for x in values):
-            yield place.name
+            yield place
+
+
+def is_overwritten(place: Place) -> bool:
+    """Whether the function assigns to it without reading what it held."""
+    return "write" in place.uses and place.uses.isdisjoint(("read", "update"))
+
+
+def shared_place(
+    before: Mapping[Address, Place],
+    after: Mapping[Address, Place],
+    containers: Iterable[Any],
+    edited: Collection[int],
+) -> str | None:
+    """A place within an argument that was changed, through either its copy or the original."""
+    holders = set(map(id, containers))
+    for (holder, step), old in before.items():
+        if holder in holders and step is not None:
+            is_stale = holder in edited and "read" in old.uses
+            if is_stale or not _same(old.value, after.get((holder, step), old).value):
+                return old.name
+    return None

@@ -14,7 +14,13 @@ from texelflow._runtime.backend import Backend
 from texelflow._runtime.context import CONTEXT, active_backend
 from texelflow._runtime.tensor import TracingError
 from texelflow._transforms.calls import Arguments, Compiled, Traced
-from texelflow._transforms.guards import Guards, depended_on, holding_stand_ins
+from texelflow._transforms.guards import (
+    Guards,
+    depended_on,
+    holding_stand_ins,
+    is_overwritten,
+    shared_place,
+)
 from texelflow._transforms.reach import changes, places_read
 from texelflow._transforms.signature import in_package
 from texelflow._transforms.tape import Tape
@@ -114,14 +120,26 @@ class _Jitted:
         self, kind: type[Traced], arguments: Arguments, backend: Backend[Any]
     ) -> tuple[Traced, Guards]:
         function = self.__wrapped__
-        before = after = places_read(function, arguments.leaves)
+        walk = functools.partial(
+            places_read, function, arguments.leaves, arguments.starts_with_leaf()
+        )
+        before = after = walk()
         count = changes()
         traced = kind(function, arguments, backend)
         if count != changes() or Guards(before).first_changed():
-            after = places_read(function, arguments.leaves)
-        for name in holding_stand_ins(after, traced.trace):
+            after = walk()
+        stores = list(holding_stand_ins(after, traced.trace))
+        may_run_plainly = self._optional or kind is TapedTrace
+        if stores and may_run_plainly and all(map(is_overwritten, stores)):
+            raise TracingError("the function stores a tensor")  # A plain run replaces those.
+        if name := shared_place(before, after, arguments.nest.containers, traced.changed):
             self._warn(
-                f"stores a tensor in {name}, where it has no value and later calls will not "
+                f"gets a copy of an argument that it also reaches as {name}, and a change to one "
+                "does not show in the other. Use only the argument"
+            )
+        for place in stores:
+            self._warn(
+                f"stores a tensor in {place.name}, where it has no value and later calls will not "
                 "renew it. Return it, assign it to a Variable, or put it in a dict, list or "
                 "dataclass that is an argument"
             )

@@ -72,8 +72,11 @@ def _is_container(node: Any, shared: bool) -> bool:
 
 def _is_host_data(value: Any) -> bool:
     """Such as a log. Only the first item is looked at, since it may be long."""
+    if isinstance(value, Tensor):
+        return value.spec.dtype == "string"
     if not isinstance(value, list | dict):
-        return isinstance(value, set | np.ndarray)
+        is_open = isinstance(value, tuple) or _is_record(type(value))
+        return isinstance(value, np.generic) or not (is_open or is_hashable(value))
     items = value.values() if isinstance(value, dict) else value
     return not _holds_tensor(next(iter(items), None))
 

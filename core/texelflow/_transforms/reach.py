@@ -2,24 +2,36 @@
 
 A chain such as `config.sizes[0]` is followed exactly. What it ends at has *escaped*, as has an
 argument: the code may do anything with it. So all items of an escaped container count, and those
-attributes of an escaped object that any of the code mentions. Core's own code is not read; its
-objects are `Guarded`, or else have no state that a trace depends on.
+attributes of an escaped object that any of the code mentions. So do its special methods, unless it
+is only a `self` whose attributes are used. Core's own code is not read; its objects are `Guarded`,
+or else have no state that a trace depends on.
 """
 
+import array
 import functools
+import gc
 import sys
 import sysconfig
 import weakref
 from collections import defaultdict, deque
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass, field
-from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
+from types import BuiltinFunctionType, FunctionType, MappingProxyType, MethodType, ModuleType
 from typing import Any, ClassVar
 
 import numpy as np
 
 from texelflow._runtime.variable import Variable
-from texelflow._transforms.reads import EVERY, Item, Steps, Use, chains_of
+from texelflow._transforms.reads import (
+    EVERY,
+    LENGTH,
+    Item,
+    Steps,
+    Use,
+    chains_of,
+    uses_only_attributes,
+)
 from texelflow._transforms.signature import attributes_of, in_package, own_dict
 
 #: Of a container or an array that is larger, only MAX_ITEMS evenly spaced items are compared.
@@ -28,9 +40,15 @@ MISSING = object()
 
 _SCALARS = (int, float, complex, str, bytes, type(None), np.generic)
 _SEQUENCES = (list, tuple, deque)
+_NO_ITEMS: dict[str, str] = {}
+_DICT_VIEWS = (
+    MappingProxyType,
+    *map(type, (_NO_ITEMS.keys(), _NO_ITEMS.values(), _NO_ITEMS.items())),
+)
 _STANDARD_LIBRARY = (sysconfig.get_path("stdlib"), "<frozen")
 _CONSTRUCTORS = ("__new__", "__init__", "__post_init__")
 _IDLE = (*_CONSTRUCTORS, "__repr__", "__str__", "__del__", "__getstate__", "__setstate__")
+_ATTRIBUTE_HOOKS = ("__getattr__", "__getattribute__", "__setattr__")
 _changes = 0
 
 
@@ -75,11 +93,13 @@ class Place:
 Address = tuple[int, str | Item | None]
 
 
-def places_read(function: Any, arguments: Iterable[Any]) -> dict[Address, Place]:
+def places_read(function: Any, arguments: Sequence[Any], has_self: bool) -> dict[Address, Place]:
+    """`has_self` says that the first of `arguments` is the function's first parameter."""
     walk = _Walk()
-    walk.pending.append(function)
+    walk.pending += [function, *arguments[has_self:]]
+    if has_self:
+        walk.pass_as_self(arguments[0], [function])
     for argument in arguments:
-        walk.pending.append(argument)
         walk.note_public(argument.__self__ if isinstance(argument, MethodType) else argument)
     walk.finish()
     return walk.places
@@ -100,6 +120,22 @@ def _is_users(function: FunctionType) -> bool:
     module, file = function.__globals__.get("__name__"), function.__code__.co_filename
     is_installed = "-packages" in file or file.startswith(_STANDARD_LIBRARY)
     return not in_package(module) and (not is_installed or _uses_core(module))
+
+
+def _keeps_to_attributes(method: Any) -> bool:
+    """Whether it does nothing else with its first parameter."""
+    if isinstance(method, property):
+        method = method.fget
+    while isinstance(method, FunctionType) and in_package(method.__globals__.get("__name__")):
+        method = vars(method).get("__wrapped__")  # As by jit or grad.
+    if not (isinstance(method, FunctionType) and _is_users(method) and method.__code__.co_argcount):
+        return False
+    return uses_only_attributes(method.__code__, method.__code__.co_varnames[0])
+
+
+def _members(kind: type, name: Any) -> list[Any]:
+    """What a class and its bases have under a name. No descriptor runs."""
+    return [vars(base)[name] for base in kind.__mro__ if name in vars(base)]
 
 
 def _is_sealed(target: Any) -> bool:
@@ -132,8 +168,8 @@ def _spaced(count: int) -> slice:
     return slice(None, None, (count // MAX_ITEMS + 1) | 1 if count > MAX_ITEMS else 1)
 
 
-def _sample(array: Any) -> bytes:
-    return bytes(array.flat[_spaced(array.size)].tobytes())
+def _sample(data: Any) -> bytes:
+    return bytes(data.flat[_spaced(data.size)].tobytes())
 
 
 class _Walk:
@@ -142,17 +178,28 @@ class _Walk:
         #: What has escaped, and is yet to be looked into.
         self.pending: list[Any] = []
         self._seen: dict[int, Any] = {}
+        # Objects of which only attributes are used, and the special methods that this leaves out.
+        self._selves: list[Any] = []
+        self._special: dict[int, list[tuple[Any, Steps, Use]]] = {}
         # The chains from unknown values, and the escaped objects that they may start at.
         self._chains: dict[Any, set[tuple[Steps, Use]]] = defaultdict(set)
         self._objects: dict[str, list[Any]] = defaultdict(list)
         self._unfollowed: list[tuple[Any, Steps, Use]] = []
 
     def finish(self) -> None:
-        while self.pending or self._unfollowed:
+        while self.pending or self._unfollowed or self._selves:
             if self._unfollowed:
                 self._follow(*self._unfollowed.pop())
+            elif self._selves:
+                self._look_into(self._selves.pop())
             elif not isinstance(value := self.pending.pop(), _SCALARS):
                 self._look_into(value)
+                self._unfollowed += self._special.pop(id(value), ())
+
+    def pass_as_self(self, target: Any, methods: Sequence[Any]) -> None:
+        """Its `__call__` or `__next__` is often the jitted method's caller, and keeps a log."""
+        is_kept = methods and all(map(_keeps_to_attributes, methods))
+        (self._selves if is_kept else self.pending).append(target)
 
     def _look_into(self, value: Any) -> None:
         if id(value) not in self._seen:
@@ -183,14 +230,24 @@ class _Walk:
     def _escape(self, value: Any) -> None:
         if isinstance(value, Variable):
             self._attribute(value, "trainable")
-        elif isinstance(value, np.ndarray) and value.nbytes <= MAX_BYTES:
-            self._note(value, None, value.tobytes)
         elif isinstance(value, np.ndarray):
-            self._note(value, None, _sample, value)
-        elif isinstance(value, set | bytearray):
+            whole = (value.tobytes,) if value.nbytes <= MAX_BYTES else (_sample, value)
+            self._note(value, None, *whole).uses.add("read")
+            self._note(value, "shape", getattr, value, "shape")
+        elif isinstance(value, bytearray | array.array):
+            self._note(value, None, bytes if len(value) <= MAX_BYTES else len, value)
+        elif isinstance(value, set | frozenset):
             self._note(value, None, value.copy if len(value) <= MAX_ITEMS else value.__len__)
+            self.pending += list(value)[_spaced(len(value))]
+        elif isinstance(value, _DICT_VIEWS):
+            self.pending += gc.get_referents(value)
+        elif isinstance(value, weakref.ref):
+            self.pending.append(value())
+        elif isinstance(value, ContextVar):
+            self._go_on(self._note(value, "get()", value.get), (), "look")
         elif isinstance(value, MethodType):
-            self.pending += [value.__self__, value.__func__]
+            self.pass_as_self(value.__self__, [value.__func__])
+            self.pending.append(value.__func__)
         elif isinstance(value, BuiltinFunctionType):
             self.pending += [] if isinstance(value.__self__, ModuleType) else [value.__self__]
         elif isinstance(value, functools.partial):
@@ -230,6 +287,7 @@ class _Walk:
             is_plain = len(value) <= MAX_ITEMS and all(isinstance(key, _SCALARS) for key in value)
             self._note(value, None, list if is_plain else len, value)
             keys = list(value)[_spaced(len(value))]
+            self.pending += keys
         elif isinstance(value, _SEQUENCES):
             self._note(value, None, len, value)
             keys = range(len(value))[_spaced(len(value))]
@@ -244,7 +302,10 @@ class _Walk:
         defined = {name for base in classes for name in vars(base)}
         # What is read without being mentioned in the user's code.
         special = {name for name in defined if name.startswith("__") and name not in _IDLE}
-        implied = {name for name in special if isinstance(getattr(kind, name, None), FunctionType)}
+        kinds = (FunctionType, staticmethod)
+        special = {name for name in special if isinstance(_members(kind, name)[0], kinds)}
+        implied = special.intersection(_ATTRIBUTE_HOOKS)
+        self._special[id(target)] = [(target, (name,), "look") for name in special - implied]
         if target is kind:
             implied.update(defined.intersection(_CONSTRUCTORS))
         elif isinstance(target, Guarded):
@@ -279,6 +340,10 @@ class _Walk:
         step = steps[0]
         if _is_sealed(target):
             return self._mention(steps[1:], use) if isinstance(step, Item) else None
+        if step == LENGTH:
+            if type(target) not in _SEQUENCES:
+                return self.pending.append(target)
+            return self._note(target, None, len, target).uses.add("read")
         if isinstance(target, Guarded):
             self.pending.append(target)
             if step in target._unguarded:
@@ -290,7 +355,8 @@ class _Walk:
         )
         if place is not None:
             return self._go_on(place, steps[1:], use)
-        self.pending.append(target)  # Code of its own computes the step, and may read any of it.
+        # Code of its own computes the step, and may read any of it.
+        self.pass_as_self(target, _members(target.__class__, step))
         self._mention(steps[1:], use)
         return self._mention(steps, use)
 
@@ -314,7 +380,7 @@ class _Walk:
     def _attribute(self, holder: Any, name: str) -> Place | None:
         """None where code would compute the attribute. That code escapes."""
         kind: type = holder if isinstance(holder, type) else holder.__class__
-        members = [vars(base)[name] for base in kind.__mro__ if name in vars(base)]
+        members = _members(kind, name)
         is_own = holder is not kind and name in own_dict(holder)
         if members and hasattr(type(members[0]), "__get__"):
             is_plain = type(members[0]).__name__ in ("member_descriptor", "_tuplegetter")

@@ -37,6 +37,8 @@ _BY_NAME = frozenset(["getattr", "hasattr", "setattr"])
 _REFLECTIVE = frozenset(["vars", "__dict__", "attrgetter", "asdict", "astuple", *_BY_NAME])
 #: Stands for every attribute, where code looks them up by names that it computes.
 EVERY = "*"
+#: The last step of `len(chain)`.
+LENGTH = "len()"
 
 
 @functools.lru_cache(maxsize=4096)
@@ -61,14 +63,17 @@ def _mentions(code: CodeType, closure: frozenset[str]) -> Iterator[tuple[Chain, 
     instructions = list(dis.get_instructions(code))
     scope: Literal["global", "closure", "any"] = "any"
     steps: Steps = ()
-    line, at = None, 0
+    line, at, start = None, 0, 0
     while at < len(instructions):
         op, following = instructions[at], instructions[at + 1 : at + 5]
         step, length = _step(op, following)
         if steps and (step is None or op.is_jump_target):
-            yield Chain(scope, steps, "read"), line
+            counts = _is_length(instructions, start - (scope == "any"), at)
+            yield Chain(scope, (*steps, LENGTH) if counts else steps, "read"), line
             steps = ()
-        line = op.positions and op.positions.lineno
+        line, start = op.positions and op.positions.lineno, start if steps else at
+        if op.opname == "MATCH_CLASS":
+            yield Chain("any", (EVERY,), "look"), None
         if step is not None and (steps or isinstance(step, str)):
             scope, steps = scope if steps else "any", (*steps, step)
         elif op.opname == "LOAD_GLOBAL" and op.argval in _BY_NAME:
@@ -93,6 +98,30 @@ def _step(op: dis.Instruction, following: list[dis.Instruction]) -> tuple[str | 
         if (then.opname.endswith("_SUBSCR") or then.argrepr == "[]") and not then.is_jump_target:
             return Item(op.argval), 2
     return None, 1
+
+
+def _is_length(instructions: list[dis.Instruction], start: int, end: int) -> bool:
+    """Whether the name and steps between these two instructions are the argument of `len`."""
+    before, first, after = instructions[start - 1], instructions[start], instructions[end]
+    return (
+        (before.opname, before.argval) == ("LOAD_GLOBAL", "len")
+        and first.opname.startswith("LOAD")
+        and after.opname in ("PRECALL", "CALL")
+        and after.arg == 1
+    )
+
+
+@functools.lru_cache(maxsize=4096)
+def uses_only_attributes(code: CodeType, name: str) -> bool:
+    """Whether a local is never called, indexed, passed on or the like, also by inner functions."""
+    instructions = [op for op in dis.get_instructions(code) if op.opname != "COPY"]  # Of `+=`.
+    for op, then in itertools.pairwise(instructions):
+        if "LOAD_FAST" in op.opname or (op.opname.startswith("LOAD") and "DEREF" in op.opname):
+            names = op.argval if isinstance(op.argval, tuple) else (op.argval,)
+            if name in (names[:-1] if then.opname in _ATTRIBUTE else names):
+                return False
+    inner = (x for x in code.co_consts if isinstance(x, CodeType) and name in x.co_freevars)
+    return all(uses_only_attributes(x, name) for x in inner)
 
 
 def _literal_name(arguments: list[dis.Instruction]) -> str:
