@@ -1,6 +1,7 @@
 """Tensors, gradients and TensorFlow.js models, on numpy and on GLSL fragment shaders."""
 
 from importlib import import_module as _import_module
+from sys import modules as _modules
 from typing import TYPE_CHECKING
 
 from texelflow._base.extras import MissingExtraError as MissingExtraError
@@ -37,6 +38,11 @@ __version__ = _VERSION
 
 _import_families("texelflow.kernels")
 _import_families("texelflow._rules")
+
+# Pickles of tensors, variables and layers from 0.1.0 name these modules.
+_modules["texelflow._spec"] = _modules["texelflow._base.spec"]
+_modules["texelflow._tensor"] = _modules["texelflow._runtime.tensor"]
+_modules["texelflow._variable"] = _modules["texelflow._runtime.variable"]
 
 # What stands on top of the ops is imported on first use, which keeps `import texelflow` quick.
 _LAZY_MODULES = (

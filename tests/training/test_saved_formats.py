@@ -3,6 +3,8 @@
 Each was saved in mid-training. The figures are those that the saving process went on to get.
 """
 
+import pickle
+
 import numpy as np
 from numpy.testing import assert_allclose
 
@@ -27,3 +29,11 @@ def test_format_1_predicts_and_resumes(backend):
     assert_allclose(history["loss"], [1.407658, 1.492498, 1.152622], rtol=1e-4)
     assert list(history) == ["loss", "kind_loss", "amount_loss", "kind_accuracy", "amount_mae"]
     assert (int(model.optimizer.iterations), len(model.trainable_weights)) == (10, 12)
+
+
+def test_pickles_of_the_first_release_open_and_resume():
+    tensor, variable, model = pickle.loads((SAVED / "objects-0.1.0.pickle").read_bytes())
+    assert (tensor.tolist(), float(variable), variable.name) == ([1, 2], 3, "v")
+    x = np.sin(np.arange(8)).reshape(4, 2)
+    losses = [model.train_on_batch(x, x[:, :1]) for _ in range(2)]
+    assert_allclose(losses, [0.659472, 0.596979], rtol=1e-4)

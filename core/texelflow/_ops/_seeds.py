@@ -11,7 +11,7 @@ import threading
 import weakref
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 
@@ -61,6 +61,8 @@ class SeedStream:
 
     seed: int
     drawn: int = 0
+    #: Forks since the last draw. A child that only saves the model saves its parent's state.
+    forks = cast(tuple[int, ...], ())
 
     def __new__(cls, *args: int, **kwargs: int) -> Self:
         _STREAMS.add(stream := super().__new__(cls))  # Here, so that copies are found too.
@@ -69,8 +71,6 @@ class SeedStream:
     def __post_init__(self) -> None:
         if not all(isinstance(n, int) and n >= 0 for n in (self.seed, self.drawn)):
             raise ValueError(f"the random state {self} must hold two counts")
-        #: Forks since the last draw. A child that only saves the model saves its parent's state.
-        self.forks: tuple[int, ...] = ()
 
     def draw(self) -> int:
         if self.forks:
@@ -87,7 +87,7 @@ def _branch_off() -> None:
     GLOBAL_SEEDS.branch(_forking.number)
     _inherited[:] = _STREAMS
     for stream in _inherited:
-        stream.forks = (*getattr(stream, "forks", ()), _forking.number)
+        stream.forks = (*stream.forks, _forking.number)
 
 
 def restart_seeds(seed: int | None) -> None:
