@@ -14,6 +14,11 @@ from texelflow_webgl._gl import pool
 pytestmark = pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 
 
+class Texture:
+    def __init__(self, format):
+        self.format = format
+
+
 class Format(NamedTuple):
     nbytes: int
 
@@ -23,7 +28,7 @@ def test_the_pool_keeps_its_books(action, monkeypatch):
     monkeypatch.setattr(pool, "MAX_IDLE_TEXTURES", 3)
     device = SimpleNamespace(
         thread=SimpleNamespace(require_same_process=lambda: None),
-        allocate=lambda format: SimpleNamespace(format=format),
+        allocate=Texture,
     )
     textures, formats = pool.Pool(device), [Format(n) for n in (1, 1, 2, 4, 4)]
     kept = textures.take(formats)
@@ -42,13 +47,16 @@ def test_the_pool_keeps_its_books(action, monkeypatch):
     interrupt_everywhere(lambda: getattr(textures, action)(*arguments), check)
 
 
-def test_ops_stay_right_after_one_was_interrupted(webgl):
+@pytest.mark.parametrize("is_jitted", [False, True])
+def test_results_stay_right_after_a_call_was_interrupted(webgl, is_jitted):
     x = tx.tensor(np.ones((7, 53), np.float32))
-    kept = x * 5
-    (x + x).numpy()
+    # Jitted, the sum needs a working texture.
+    double = tx.jit(lambda x: x + x.sum(0) / 7) if is_jitted else lambda x: x + x
+    kept = double(x * 5)
 
     def check():
-        results = [x + x, x - x, kept]
-        assert [np.unique(y.numpy()).tolist() for y in results] == [[2], [0], [5]]
+        for y, expected in [(double(x), 2), (x - x, 0), (kept, 10)]:
+            np.testing.assert_allclose(y.numpy(), expected, rtol=1e-6)
 
-    interrupt_everywhere(lambda: x + x, check)
+    check()
+    interrupt_everywhere(lambda: double(x), check)
