@@ -72,7 +72,7 @@ def _examples(kernel: str) -> list[Example]:
     def on_numbers(x: Example) -> bool:
         return all(spec.dtype != "string" for spec in (*x.specs, *infer(x.kernel, x.specs)))
 
-    valid = [case.example for case in cases([kernel]) if case.check == "values"]
+    valid = [case.example for case in cases([kernel], quick=True) if case.check == "values"]
     return list(filter(on_numbers, valid)) or valid
 
 

@@ -1,6 +1,7 @@
 """Turns entries into cases with stable ids: each example, and the further checks made with it."""
 
 import hashlib
+import itertools
 import zlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -12,6 +13,7 @@ import numpy as np
 from texelflow.extend import DECOMPOSITIONS, GRADIENTS, HostKernel, Spec, infer
 from texelflow_conformance._entry import ENTRIES, Entry, Example, Invalid
 from texelflow_conformance._maker import Maker
+from texelflow_conformance._space import SPACES
 from texelflow_conformance._staging import survives_product
 
 
@@ -38,7 +40,9 @@ def _has_gradient(example: Example, outputs: Sequence[Spec]) -> bool:
     kind, sides = type(example.kernel), (example.specs, outputs)
     floats = all(any(x.size and x.dtype in ("float32", "complex64") for x in s) for s in sides)
     # The reference runs a hundred times over, and may be quadratic in a length.
-    small = all(x.size <= _MAX_QUICK_ELEMENTS and max((0, *x.shape)) <= 300 for x in example.specs)
+    small = all(
+        x.size <= _MAX_DEFAULT_ELEMENTS and max((0, *x.shape)) <= 300 for x in example.specs
+    )
     return floats and small and (kind in GRADIENTS or kind in DECOMPOSITIONS)
 
 
@@ -53,22 +57,31 @@ def _has_inputs(example: Example, outputs: Sequence[Spec]) -> bool:
 class _Further(NamedTuple):
     suits: Callable[[Example, Sequence[Spec]], bool]
     #: How many of a kernel's examples get the check, by default and in the full suite.
-    quick: int
+    default: int
     full: int
+    #: Every how many points of its space get it, by default and in the full suite; 0 for none.
+    every: tuple[int, int] = (0, 97)
 
 
 # A shader backend spends its time compiling. The first two checks reuse the programs of the plain
 # call, so they are cheap. The next three add some, and each fused case is a program of its own.
 _FURTHER = {
-    "device": _Further(_has_inputs, 8, 1000),
-    "tiled": _Further(_has_rows, 4, 1000),
+    "device": _Further(_has_inputs, 8, 1000, (29, 5)),
+    "tiled": _Further(_has_rows, 4, 1000, (31, 7)),
     "jit": _Further(_has_inputs, 1, 12),
-    "decomposition": _Further(_has_decomposition, 2, 1000),
+    "decomposition": _Further(_has_decomposition, 2, 1000, (0, 11)),
     "gradient": _Further(_has_gradient, 2, 12),
-    "fused": _Further(_has_inputs, 0, 2),
+    "fused": _Further(_has_inputs, 1, 2),
+}
+# One for each way in which a backend is likely to fuse: at the end of a sum, into a reduction's
+# reads, through an index map, and along a chain.
+_FUSED_BY_DEFAULT = {
+    *("BatchMatMul", "Conv2D", "DepthwiseConv2dNative", "MaxPool", "ResizeBilinear", "Sum", "Max"),
+    *("Concat", "PadV2", "Reshape", "StridedSlice", "Transpose", "GatherV2"),
+    *("Add", "Less", "Select", "Exp", "Cast"),
 }
 CHECKS = ("values", "error", *_FURTHER)
-_MAX_QUICK_ELEMENTS, _MAX_FULL_ELEMENTS = 4000, 20000
+_MAX_DEFAULT_ELEMENTS, _MAX_FULL_ELEMENTS = 4000, 20000
 
 
 def _outputs_on_device(example: Example, limit: int) -> Sequence[Spec]:
@@ -109,36 +122,56 @@ def _ordinary(example: Example) -> Example:
     return example.on(example.kernel, inputs)
 
 
-def _cases_of(entry: Entry, seed: int, full: bool) -> Iterator[Case]:
-    name, repeats = entry.kind.name, Counter[str]()
-    make = Maker(np.random.default_rng([seed, zlib.crc32(name.encode())]), full)
-    limit = _MAX_FULL_ELEMENTS if full else _MAX_QUICK_ELEMENTS
+#: Examples, each with its further checks.
+_Checked = Iterator[tuple[Example, list[str]]]
+
+
+def _hand_picked(entry: Entry, make: Maker, limit: int) -> _Checked:
     outputs = {x: _outputs_on_device(x, limit) for x in entry.examples(make, entry.kind)}
     chosen = {
         check: _spread(
             [x for x, ys in outputs.items() if ys and further.suits(x, ys)],
-            further.full if full else further.quick,
+            further.full if make.full else further.default,
         )
         for check, further in _FURTHER.items()
     }
-    for example in outputs:
+    if not make.full and entry.kind.name not in _FUSED_BY_DEFAULT:
+        del chosen["fused"]
+    return ((x, [check for check in chosen if x in chosen[check]]) for x in outputs)
+
+
+def _from_space(entry: Entry, make: Maker, limit: int) -> _Checked:
+    space = SPACES.get(entry.kind.name)
+    for turn, x in enumerate(space.examples(make, entry.kind) if space else (), 1):
+        every = {check: further.every[make.full] for check, further in _FURTHER.items()}
+        due = [check for check, count in every.items() if count and turn % count == 0]
+        outputs = _outputs_on_device(x, limit) if due else ()
+        yield x, [check for check in due if outputs and _FURTHER[check].suits(x, outputs)]
+
+
+def _cases_of(entry: Entry, seed: int, full: bool, quick: bool) -> Iterator[Case]:
+    name, repeats = entry.kind.name, Counter[str]()
+    make = Maker(np.random.default_rng([seed, zlib.crc32(name.encode())]), full)
+    limit = _MAX_FULL_ELEMENTS if full else _MAX_DEFAULT_ELEMENTS
+    examples = _hand_picked(entry, make, limit)
+    if not quick:
+        examples = itertools.chain(examples, _from_space(entry, make, _MAX_FULL_ELEMENTS))
+    for example, checks in examples:
         key = f"{example.kernel}{example.specs}"
         repeats[key] += 1
         id = f"{name}-{hashlib.sha256(f'{key}{repeats[key]}'.encode()).hexdigest()[:8]}"
         yield Case(id, example, "error" if isinstance(example, Invalid) else "values")
-        for check, examples in chosen.items():
-            if example in examples:
-                used = _ordinary(example) if check == "tiled" else example
-                yield Case(f"{id}-{check}", used, check)
+        for check in checks:
+            yield Case(f"{id}-{check}", _ordinary(example) if check == "tiled" else example, check)
 
 
 def cases(
-    kernels: Iterable[str] | None = None, *, seed: int = 0, full: bool = False
+    kernels: Iterable[str] | None = None, *, seed: int = 0, full: bool = False, quick: bool = False
 ) -> Iterator[Case]:
-    """The cases of the named kernels, or of all."""
+    """The cases of the named kernels, or of all. `quick` leaves out their spaces."""
     if isinstance(kernels, str):
         kernels = [kernels]
     for name in sorted(ENTRIES) if kernels is None else kernels:
         if name not in ENTRIES:
             raise ValueError(f"the suite has no entry for a kernel named {name!r}")
-        yield from _cases_of(ENTRIES[name], seed, full)
+        yield from _cases_of(ENTRIES[name], seed, full, quick)

@@ -55,7 +55,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
             *flags, action="extend", type=_names, default=[], metavar="NAME", help=help
         )
     which.add_argument("--id", action="append", default=[], help="only the cases with this id")
-    which.add_argument("--full", action="store_true", help="run every case, not the quick set")
+    which.add_argument(
+        "--full", action="store_true", help="triples of sizes and attributes, not pairs"
+    )
+    which.add_argument(
+        "--quick", action="store_true", help="only the hand-picked examples, for a slow backend"
+    )
     which.add_argument(
         "--seed", type=int, default=0, metavar="N", help="of the inputs (default: 0)"
     )
@@ -169,9 +174,10 @@ def _run(options: argparse.Namespace) -> int:
         files=options.cases,
         seed=options.seed,
         full=options.full,
+        quick=options.quick,
     )
     if next(iter(selection), None) is None:
-        hint = "; fused cases need --full" if "fused" in options.check else ""
+        hint = "; most kernels have fused cases only with --full" * ("fused" in options.check)
         raise ValueError(f"no case passes all of these filters{hint}")
     targets = [(file, write) for name, write in _WRITERS.items() if (file := vars(options)[name])]
     files = [Path(file) for file, _ in targets if file != "-"]

@@ -38,6 +38,8 @@ class Selection:
     files: Sequence[str] = ()
     seed: int = 0
     full: bool = False
+    #: Only the hand-picked examples.
+    quick: bool = False
 
     @property
     def is_whole(self) -> bool:
@@ -61,7 +63,8 @@ class Selection:
         names = self._kernel_names(saved)
         chosen = sorted((case for case in saved if case.kernel in names), key=kernel_of)
         checks = _matching("check", self.checks, {*CHECKS, *map(check_of, saved)})
-        for case in chosen if saved else cases(names, seed=self.seed, full=self.full):
+        made = cases(names, seed=self.seed, full=self.full, quick=self.quick)
+        for case in chosen if saved else made:
             named = not self.ids or any(case.id == p or fnmatchcase(case.id, p) for p in self.ids)
             if named and check_of(case) in checks:
                 yield case

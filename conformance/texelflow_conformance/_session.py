@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 
 from texelflow.extend import BackendError, SavedCase, load_backend, printable, write_cases
 from texelflow_conformance._cases import Case, cases
+from texelflow_conformance._entry import ENTRIES
 from texelflow_conformance._runner import Result, run_case
 from texelflow_conformance._selection import Selection
 from texelflow_conformance._shrink import shrink
@@ -85,8 +86,10 @@ def _stale_declarations(job: Job) -> Iterator[Outcome]:
     """An expected failure that names no case excuses nothing, so it is a mistake."""
     declared = load_backend(job.backend).expected_failures
     if declared and job.selection.is_whole:
-        ids = [case.id for full in (False, True) for case in cases(full=full)]
         for pattern in declared:
+            start = re.split(r"[*?[]", pattern)[0]
+            names = [name for name in ENTRIES if f"{name}-"[: len(start)] == start[: len(name) + 1]]
+            ids = (case.id for full in (False, True) for case in cases(names, full=full))
             if not any(fnmatchcase(id, pattern) for id in ids):
                 message = "this expected failure matches no case"
                 yield Outcome(

@@ -27,7 +27,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         ("cases", "FILE", "replay this case file instead; may be repeated"),
     ):
         add(f"--conformance-{name}", action="append", default=[], metavar=metavar, help=help)
-    add("--conformance-full", action="store_true", help="every case, not the quick set")
+    add("--conformance-full", action="store_true", help="the full level, not the default")
     add("--conformance-seed", type=int, default=0, metavar="N", help="of the inputs")
 
 

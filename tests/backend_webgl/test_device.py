@@ -31,7 +31,9 @@ def test_the_targets_of_gpus_conform(name, hardware):
     variant = backend.variant(usual_target(backend._limits, hardware, 460)._asdict())
     register_backend(f"{name}-as-{hardware.vendor}", lambda: variant)
     kernels = ["BatchMatMul", "Conv2D", "DepthwiseConv2dNative", "Sum", "Max", "PadV2", "Sub"]
-    results = [run_case(case, f"{name}-as-{hardware.vendor}") for case in cases(kernels)]
+    results = [
+        run_case(case, f"{name}-as-{hardware.vendor}") for case in cases(kernels, quick=True)
+    ]
     assert len(results) > 200 and [r.case_id for r in results if not r.ok] == []
 
 

@@ -40,7 +40,8 @@ def without_earlier_programs(backend):
 
 @functools.cache
 def results(kernel, backend):
-    return [run_case(case, without_earlier_programs(backend)) for case in cases([kernel])]
+    chosen = cases([kernel], quick=backend not in ("cpu", "webgl"))  # For the sake of CI's time.
+    return [run_case(case, without_earlier_programs(backend)) for case in chosen]
 
 
 @pytest.mark.parametrize("kernel", BUILT_IN)

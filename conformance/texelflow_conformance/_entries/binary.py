@@ -8,9 +8,10 @@ from texelflow.extend import Array, DType, Kernel, Shape
 from texelflow.kernels import binary as kernels
 from texelflow.kernels.binary import AddN, Binary, Select
 from texelflow_conformance._accuracy import Accuracy, Exact, Scaled, Ulps
-from texelflow_conformance._entries.unary import FUNCTION, saturated
+from texelflow_conformance._entries.unary import FUNCTION, operand, saturated
 from texelflow_conformance._entry import Example, Invalid, entry
 from texelflow_conformance._maker import PAST_TEXTURE_SIDE, SPECIAL_FLOATS, SPECIAL_INTS, Maker
+from texelflow_conformance._space import RANKS, STORED, Choice, Size, numeric_dtypes, of_rank, space
 
 _BROADCASTS: list[tuple[Shape, Shape]] = [
     ((), (2, 5)),
@@ -134,3 +135,80 @@ def add_n(make: Maker, kind: type[AddN]) -> Iterator[Example]:
     yield Example(kind(), *(make.of("int32", 6) for _ in range(3)))
     yield Invalid(kind(), make.floats(3), make.floats(1))
     yield Invalid(kind())
+
+
+#: For each operand, the last three axes that it has: 1 at full length and 0 broadcast.
+_BROADCASTING = Choice(
+    [((1, 1, 1), (1, 1, 1)), ((1, 1, 1), (1,)), ((1, 1, 1), (1, 1, 0))],
+    [
+        ((1, 1, 1), ()),
+        ((), (1, 1, 1)),
+        ((1,), (1, 1, 1)),
+        ((1, 1, 0), (1, 1, 1)),
+        ((1, 1, 0), (0, 1)),
+        ((1, 1, 1), (1, 0, 1)),
+        ((1, 0, 1), (1, 0)),
+    ],
+)
+
+
+def _broadcast_from(shape: Shape, kept: Shape) -> Shape:
+    if len(kept) < 3:
+        shape = shape[max(0, len(shape) - len(kept)) :]
+    flags = ((*kept[:1] * len(shape), *kept))[::-1]
+    return tuple(n if keep else 1 for n, keep in zip(shape[::-1], flags, strict=False))[::-1]
+
+
+@space(
+    *_REFERENCES,
+    rows=Size(),
+    columns=Size(),
+    rank=Choice(RANKS[:1], RANKS[1:]),
+    kept=_BROADCASTING,
+    dtype=numeric_dtypes,
+    special=Choice([False], [True]),
+)
+def _binary_call(
+    make: Maker,
+    kind: type[Binary],
+    rows: int,
+    columns: int,
+    rank: int,
+    kept: tuple[Shape, Shape],
+    dtype: DType,
+    special: bool,
+) -> Example:
+    shape = of_rank(rank, 1 + rank % 3 if rank > 2 else 1, rows, columns)
+    a, b = (operand(make, dtype, _broadcast_from(shape, each), special) for each in kept)
+    if dtype == "float32" and kind in _ON_A_GRID:
+        a, b = np.round(a * 4) / 4, np.round(b * 4) / 4
+    return Example(kind(), a, b)
+
+
+# They need ties, or a quotient that lies either on a whole number or well away from one.
+_ON_A_GRID = (
+    *(kernels.Equal, kernels.NotEqual, kernels.FloorDiv, kernels.Pow),
+    *(kernels.Less, kernels.LessEqual, kernels.Greater, kernels.GreaterEqual),
+)
+
+
+@space(Select, rows=Size(), columns=Size(), rank=RANKS[:4], kept=_BROADCASTING, dtype=STORED)
+def _select_call(
+    make: Maker,
+    kind: type[Select],
+    rows: int,
+    columns: int,
+    rank: int,
+    kept: tuple[Shape, Shape],
+    dtype: DType,
+) -> Example:
+    shape = of_rank(rank, 2 if rank > 2 else 1, rows, columns)
+    one, other = (_broadcast_from(shape, each) for each in kept)
+    return Example(kind(), make.bools(*other), make.of(dtype, *one), make.of(dtype, *other))
+
+
+@space(AddN, rows=Size(), columns=Size(), count=Choice([2, 3], [1, 4, 5, 9]), dtype=STORED[:2])
+def _add_n_call(
+    make: Maker, kind: type[AddN], rows: int, columns: int, count: int, dtype: DType
+) -> Example:
+    return Example(kind(), *(operand(make, dtype, (rows, columns), False) for _ in range(count)))

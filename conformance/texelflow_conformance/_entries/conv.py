@@ -7,22 +7,32 @@ from texelflow.extend import Array, Kernel
 from texelflow.kernels import conv as kernels
 from texelflow.kernels.conv import Convolution, FusedConvolution
 from texelflow_conformance._accuracy import Exact, Scaled
-from texelflow_conformance._entries.fused import fused_accuracy, fused_examples, fused_reference
+from texelflow_conformance._entries.fused import (
+    ENDINGS,
+    fused_accuracy,
+    fused_examples,
+    fused_reference,
+    with_ending,
+)
 from texelflow_conformance._entries.window import (
     channel_counts,
     from_channels_last,
     geometries,
+    layers,
     patches,
+    sliding,
+    sliding_factors,
 )
 from texelflow_conformance._entry import Example, Invalid, entry
 from texelflow_conformance._maker import PAST_LOOP_BUDGET, Maker
+from texelflow_conformance._space import Choice, Size, space
 
 
 def convolution(k: Kernel, x: Array, filter: Array) -> Any:
     windows = patches(k, x, filter.shape[:-2], 0)
     weights = filter.reshape(windows.shape[-2], *filter.shape[-2:])
     if "Depthwise" not in k.name:
-        return from_channels_last(k, np.einsum("...tc,tco->...o", windows, weights))
+        return from_channels_last(k, np.tensordot(windows, weights, 2))
     y = np.einsum("...tc,tcm->...cm", windows, weights)
     return from_channels_last(k, y.reshape(*y.shape[:-2], y.shape[-2] * y.shape[-1]))
 
@@ -75,3 +85,45 @@ def fused_conv(make: Maker, kind: type[FusedConvolution]) -> Iterator[Example]:
     yield Example(
         first, make.floats(1, 5, 7, 6), make.floats(*filter), make.floats(5), make.floats(5)
     )
+
+
+#: ResNet, VGG, MobileNet, EfficientNet, Inception, a vision transformer's patches, and LeNet.
+FULL: dict[str, Any] = {
+    **sliding_factors(dilated=True),
+    "produced": Size(),
+    "most": 2**18,
+    "networks": layers(
+        *((224, 3, 7, 2, 64), (224, 3, 3, 2, 32), (56, 64, 3, 1, 64), (56, 64, 3, 2, 128)),
+        *((28, 128, 3, 1, 128), (14, 256, 3, 1, 256), (7, 512, 3, 1, 512), (56, 256, 1, 2, 128)),
+        *((112, 32, 1, 1, 16), (56, 24, 1, 1, 144), (14, 576, 1, 1, 96), (7, 320, 1, 1, 1280)),
+        *((1, 672, 1, 1, 28), (17, 128, (1, 7), 1, 192), (224, 3, 16, 16, 192), (14, 6, 5, 1, 16)),
+    ),
+}
+#: Here `produced` is the multiplier.
+DEPTHWISE: dict[str, Any] = {
+    **sliding_factors(dilated=True),
+    "produced": Choice([1, 2], [3, 4, 8]),
+    "most": 2**15 + 2**12,
+    "networks": layers(
+        *((112, 32, 3, 1), (112, 96, 3, 2), (56, 144, 3, 1), (56, 144, 5, 2), (28, 240, 5, 1)),
+        *((14, 576, 3, 2), (14, 672, 5, 1), (7, 960, 3, 1), (56, 96, 7, 1)),
+    ),
+}
+VOLUME: dict[str, Any] = FULL | {"most": 2**15, "networks": layers((14, 32, 3, 1, 32))}
+
+
+@space(kernels.Conv2D, **FULL)
+@space(kernels.Conv3D, **VOLUME)
+@space(kernels.DepthwiseConv2dNative, **DEPTHWISE)
+def _conv_call(make: Maker, kind: type[Convolution], produced: int, **point: Any) -> Example:
+    image, size, attributes = sliding(kind.spatial_rank, **point)
+    filter = make.floats(*size, point["channels"], produced)
+    return Example(kind(**attributes), make.floats(*image), filter)
+
+
+@space(kernels.FusedConv2D, **FULL, ending=ENDINGS)
+@space(kernels.FusedDepthwiseConv2D, **DEPTHWISE, ending=ENDINGS)
+def _fused_conv_call(
+    make: Maker, kind: type[FusedConvolution], ending: tuple[str, bool], **point: Any
+) -> Example:
+    return with_ending(make, kind, _conv_call(make, kind.unfused, **point), ending)

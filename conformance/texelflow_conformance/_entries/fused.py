@@ -5,11 +5,12 @@ from typing import Any, get_args
 
 import numpy as np
 
-from texelflow.extend import Array, Shape
+from texelflow.extend import Array, Shape, infer
 from texelflow.kernels.fused import Activation, Fused
 from texelflow_conformance._accuracy import Reference, Scaled
 from texelflow_conformance._entry import Example, Invalid
 from texelflow_conformance._maker import Maker
+from texelflow_conformance._space import Choice
 
 
 def _aligned(k: Fused, extras: Sequence[Array]) -> list[Array]:
@@ -54,3 +55,20 @@ def fused_examples(make: Maker, k: Fused, a: Shape, b: Shape, channels: int) -> 
     yield Example(k.replace(activation="relu6"), make.spiked(*a), factors[1], make.floats())
     yield Invalid(k, *factors, make.floats(channels + 1))
     yield Invalid(k.replace(activation="prelu"), *factors)
+
+
+#: A factor: the activation, and whether there is a bias.
+ENDINGS = Choice(
+    [("relu", True), ("linear", True), ("relu6", True)],
+    [("relu", False), ("elu", True), ("leakyrelu", True), ("prelu", True), ("sigmoid", False)],
+)
+
+
+def with_ending(make: Maker, kind: Any, plain: Example, ending: tuple[str, bool]) -> Example:
+    """The call of a fused kernel, from that of its product."""
+    activation, bias = ending
+    k = kind(**plain.kernel.attributes, activation=activation, leakyrelu_alpha=0.1)
+    shape = infer(plain.kernel, plain.specs)[0].shape
+    channels = shape[1 if k.attributes.get("data_format") == "NCHW" else -1]
+    extras = (make.floats(channels) for _ in range(bias + (activation == "prelu")))
+    return Example(k, *plain.inputs, *extras)

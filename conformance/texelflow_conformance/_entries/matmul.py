@@ -7,9 +7,16 @@ import numpy as np
 from texelflow.extend import Array, Shape
 from texelflow.kernels.matmul import BatchMatMul, FusedMatMul
 from texelflow_conformance._accuracy import Exact, Scaled
-from texelflow_conformance._entries.fused import fused_accuracy, fused_examples, fused_reference
+from texelflow_conformance._entries.fused import (
+    ENDINGS,
+    fused_accuracy,
+    fused_examples,
+    fused_reference,
+    with_ending,
+)
 from texelflow_conformance._entry import Example, Invalid, entry
 from texelflow_conformance._maker import PAST_LOOP_BUDGET, Maker
+from texelflow_conformance._space import Choice, Size, space
 
 _SHAPES: list[tuple[Shape, Shape]] = [
     *(
@@ -27,7 +34,7 @@ _SHAPES: list[tuple[Shape, Shape]] = [
 
 def _product(k: BatchMatMul | FusedMatMul, a: Array, b: Array) -> Any:
     left, right = "ki" if k.transpose_a else "ik", "jk" if k.transpose_b else "kj"
-    return np.einsum(f"...{left},...{right}->...ij", a, b)
+    return np.einsum(f"...{left},...{right}->...ij", a, b, optimize=a.size + b.size > 4096)
 
 
 @entry(BatchMatMul, reference=_product, accuracy=Scaled(16))
@@ -52,3 +59,59 @@ def fused_matmul(make: Maker, kind: type[FusedMatMul]) -> Iterator[Example]:
     yield from fused_examples(make, kind(), (2, 9, 6), (6, 5), channels=5)
     transposed = kind("relu", transpose_a=True, transpose_b=True)
     yield Example(transposed, make.floats(6, 3), make.floats(7, 6), make.floats(3, 1))
+
+
+_SIZES: dict[str, Any] = {"most": 257**3, "rows": Size(), "inner": Size(), "columns": Size()}
+_DENSE = [
+    {"rows": rows, "inner": inner, "columns": columns}
+    for rows, inner, columns in (
+        *((1, 1280, 1000), (1, 2048, 1000), (32, 784, 128), (64, 128, 10)),
+        *((128, 384, 1536), (128, 768, 768), (197, 192, 576), (1, 768, 2304)),
+    )
+]
+
+
+@space(
+    BatchMatMul,
+    **_SIZES,
+    batches=Choice(
+        [((), ()), ((2,), (2,)), ((2,), ())],
+        [((), (3,)), ((1,), (2,)), ((2, 1), (3,)), ((2, 2), (2, 2))],
+    ),
+    transpose_a=(False, True),
+    transpose_b=(False, True),
+    dtype=Choice(["float32"], ["int32"]),
+    networks=[
+        *_DENSE,
+        {"rows": 197, "inner": 64, "columns": 197, "batches": ((3,), (3,)), "transpose_b": True},
+        {"rows": 128, "inner": 128, "columns": 64, "batches": ((1, 12), (1, 12))},
+    ],
+)
+def _matmul_call(
+    make: Maker,
+    kind: type[BatchMatMul],
+    rows: int,
+    inner: int,
+    columns: int,
+    batches: tuple[Shape, Shape] = ((), ()),
+    dtype: str = "float32",
+    **flips: bool,
+) -> Example:
+    k, values = kind(**flips), make.floats if dtype == "float32" else make.ints
+    a, b = values(*batches[0], rows, inner), values(*batches[1], inner, columns)
+    return Example(k, a.mT if k.transpose_a else a, b.mT if k.transpose_b else b)
+
+
+@space(
+    FusedMatMul,
+    **_SIZES,
+    batches=Choice([((), ())], [((2,), ()), ((2,), (2,))]),
+    transpose_a=Choice([False], [True]),
+    transpose_b=(False, True),
+    ending=ENDINGS,
+    networks=_DENSE,
+)
+def _fused_matmul_call(
+    make: Maker, kind: type[FusedMatMul], ending: tuple[str, bool], **point: Any
+) -> Example:
+    return with_ending(make, kind, _matmul_call(make, BatchMatMul, **point), ending)

@@ -10,10 +10,14 @@ from texelflow_conformance._entries.window import (
     channel_counts,
     from_channels_last,
     geometries,
+    layers,
     patches,
+    sliding,
+    sliding_factors,
 )
 from texelflow_conformance._entry import Example, Invalid, entry
 from texelflow_conformance._maker import PAST_TEXTURE_SIDE, Maker
+from texelflow_conformance._space import Choice, space
 
 
 def _size(k: Kernel) -> Any:
@@ -79,3 +83,35 @@ def general_pool(make: Maker, kind: type[Pool]) -> Iterator[Example]:
         yield Example(k, integers)
     yield Example(k.replace(pad="valid"), make.floats(1, 4, 4, 1))
     yield Invalid(k.replace(dilations=0), make.floats(1, 4, 4, 1))
+
+
+POOLING: dict[str, Any] = {
+    **sliding_factors(dilated=False),
+    "most": 2**15 + 2**12,
+    "networks": layers(
+        *((112, 64, 3, 2), (224, 64, 2, 2), (28, 512, 2, 2), (35, 192, 3, 1)),
+        *((7, 1280, 0, 1), (20, 256, 5, 1), (13, 512, 13, 1)),
+    ),
+}
+POOLING_VOLUME: dict[str, Any] = POOLING | {"most": 2**13, "networks": layers((28, 64, 2, 2))}
+
+
+@space(MaxPool, AvgPool, **POOLING)
+@space(MaxPool3D, AvgPool3D, **POOLING_VOLUME)
+def _pool_call(make: Maker, kind: type[Pooling], **point: Any) -> Example:
+    image, size, attributes = sliding(kind.spatial_rank, **point)
+    return Example(kind(**attributes, filter_size=size), make.floats(*image) - 1.5)
+
+
+@space(
+    Pool,
+    **sliding_factors(dilated=True),
+    pooling_type=Choice(["max", "avg"]),
+    most=2**13,
+)
+def _general_pool_call(make: Maker, kind: type[Pool], pooling_type: Any, **point: Any) -> Example:
+    image, size, attributes = sliding(2, **point)
+    k = kind(**attributes, window_shape=size, pooling_type=pooling_type)
+    return Example(
+        k, make.floats(*image) - 1.5, accuracy=Exact() if pooling_type == "max" else None
+    )

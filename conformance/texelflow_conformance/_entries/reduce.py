@@ -1,14 +1,16 @@
+import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
-from texelflow.extend import Array, Kernel, Shape
+from texelflow.extend import Array, DType, Kernel, Shape
 from texelflow.kernels import reduce as kernels
 from texelflow.kernels.reduce import ArgMax, ArgMin, ArgReduction, Axes, Reduction
 from texelflow_conformance._accuracy import Accuracy, Exact, Scaled, Ulps
 from texelflow_conformance._entry import Example, Invalid, entry
 from texelflow_conformance._maker import PAST_LOOP_BUDGET, Maker
+from texelflow_conformance._space import RANKS, Choice, Size, numeric_dtypes, of_rank, space
 
 _AXES: list[tuple[Shape, Axes]] = [
     ((), None),
@@ -103,3 +105,78 @@ def arg_reduction(make: Maker, kind: type[ArgReduction]) -> Iterator[Example]:
     yield Example(kind(0), np.arange(PAST_LOOP_BUDGET) * (1.0 if kind is ArgMax else -1.0))
     yield Invalid(kind(2), make.floats(2, 3))
     yield Invalid(kind(0), make.floats(0, 3))
+
+
+def _reduced_values(make: Maker, kind: Any, shape: Shape, axes: Shape, dtype: DType) -> Array:
+    """Any element may decide a result, and the last along the axes decides some."""
+    length = math.prod(shape[axis] for axis in axes)
+    telling = make.random.random(shape) < 0.7 / length
+    last = tuple(-1 if axis in axes else slice(None, None, 3) for axis in range(len(shape)))
+    telling[last] = True
+    if dtype == "bool":
+        return np.asarray(telling ^ (kind is kernels.All))
+    x = make.floats(*shape) if dtype == "float32" else make.ints(*shape)
+    if kind is kernels.Prod:
+        return np.where(telling | (length < 20), x, np.sign(make.floats(*shape))).astype(x.dtype)
+    lowest = kind in (kernels.Min, ArgMin)
+    # All on one side of 0, so that padding taken for zeros would win.
+    offsets = (telling * 20 - 40) * (-1 if lowest else 1) * (kind not in _SUMS)
+    return np.asarray(x + offsets, x.dtype)
+
+
+_SUMS = (kernels.Sum, kernels.Mean)
+
+
+@space(
+    *_REFERENCES,
+    most=2 * 257**2,
+    planes=Size(),
+    rows=Size(),
+    columns=Size(),
+    rank=Choice((3, 2, 4), (1, 6)),
+    # From the last axis back, or None for all.
+    axes=Choice([(0,), (1,), (2,), (1, 2), None], [(0, 1), (0, 2), (0, 3)]),
+    keep_dims=(False, True),
+    dtype=numeric_dtypes,
+    networks=[
+        {"planes": 1, "rows": 197, "columns": 768, "keep_dims": True},
+        *(
+            {"planes": side, "rows": side, "columns": channels, "rank": 4, "axes": (1, 2)}
+            for side, channels in ((7, 1280), (7, 2048), (14, 672), (56, 96))
+        ),
+    ],
+)
+def _reduction_call(
+    make: Maker,
+    kind: Any,
+    planes: int,
+    rows: int,
+    columns: int,
+    rank: int,
+    axes: Shape | None,
+    keep_dims: bool,
+    dtype: DType,
+) -> Example:
+    shape = of_rank(rank, planes, rows, columns)
+    chosen = tuple(sorted({(-1 - axis) % rank for axis in axes or range(rank)}))
+    k = kind(keep_dims, axes and chosen)
+    return Example(k, _reduced_values(make, kind, shape, chosen, dtype))
+
+
+@space(
+    ArgMax,
+    ArgMin,
+    planes=Size(),
+    rows=Size(),
+    columns=Size(),
+    rank=Choice((3, 2), RANKS[1:2] + RANKS[3:]),
+    axis=(-1, -2, 0),
+    dtype=("float32", "int32"),
+    networks=[{"planes": 1, "rows": 8, "columns": classes} for classes in (1000, 30522)],
+)
+def _arg_reduction_call(
+    make: Maker, kind: Any, planes: int, rows: int, columns: int, rank: int, axis: int, dtype: DType
+) -> Example:
+    shape, axis = of_rank(rank, planes, rows, columns), max(axis, -rank)
+    # Rounded, so that there are ties.
+    return Example(kind(axis), _reduced_values(make, kind, shape, (axis % rank,), dtype).round())

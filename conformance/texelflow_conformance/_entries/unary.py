@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from texelflow.extend import Array, DType, Kernel
+from texelflow.extend import Array, DType, Kernel, Shape
 from texelflow.kernels import unary as kernels
 from texelflow.kernels.unary import Cast, ClipByValue, LeakyRelu, Step, Unary
 from texelflow_conformance._accuracy import Absolute, Accuracy, Exact, Scaled, Ulps
 from texelflow_conformance._entry import Example, Invalid, entry
 from texelflow_conformance._maker import PAST_TEXTURE_SIDE, SPECIAL_FLOATS, SPECIAL_INTS, Maker
+from texelflow_conformance._space import RANKS, STORED, Choice, Size, numeric_dtypes, of_rank, space
 
 #: Just inside 1e-5 relative, which every elementwise function keeps to.
 FUNCTION = Ulps(80)
@@ -147,3 +148,53 @@ def cast(make: Maker, kind: type[Cast]) -> Iterator[Example]:
         yield from (Example(kind(dtype), make.of(source, 3, 5)) for source in dtypes)
         yield from (Example(kind(dtype), x) for x in (SPECIAL_FLOATS, SPECIAL_INTS, [0j, 1j]))
     yield Invalid(kind("int32"), make.of("string", 2))
+
+
+def operand(make: Maker, dtype: DType, shape: Shape, special: bool) -> Array:
+    """Ordinary values, or with specials among them: in the last element too, which a tail takes."""
+    if dtype != "float32":
+        return make.of(dtype, *shape) if special or dtype == "bool" else make.ints(*shape)
+    x = make.floats(*shape, low=-7, high=7) * make.floats(*shape, low=0, high=1)
+    if special:
+        places = np.append(make.random.integers(x.size, size=x.size // 9), x.size - 1)
+        x.reshape(-1)[places] = make.random.choice(_MODEST_SPECIALS, len(places))
+    return x
+
+
+_MODEST_SPECIALS = SPECIAL_FLOATS[~np.isfinite(SPECIAL_FLOATS) | (abs(SPECIAL_FLOATS) <= 200)]
+_SETTINGS: dict[type[Kernel], list[tuple[float, ...]]] = {
+    LeakyRelu: [(0.2,), (0.0,), (1.5,), (-0.5,)],
+    Step: [(0.0,), (0.5,), (-2.0,)],
+    ClipByValue: [(0.0, 6.0), (-1.0, 1.0), (-3.5, -1.5), (2.0, 2.0), (-math.inf, 0.5)],
+}
+
+
+@space(
+    *_REFERENCES,
+    *_SETTINGS,
+    rows=Size(),
+    columns=Size(),
+    rank=Choice(RANKS[:1], RANKS[1:]),
+    dtype=numeric_dtypes,
+    special=Choice([False], [True]),
+    settings=lambda kind: _SETTINGS.get(kind, [()]),
+)
+def _unary_call(
+    make: Maker,
+    kind: Any,
+    rows: int,
+    columns: int,
+    rank: int,
+    dtype: DType,
+    special: bool,
+    settings: tuple[float, ...],
+) -> Example:
+    shape = of_rank(rank, 1 + rank % 3 if rank > 2 else 1, rows, columns)
+    return Example(kind(*settings), operand(make, dtype, shape, special))
+
+
+@space(Cast, rows=Size(), columns=Size(), source=STORED, dtype=STORED)
+def _cast_call(
+    make: Maker, kind: type[Cast], rows: int, columns: int, source: DType, dtype: DType
+) -> Example:
+    return Example(kind(dtype), operand(make, source, (rows, columns), True))

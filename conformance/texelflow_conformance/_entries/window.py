@@ -4,12 +4,13 @@ import itertools
 import math
 from collections.abc import Iterator
 from fractions import Fraction
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from texelflow.extend import Array, Kernel, Shape
 from texelflow_conformance._maker import Maker
+from texelflow_conformance._space import Choice, Size
 
 
 def cells(k: Kernel, lengths: Shape, size: Any) -> Array:
@@ -122,3 +123,58 @@ def geometries(
 
 def channel_counts() -> Iterator[int]:
     return itertools.cycle((3, 4, 5, 1, 2, 9))
+
+
+def sliding_factors(dilated: bool) -> dict[str, Any]:
+    """For the space of a kernel that slides a window. See `sliding`."""
+    return {
+        "height": Size(longest=257),
+        "width": Size(),
+        "channels": Size(),
+        "batch": Choice((1, 2), (3, 8)),
+        # Along the height and the width. 0 is the whole image.
+        "size": Choice([3, 1, 2, 5], [7, 4, (1, 3), (3, 1), (1, 7), (2, 5), 0]),
+        "strides": Choice([1, 2], [3, 4, (1, 2), (2, 1)]),
+        "dilations": Choice([1, 2], [3, (1, 2), (4, 1)]) if dilated else [1],
+        "pad": Choice(["same", "valid", 1], [((0, 1), (2, 0)), ((3, 3), (3, 3))]),
+        "rounding": Choice([None], ["ceil", "round"]),
+        "first": Choice([False], [True]),
+    }
+
+
+class Sliding(NamedTuple):
+    #: The shape of the image, in the kernel's layout.
+    image: Shape
+    size: Shape
+    attributes: dict[str, Any]
+
+
+def sliding(rank: int, batch: int, height: int, width: int, channels: int, **point: Any) -> Sliding:
+    """A valid geometry for a point of `sliding_factors`. A volume's depth comes from `batch`."""
+    size, strides, dilations = (
+        np.broadcast_to(point[name], 2).tolist() for name in ("size", "strides", "dilations")
+    )
+    lengths, pad = [height, width], point["pad"]
+    if point["size"] == 0:
+        size, pad = [min(n, 14) for n in lengths], "valid"
+    if rank == 3:
+        lengths, batch = [batch + 1, *lengths], 1 + height % 2
+        size, strides, dilations = [min(size[0], 2), *size], [strides[1], *strides], [1, *dilations]
+        pad = ((1, 0), *pad) if isinstance(pad, tuple) else pad
+    if pad != "same":  # The window shrinks to the image, so that there is a result.
+        spare = 2 * pad if isinstance(pad, int) else 0
+        fitting = ((n + spare - 1) // d + 1 for n, d in zip(lengths, dilations, strict=True))
+        size = list(map(min, size, fitting))
+    attributes = {"strides": tuple(strides), "pad": pad, "dim_rounding_mode": point["rounding"]}
+    if max(dilations) > 1:
+        attributes["dilations"] = tuple(dilations)
+    if not point["first"]:
+        return Sliding((batch, *lengths, channels), tuple(size), attributes)
+    layout = {"data_format": "NCHW" if rank == 2 else "NCDHW"}
+    return Sliding((batch, channels, *lengths), tuple(size), attributes | layout)
+
+
+def layers(*rows: tuple[Any, ...]) -> list[dict[str, Any]]:
+    """Points from (side of the image, channels, window size, stride), and any channels produced."""
+    names = ("width", "channels", "size", "strides", "produced")
+    return [{"height": row[0], **dict(zip(names, row, strict=False))} for row in rows]

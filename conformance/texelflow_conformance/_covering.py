@@ -1,0 +1,182 @@
+"""Picks few points of a space, among which every pair or triple of its factors' values occurs."""
+
+import functools
+import itertools
+import math
+import random
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import NamedTuple
+
+_BOUNDARIES = (4, 8, 16, 32, 64, 128, 256)
+#: Each of these occurs on each axis.
+EDGES = (1, 2, *(edge + step for edge in _BOUNDARIES for step in (-1, 0, 1)), 512, 1025)
+LENGTHS = tuple(sorted((*EDGES, 6, 10, 12, 14, 20, 24, 28, 40, 48, 56, 96, 100, 112, 192, 197)))
+
+Point = tuple[int, ...]
+#: What counts as the same for covering. A value that gives None need not be covered.
+_View = Callable[[int], Hashable]
+
+
+class Size(NamedTuple):
+    """A factor that is the length of an axis."""
+
+    least: int = 1
+    longest: int = LENGTHS[-1]
+
+    @property
+    def values(self) -> Sequence[int]:
+        return [n for n in LENGTHS if self.least <= n <= self.longest]
+
+
+class Options(NamedTuple):
+    """A factor whose values are numbered. Those from `common` on are not combined by default."""
+
+    total: int
+    common: int
+
+    @property
+    def values(self) -> Sequence[int]:
+        return range(self.total)
+
+
+Factor = Size | Options
+
+
+def size_class(n: int) -> Hashable:
+    """1, tiny, and for each boundary the lengths on it and those from there to the next."""
+    return (n - 1).bit_length() if n in _BOUNDARIES else -min(n.bit_length(), 9)
+
+
+def size_group(n: int) -> Hashable:
+    """1, small, and medium and large ones that are and are not multiples of 8."""
+    return n > 1 if n < 16 else (n >= 64, n % 8 == 0)
+
+
+def _view(factor: Factor, others: Sequence[Factor], full: bool, together: bool) -> _View:
+    if isinstance(factor, Options):
+        return lambda i: i if i < factor.common or full or not others else None
+    if not others:
+        return lambda n: n if n in EDGES else None
+    with_choice = isinstance(others[0], Options) and not together
+    return size_class if len(others) == 1 and (full or with_choice) else size_group
+
+
+class _Demand:
+    """The combinations of some factors that no point has yet."""
+
+    def __init__(self, members: Point, cover: "_Cover", full: bool, together: bool) -> None:
+        factors = [cover.factors[i] for i in members]
+        self.members, self.keys = members, []
+        for i, factor in enumerate(factors):
+            view = _view(factor, factors[:i] + factors[i + 1 :], full, together)
+            self.keys.append({value: view(value) for value in factor.values})
+        least = [
+            {key: x for x, key in reversed(keys.items()) if key is not None} for keys in self.keys
+        ]
+        self.missing = {
+            keys: values
+            for keys, values in zip(
+                itertools.product(*least),
+                itertools.product(*(each.values() for each in least)),
+                strict=True,
+            )
+            if cover.fits(dict(zip(members, values, strict=True)))
+        }
+
+    def key(self, point: dict[int, int]) -> tuple[Hashable, ...]:
+        return tuple([keys[point[i]] for i, keys in zip(self.members, self.keys, strict=True)])
+
+
+class _Cover:
+    """Greedy: a point starts from a missing combination, and each further value adds the most."""
+
+    def __init__(self, factors: Sequence[Factor], most: int) -> None:
+        self.factors, self._most = factors, most
+        self._values = [factor.values for factor in factors]
+        self._sizes = [i for i, factor in enumerate(factors) if isinstance(factor, Size)]
+        self._random = random.Random(0)  # Only its `random` is the same in every Python.
+
+    def fits(self, point: dict[int, int]) -> bool:
+        return math.prod([point.get(i, self._values[i][0]) for i in self._sizes]) <= self._most
+
+    def _pick(self, i: int, values: Sequence[int]) -> int:
+        """Short lengths are likelier, and a rare option comes last."""
+        if isinstance(factor := self.factors[i], Size):
+            return min(values, key=lambda n: self._random.random() * n)
+        return min(values, key=lambda option: self._random.random() + (option >= factor.common))
+
+    def _fitting(self, i: int, point: dict[int, int]) -> Sequence[int]:
+        if i not in self._sizes:
+            return self._values[i]
+        others = math.prod([point.get(j, self._values[j][0]) for j in self._sizes if j != i])
+        return [n for n in self._values[i] if n * others <= self._most]
+
+    def _next(self, demands: Sequence[_Demand]) -> Point:
+        first = max(demands, key=lambda demand: len(demand.missing))
+        keys, values = next(iter(first.missing.items()))
+        point = dict(zip(first.members, values, strict=True))
+        rest = [i for i in range(len(self.factors)) if i not in point]
+        for i in [*first.members, *sorted(rest, key=lambda _: self._random.random())]:
+            candidates = self._fitting(i, point)
+            if i in first.members:
+                place = first.members.index(i)
+                candidates = [x for x in candidates if first.keys[place][x] == keys[place]]
+            point[i] = candidates[0]
+            decided = [d for d in demands if i in d.members and point.keys() >= set(d.members)]
+            gains = []
+            for point[i] in candidates:
+                gains.append(sum([d.key(point) in d.missing for d in decided]))
+            best = max(gains)
+            point[i] = self._pick(
+                i, [x for x, g in zip(candidates, gains, strict=True) if g == best]
+            )
+        return tuple(point[i] for i in range(len(self.factors)))
+
+    def points(self, full: bool, together: bool) -> Iterator[Point]:
+        """Those of the full level start with the default's."""
+        points: list[Point] = []
+        for level in range(1 + full):
+            demands = [
+                _Demand(members, self, bool(level), together)
+                for count in range(1, 3 + level)
+                for members in itertools.combinations(range(len(self.factors)), count)
+                # The other half of the space has the combinations of choices alone.
+                if not together or members[0] == 0
+            ]
+            for point in points:
+                _strike(demands, point)
+            while demands := [demand for demand in demands if demand.missing]:
+                points.append(self._next(demands))
+                _strike(demands, points[-1])
+                yield points[-1]
+
+    def all_at(self, length: int, choices: Point) -> Point:
+        """Every size at one length. Where that is too much, some of them give way."""
+        options, point = iter(choices), {}
+        for i, values in enumerate(self._values):
+            point[i] = (
+                min(values, key=lambda n: abs(n - length)) if i in self._sizes else next(options)
+            )
+        for i in sorted(self._sizes, key=lambda _: self._random.random()):
+            if not self.fits(point):
+                point[i] = max(self._fitting(i, point), default=self._values[i][0])
+        return tuple(point.values())
+
+
+def _strike(demands: Sequence[_Demand], point: Point) -> None:
+    values = dict(enumerate(point))
+    for demand in demands:
+        demand.missing.pop(demand.key(values), None)
+
+
+@functools.cache
+def covering(factors: tuple[Factor, ...], most: int, full: bool) -> list[Point]:
+    """Sizes vary one by one, and then all at once. They multiply to no more than `most`."""
+    points = list(_Cover(factors, most).points(full, together=False))
+    choices = [factor for factor in factors if isinstance(factor, Options)]
+    if len(factors) - len(choices) > 1:
+        cover, diagonal = _Cover(factors, most), _Cover([Size(2, 257), *choices], most)
+        points += [
+            cover.all_at(n, tuple(rest)) for n, *rest in diagonal.points(full, together=True)
+        ]
+    return list(dict.fromkeys(points))

@@ -1,0 +1,129 @@
+"""A kernel's space: the sizes and choices from which its calls are made, none picked by hand."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeVar
+
+from texelflow.extend import DType, Kernel, Shape
+from texelflow_conformance._covering import Factor, Options, covering
+from texelflow_conformance._covering import Size as Size
+from texelflow_conformance._entry import Example
+from texelflow_conformance._maker import Maker
+
+#: Takes a Maker, the kernel's class, and a value for each factor by name. Every point must give a
+#: valid call, whose shapes and attributes depend on nothing else.
+Build = Callable[..., Example]
+_Build = TypeVar("_Build", bound=Build)
+
+
+class Choice(NamedTuple):
+    """Each `rare` value costs a shader of its own, so only the full level combines it with all."""
+
+    common: Sequence[Any]
+    rare: Sequence[Any] = ()
+
+
+#: A plain sequence holds common values. A function gives a factor for a kernel's class.
+Described = Size | Choice | Sequence[Any] | Callable[[Any], "Described"]
+
+
+@dataclass(frozen=True)
+class Space:
+    build: Build
+    factors: Mapping[str, Size | Choice]
+    #: The largest product of the sizes.
+    most: int
+    #: Layers of common networks. A factor that one leaves out has its first value.
+    networks: Sequence[Mapping[str, Any]]
+
+    def _values(self, name: str) -> Sequence[Any]:
+        factor = self.factors[name]
+        return factor.values if isinstance(factor, Size) else [*factor.common, *factor.rare]
+
+    @property
+    def _sizes(self) -> list[str]:
+        return [name for name, factor in self.factors.items() if isinstance(factor, Size)]
+
+    def points(self, full: bool) -> Iterator[dict[str, Any]]:
+        values = {name: self._values(name) for name in self.factors}
+        numbered: list[Factor] = [
+            factor if isinstance(factor, Size) else Options(len(values[name]), len(factor.common))
+            for name, factor in self.factors.items()
+        ]
+        sizes = self._sizes
+        for point in covering(tuple(numbered), self.most, full):
+            yield {n: x if n in sizes else values[n][x] for n, x in zip(values, point, strict=True)}
+        for layer in self.networks:
+            real = {name: each[0] for name, each in values.items()} | dict(layer)
+            yield (cropped := self._cropped(real))
+            if full and cropped != real:
+                yield real
+
+    def _cropped(self, point: Mapping[str, Any]) -> dict[str, Any]:
+        """With the first size cut down, which is to be the one that matters least."""
+        first, *others = (point[name] for name in self._sizes)
+        return {**point, self._sizes[0]: min(first, max(2, self.most // math.prod(others)))}
+
+    def examples(self, make: Maker, kind: type[Kernel]) -> Iterator[Example]:
+        return (self.build(make, kind, **point) for point in self.points(make.full))
+
+    def drawn(self, make: Maker, kind: type[Kernel]) -> Example:
+        """At a random point, where half of the sizes are of any length within their limits."""
+        point, room = {}, self.most // math.prod(self._values(n)[0] for n in self._sizes)
+        for name in map(str, make.random.permutation(list(self.factors))):
+            values = self._values(name)
+            if name in self._sizes:
+                values = [n for n in values if n <= room * values[0]]
+            point[name] = values[int(make.random.integers(len(values)))]
+            if name in self._sizes:
+                if make.random.random() < 0.5:
+                    point[name] = int(make.random.integers(values[0], point[name] + 1))
+                room = room * values[0] // point[name]
+        return self.build(make, kind, **point)
+
+
+SPACES: dict[str, Space] = {}
+
+
+def _factor(described: Described, kind: type[Kernel]) -> Size | Choice:
+    if callable(described):
+        return _factor(described(kind), kind)
+    return described if isinstance(described, Size | Choice) else Choice(described)
+
+
+def space(
+    *kinds: type[Kernel],
+    most: int = 257**2,
+    networks: Sequence[Mapping[str, Any]] = (),
+    **factors: Described,
+) -> Callable[[_Build], _Build]:
+    """Decorate a function that builds a call, to make it the space of each of these kernels."""
+
+    def add(build: _Build) -> _Build:
+        for kind in kinds:
+            resolved = {name: _factor(each, kind) for name, each in factors.items()}
+            SPACES[kind.name] = Space(build, resolved, most, networks)
+        return build
+
+    return add
+
+
+def numeric_dtypes(kind: Any) -> Choice:
+    """The factor for a kernel that declares what it `accepts`. The first is the common one."""
+    first, *others = (d for d in ("float32", "int32", "bool") if d in kind.accepts)
+    return Choice([first], others)
+
+
+#: For kernels that only move elements.
+STORED: Sequence[DType] = ("float32", "int32", "bool")
+RANKS = (2, 1, 3, 4, 6)
+
+
+def of_rank(rank: int, planes: int, rows: int, columns: int) -> Shape:
+    """A shape that ends in these lengths. Those that the rank lacks fold into the first axis."""
+    if rank <= 2:
+        return ((planes * rows * columns,), (planes * rows, columns))[rank - 1]
+    factor = next((n for n in (2, 3, 5) if planes % n == 0), 1)
+    outer = (planes,) if rank == 3 else (factor, *(1,) * (rank - 4), planes // factor)
+    return (*outer, rows, columns)
