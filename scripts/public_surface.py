@@ -116,9 +116,11 @@ def surface():
 
 
 def lost(pinned, lines):
-    """The pinned lines that no longer hold. A signature holds if it has only gained options."""
+    """The pinned lines that no longer hold. A signature or command holds if it has only grown."""
 
     def has_grown(old):
+        if old.startswith("command "):
+            return any(set(old.split()) <= set(line.split()) for line in lines)
         options = re.escape(old.removesuffix(")")) + r"((, |(?<=\())(\*, )?\w+=[^,()]*)+\)"
         return old.endswith(")") and any(re.fullmatch(options, line) for line in lines)
 

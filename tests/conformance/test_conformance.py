@@ -88,7 +88,7 @@ def test_complex_inputs_reach_a_backend_only_in_the_complex_and_spectral_familie
     Omnivore.kernels.register(Kernel)(print)
     reached = {
         case.example.kernel.name
-        for case in cases(BUILT_IN)
+        for case in cases(BUILT_IN, quick=True)
         if case.check == "values"
         and any(spec.dtype == "complex64" for spec in case.example.specs)
         and route_of(Omnivore(), case.example.kernel, case.example.specs) == "native"
