@@ -158,3 +158,22 @@ def test_layers_optimizers_and_schedules_stay_whole():
     schedule = tx.optimizers.schedules.ExponentialDecay(0.1, 10, 0.5)
     given = [tx.layers.Dense(1), tx.optimizers.Adam(), schedule]
     assert all(a is b for a, b in zip(tx.jit(lambda x: x)(given), given, strict=True))
+
+
+@dataclasses.dataclass(eq=False)
+class Part:
+    weight: tx.Tensor
+
+
+def test_a_hashable_dataclass_stays_an_object_where_its_identity_or_values_are_needed():
+    one, other = Part(tx.tensor(2.0)), Part(tx.tensor(3.0))
+    table = {one: 10.0}
+    for function in (
+        lambda part, x: x * part.weight * table.get(part, 1.0),
+        lambda part, x: x * part.weight + (part is one),
+        lambda part, x: x * float(part.weight),
+    ):
+        jitted, x = tx.jit(function), tx.ones(2)
+        for part in (one, other, one):
+            assert jitted(part, x).tolist() == function(part, x).tolist()
+            part.weight = part.weight + 1

@@ -21,13 +21,20 @@ from texelflow._transforms.trace import Trace
 class Arguments:
     """What a function was called with, taken apart."""
 
-    def __init__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    def __init__(self, args: tuple[Any, ...], kwargs: dict[str, Any], whole: bool = False) -> None:
         self._given = args, kwargs
-        self.nest = Nest()
+        self.nest = Nest(whole=whole)
         self.structure = self.nest.add((args, tuple(kwargs.values())) if kwargs else (args, ()))
         self.keywords = tuple(kwargs)
         #: With tensors in place of arrays.
         self.leaves = [x if type(x) is Tensor else as_argument(x) for x in self.nest.leaves]
+
+    def objects(self) -> list[Any]:
+        """The dataclasses that were opened, though they could have been part of the key."""
+        return [x for x in self.nest.containers if is_hashable(x)]
+
+    def with_objects_whole(self) -> "Arguments":
+        return Arguments(*self._given, whole=True)
 
     def starts_with_leaf(self) -> bool:
         args, leaves = self._given[0], self.leaves

@@ -139,6 +139,15 @@ def is_overwritten(place: Place) -> bool:
     return "write" in place.uses and place.uses.isdisjoint(("read", "update"))
 
 
+def reaches_any(places: Mapping[Address, Place], objects: Iterable[Any]) -> bool:
+    """Whether a place holds one of these very objects, alone or among the keys of a collection."""
+    wanted = set(map(id, objects))
+    return any(
+        not wanted.isdisjoint(map(id, x if isinstance(x, dict | set | frozenset | tuple) else [x]))
+        for x in (place.value for place in places.values())
+    )
+
+
 def shared_place(
     before: Mapping[Address, Place],
     after: Mapping[Address, Place],

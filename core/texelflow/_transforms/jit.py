@@ -19,6 +19,7 @@ from texelflow._transforms.guards import (
     depended_on,
     holding_stand_ins,
     is_overwritten,
+    reaches_any,
     shared_place,
 )
 from texelflow._transforms.reach import changes, places_read
@@ -48,6 +49,7 @@ class _Jitted:
     def __init__(self, function: Callable[..., Any], optional: bool = False) -> None:
         """An `optional` one runs as it is if it cannot be traced."""
         self.__wrapped__, self._optional, self._untraceable = function, optional, False
+        self._needs_objects_whole = False
         self._derived: dict[Hashable, _Jitted] = {}
         self._entries: list[_Entry] = []  # The latest used comes first.
         self._made_variables_for: Hashable = None
@@ -74,7 +76,8 @@ class _Jitted:
         backend = context.backend or active_backend()
         with self._lock.here():
             if not (taped or self._optional):
-                compiled: Compiled | None = self._compiled(arguments, backend, context.training)
+                arguments, found = self._compiled_either_way(arguments, backend, context.training)
+                compiled: Compiled | None = found
             elif not self._untraceable and arguments.have_key():
                 compiled = self._compiled_if_possible(arguments, backend, context.training, taped)
             else:
@@ -85,6 +88,21 @@ class _Jitted:
         if key not in self._derived:
             self._derived[key] = _jitted(transform(self.__wrapped__), optional=True)
         return self._derived[key]
+
+    def _compiled_either_way(
+        self, arguments: Arguments, backend: Backend[Any], mode: object
+    ) -> tuple[Arguments, Compiled]:
+        """A function may need the values or the identity of a dataclass, which a copy lacks."""
+        if not self._needs_objects_whole:
+            try:
+                return arguments, self._compiled(arguments, backend, mode)
+            except TracingError:
+                if not arguments.objects():
+                    raise
+        arguments = arguments.with_objects_whole()
+        compiled = self._compiled(arguments, backend, mode)
+        self._needs_objects_whole = True
+        return arguments, compiled
 
     def _compiled_if_possible(
         self, arguments: Arguments, backend: Backend[Any], mode: object, taped: bool
@@ -124,6 +142,8 @@ class _Jitted:
             places_read, function, arguments.leaves, arguments.starts_with_leaf()
         )
         before = after = walk()
+        if (objects := arguments.objects()) and reaches_any(before, objects):
+            raise TracingError("the function can tell an argument from its copy")
         count = changes()
         traced = kind(function, arguments, backend)
         if count != changes() or Guards(before).first_changed():

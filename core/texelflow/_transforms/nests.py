@@ -56,7 +56,7 @@ def _holds_tensor(value: Any, within: tuple[int, ...] = ()) -> bool:
     )
 
 
-def _is_container(node: Any, shared: bool) -> bool:
+def _is_container(node: Any, shared: bool, whole: bool) -> bool:
     if isinstance(node, tuple | list | dict):
         return not isinstance(node, Spec | Form)
     if not _is_record(type(node)):
@@ -64,6 +64,8 @@ def _is_container(node: Any, shared: bool) -> bool:
     if not shared or not is_hashable(node):
         return True
     # To jit, a hashable one is a setting or an object, and kept whole, unless it is about tensors.
+    if whole:
+        return False
     fields = attributes_of(node).values()
     if any(map(_is_host_data, fields)):
         return any(isinstance(x, Tensor) and x._traced for x in fields)
@@ -128,20 +130,23 @@ class Nest:
     """Collects the leaves and the changeable containers of what is added to it.
 
     A container that is `known`, or met again, is only referred to by its number. Gradients want
-    nothing `shared`: each mention counts as a container of its own.
+    nothing `shared`: each mention counts as a container of its own. With `whole`, a dataclass that
+    can be hashed is a leaf.
     """
 
-    def __init__(self, known: Sequence[Any] = (), *, shared: bool = True) -> None:
+    def __init__(
+        self, known: Sequence[Any] = (), *, shared: bool = True, whole: bool = False
+    ) -> None:
         self.leaves: list[Any] = []
         self.containers = list(known)
         self._numbers = dict(zip(map(id, known), range(len(known)), strict=True))
-        self._shared = shared
+        self._shared, self._whole = shared, whole
 
     def add(self, node: Any) -> Structure:
         if id(node) in self._numbers:
             return self._numbers[id(node)]
         if type(node) is Tensor or not (
-            type(node) in (tuple, dict) or _is_container(node, self._shared)
+            type(node) in (tuple, dict) or _is_container(node, self._shared, self._whole)
         ):
             self.leaves.append(node)
             return None
