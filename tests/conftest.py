@@ -1,3 +1,4 @@
+import contextlib
 import os
 import tempfile
 from pathlib import Path
@@ -19,9 +20,20 @@ def pytest_unconfigure():
     _cache.cleanup()
 
 
+with_modes = pytest.mark.skipif(os.name != "posix", reason="needs file modes")
+
+
 def skip_outside_ci(reason):
     """A missing tool is a reason to skip at home, and a failure in CI."""
     (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+def link(path, target):
+    """Windows lets only some users make links, and Wine only says that it has."""
+    with contextlib.suppress(*[OSError] * (os.name == "nt")):
+        path.symlink_to(target)
+    if not path.is_symlink():
+        pytest.skip("needs symbolic links")
 
 
 def started(name):

@@ -10,11 +10,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import texelflow as tx
-from conftest import ROOT
+from conftest import ROOT, link, with_modes
 from texelflow._cli.main import main
 from texelflow.extend import write_file
 
-pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs links, pipes and modes")
+with_special_files = pytest.mark.skipif(os.name != "posix", reason="needs mkfifo and /dev")
 
 
 def failing(number):
@@ -43,6 +43,7 @@ def test_a_full_disk_leaves_a_commands_earlier_file(command, webgl, tmp_path, mo
     assert file.read_text() == "earlier" and len(list(tmp_path.iterdir())) == 2
 
 
+@with_modes
 def test_links_lead_on_and_permissions_stay(tmp_path):
     file, link = tmp_path / ("x" * 255), tmp_path / "link"
     link.symlink_to(file.name)
@@ -56,9 +57,9 @@ def test_links_lead_on_and_permissions_stay(tmp_path):
 
 
 def test_a_loop_of_links_and_a_folder_are_refused(tmp_path):
-    (loop := tmp_path / "loop").symlink_to("loop")
+    link(loop := tmp_path / "loop", "loop")
     for path in (loop, tmp_path, tmp_path / "no" / "folder"):
-        with pytest.raises(OSError, match=re.escape(f"{path}'")):
+        with pytest.raises(OSError, match=re.escape(repr(str(path)))):
             write_file(path, b"")
     assert list(tmp_path.iterdir()) == [loop] and loop.is_symlink()
 
@@ -70,6 +71,14 @@ def test_a_file_that_cannot_be_renamed_over_is_written_in_place(tmp_path, monkey
     assert file.read_bytes() == b"new" and list(tmp_path.iterdir()) == [file]
 
 
+def test_a_file_that_a_reader_keeps_open_is_written(tmp_path):
+    (file := tmp_path / "report").write_text("earlier")
+    with file.open("rb"):
+        write_file(file, b"new\n")
+    assert file.read_bytes() == b"new\n" and list(tmp_path.iterdir()) == [file]
+
+
+@with_special_files
 def test_a_report_goes_through_a_named_pipe(tmp_path):
     os.mkfifo(pipe := tmp_path / "pipe")
     with ThreadPoolExecutor() as pool:
@@ -79,6 +88,7 @@ def test_a_report_goes_through_a_named_pipe(tmp_path):
     assert read.result().startswith("<testsuites") and pipe.is_fifo()
 
 
+@with_special_files
 def test_redirected_stdout_gets_the_data_in_its_turn(tmp_path):
     code = "import texelflow.extend as x; print(1); x.write_file('/dev/stdout', b'2'); print(3)"
     with (tmp_path / "log").open("w") as log:

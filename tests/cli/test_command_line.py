@@ -27,7 +27,7 @@ QUICK = {
 #: These take minutes, and have tests of their own.
 EVERY = sorted([*QUICK, "report", "tune"])
 each_command = pytest.mark.parametrize("command", QUICK)
-on_posix = pytest.mark.skipif(os.name != "posix", reason="uses POSIX pipes and signals")
+on_posix = pytest.mark.skipif(os.name != "posix", reason="sends SIGINT to one process")
 
 
 @pytest.fixture(autouse=True)
@@ -88,7 +88,16 @@ def test_a_pipe_gets_plain_text_in_its_own_encoding(command):
     assert (rb"gr\xf6\xdfe\u2192" in out) == ("model" in QUICK[command])
 
 
-@on_posix
+@pytest.mark.parametrize("command", ["conformance", "inspect"])
+@pytest.mark.parametrize("code_page", ["cp437", "cp1252", "cp932"])
+def test_a_file_gets_text_in_a_legacy_code_page(command, code_page, tmp_path):
+    with (tmp_path / "log").open("wb") as log:
+        process = start(command, *QUICK[command], stdout=log, PYTHONIOENCODING=code_page)
+    assert (process.communicate(timeout=120), process.returncode) == ((None, b""), 0)
+    name = "größe→" if command == "inspect" else "cpu"
+    assert name.encode(code_page, "backslashreplace") in (tmp_path / "log").read_bytes()
+
+
 @pytest.mark.parametrize("command", [*QUICK, "--help"])
 def test_a_reader_that_leaves_causes_no_error_and_loses_no_file(command, tmp_path):
     saving = {"run": ["--output", "kept.npz"], "compare": ["--html", "kept.html"]}.get(command, [])

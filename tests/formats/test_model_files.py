@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import texelflow as tx
+from conftest import link
 from graph_builder import GraphBuilder, encode_weight, small_convnet, write_model
 
 IMAGE = np.linspace(0, 1, 192, dtype=np.float32).reshape(1, 8, 8, 3)
@@ -183,7 +184,7 @@ def test_links_lead_only_to_where_the_json_lies(saved, tmp_path):
     linked = tmp_path / "linked"
     linked.mkdir()
     for file in path.parent.iterdir():
-        (linked / file.name).symlink_to(file)
+        link(linked / file.name, file)
     np.testing.assert_array_equal(tx.load_model(linked).predict(IMAGE), expected)
     (linked / "model.json").unlink()
     (linked / "model.json").write_bytes(path.read_bytes())

@@ -1,6 +1,7 @@
 """No text from a file steers the terminal or forges a line, in output, warnings or errors."""
 
 import json
+import os
 import warnings
 
 import numpy as np
@@ -12,6 +13,8 @@ from texelflow._cli.main import main
 from texelflow.extend import KERNELS, save_case
 
 MARK = "\x1b[2J\x9b\u202e\r\nForged"
+#: Windows allows no character below a space in the name of a file.
+FILE = "\x9b\u202eForged" if os.name == "nt" else MARK
 
 
 def leaks(text):
@@ -66,23 +69,23 @@ def test_training_and_the_commands(webgl, tmp_path, monkeypatch, capsys):
     heads = [tx.layers.Dense(1, name=name + MARK)(x) for name in "ab"]
     (model := tx.Model(x, heads, name=MARK)).compile(tx.optimizers.SGD(0), "mse")
     stop = tx.callbacks.EarlyStopping(f"a{MARK}_loss", verbose=1)
-    keep = tx.callbacks.ModelCheckpoint(MARK, verbose=1)
+    keep = tx.callbacks.ModelCheckpoint(FILE, verbose=1)
     data = np.ones((2, 2)), [np.ones((2, 1))] * 2
     model.fit(*data, epochs=2, verbose=2, callbacks=[stop, keep])
     model.evaluate(*data, verbose=1)
     with tx.profile() as profile:
         model(data[0])
     print(profile, model, model.weights[0])
-    save_case(MARK + ".jsonl", KERNELS["Neg"](), [1.0], [1.0], id=MARK)
-    (tmp_path / (MARK + ".npy")).write_text("damaged")
+    save_case(FILE + ".jsonl", KERNELS["Neg"](), [1.0], [1.0], id=MARK)
+    (tmp_path / (FILE + ".npy")).write_text("damaged")
     for *command, status in (
-        ["inspect", MARK, 0],
-        ["inspect", MARK + "gone", 2],
-        ["run", MARK, "-b", "cpu", 0],
-        ["run", MARK, "--input", MARK + ".npy", 2],
-        ["compare", MARK, "-b", "webgl", 0],
-        ["conformance", "-b", "cpu", "--in-process", "--cases", MARK + ".jsonl", 1],
-        ["conformance", "-b", "cpu", "--cases", MARK + ".npy", 2],
+        ["inspect", FILE, 0],
+        ["inspect", FILE + "gone", 2],
+        ["run", FILE, "-b", "cpu", 0],
+        ["run", FILE, "--input", FILE + ".npy", 2],
+        ["compare", FILE, "-b", "webgl", 0],
+        ["conformance", "-b", "cpu", "--in-process", "--cases", FILE + ".jsonl", 1],
+        ["conformance", "-b", "cpu", "--cases", FILE + ".npy", 2],
     ):
         assert main(command) == status
     assert leaks("".join(capsys.readouterr())) == []

@@ -1,11 +1,15 @@
 """model.save: resuming exactly, surviving failures, and exchange with real TensorFlow.js."""
 
+import contextlib
 import errno
 import itertools
 import json
 import os
 import shutil
+import subprocess
 import sys
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -13,9 +17,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import texelflow as tx
-from conftest import on_cpu_and_webgl
+from conftest import on_cpu_and_webgl, with_modes
 from texelflow import layers, optimizers
-from texelflow._base import writing
+from texelflow._base import sharing, writing
 from texelflow._formats import files as files_module
 from texelflow._training import folder as folder_module
 from texelflow._training.formats import saved
@@ -283,6 +287,7 @@ def test_a_save_keeps_the_shards_of_any_copy_that_loads(name, encoding, spell, t
     assert state(tx.load_model(tmp_path / name)) == state(first)
 
 
+@with_modes
 def test_a_save_keeps_permissions_and_the_model_that_a_link_leads_to(tmp_path):
     (first := trained(1)).save(tmp_path / "cache" / "FIRST.JSON")
     (tmp_path / "cache" / "FIRST.JSON").chmod(0o600)
@@ -296,12 +301,14 @@ def test_a_save_keeps_permissions_and_the_model_that_a_link_leads_to(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["model.json", "other.json"])
-def test_a_save_at_any_line_of_a_load_gives_one_whole_model(name, tmp_path):
+def test_a_save_at_any_line_of_a_load_gives_one_whole_model(name, tmp_path, monkeypatch):
     old, new = trained(1), trained(2)
     watched = (files_module.__file__, saved.__file__)
     old.save(tmp_path / name)
     (tmp_path / "notes.json").write_text("{}")
-    places, found = set(), []
+    places, found, saves, gone_far = set(), [], [], threading.Event()
+    # On Windows a save gets only as far as the JSON, and waits there for the load to close it.
+    monkeypatch.setattr(sharing, "sleep", lambda seconds: (gone_far.set(), time.sleep(seconds)))
 
     def save_at_a_new_place(frame, event, argument):
         place = (frame.f_code, frame.f_lineno, frame.f_back.f_lineno)
@@ -309,18 +316,22 @@ def test_a_save_at_any_line_of_a_load_gives_one_whole_model(name, tmp_path):
             return None
         if len(places) == len(found) and place not in places:
             places.add(place)
-            new.save(tmp_path / name)
+            gone_far.clear()
+            saves.append(saver.submit(lambda: (new.save(tmp_path / name), gone_far.set())))
+            assert gone_far.wait(60)
         return save_at_a_new_place
 
     earlier = sys.gettrace()
-    while len(places) == len(found):
-        sys.settrace(save_at_a_new_place)
-        try:
-            loaded = tx.load_model(tmp_path)
-        finally:
-            sys.settrace(earlier)
-        found.append(state(loaded))
-        old.save(tmp_path / name)
+    with ThreadPoolExecutor(1) as saver:
+        while len(places) == len(found):
+            sys.settrace(save_at_a_new_place)
+            try:
+                loaded = tx.load_model(tmp_path)
+            finally:
+                sys.settrace(earlier)
+            found.append(state(loaded))
+            saves[-1].result()
+            old.save(tmp_path / name)
     assert all(x in (state(old), state(new)) for x in found)
     assert state(old) in found[:-1] and state(new) in found
 
@@ -338,6 +349,54 @@ def test_saves_at_once_leave_one_whole_model(tmp_path):
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda model: model.save(tmp_path), models * 3))
     assert state(tx.load_model(tmp_path)) in map(state, models) and len(contents(tmp_path)) == 3
+
+
+def test_processes_that_save_and_load_at_once_see_only_whole_models(tmp_path):
+    code = """if True:
+        import sys, texelflow as tx
+        tx.set_backend("cpu")
+        model = tx.Sequential([tx.Input((2,)), tx.layers.Dense(2)])
+        print(flush=True), input()
+        for turn in range(40):
+            model.set_weights([0 * x + turn + int(sys.argv[2]) for x in model.get_weights()])
+            model.save(sys.argv[1])
+            kernel, bias = tx.load_model(sys.argv[1]).get_weights()
+            assert (kernel == bias).all()
+    """
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    savers = [
+        subprocess.Popen([sys.executable, "-c", code, tmp_path, first], **pipes)
+        for first in ("0", "100")
+    ]
+    for saver in savers:
+        saver.stdout.readline()
+    with ThreadPoolExecutor() as pool:
+        said = list(pool.map(lambda saver: saver.communicate(b"\n", timeout=120), savers))
+    assert said == [(b"", b"")] * 2
+
+
+def test_a_save_goes_past_shards_that_are_open(tmp_path):
+    (first := trained(1)).save(tmp_path)
+    with contextlib.ExitStack() as stack:
+        for shard in tmp_path.glob("*.bin"):
+            stack.enter_context(shard.open("rb"))
+        first.save(tmp_path)
+        (second := trained(2)).save(tmp_path)
+        assert state(tx.load_model(tmp_path)) == state(second)
+    second.save(tmp_path)
+    assert len(contents(tmp_path)) == 3
+
+
+@pytest.mark.skipif(sys.platform != "win32", reason="elsewhere an open file can be replaced")
+def test_a_json_that_stays_open_is_named_and_kept(tmp_path):
+    trained(1).save(tmp_path)
+    before = contents(tmp_path)
+    with (
+        (tmp_path / "model.json").open("rb"),
+        pytest.raises(PermissionError, match=r"has this file open.*model\.json"),
+    ):
+        trained(2).save(tmp_path)
+    assert contents(tmp_path) == before
 
 
 def test_a_model_trained_here_predicts_the_same_in_tensorflow_js(tfjs, tmp_path):

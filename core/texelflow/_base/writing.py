@@ -7,6 +7,8 @@ import stat
 import sys
 from pathlib import Path
 
+from texelflow._base.sharing import when_free
+
 # The file may be writable all the same: its folder is not, or it is a mount, as in a container.
 _CANNOT_RENAME = (errno.EACCES, errno.EPERM, errno.EROFS, errno.EBUSY)
 
@@ -15,7 +17,8 @@ def write_file(path: str | os.PathLike[str], data: bytes) -> None:
     """Write a file so that a reader, a full disk or a kill finds the earlier one or the new one.
 
     A link is followed, and an earlier file hands on its permissions. What no rename can replace is
-    written in place: a pipe, a device, /dev/stdout, or a file in a folder that is not writable.
+    written in place: a pipe, a device, /dev/stdout, a file in a folder that is not writable, or
+    on Windows one that another program keeps open.
     """
     path = Path(path)
     try:
@@ -43,7 +46,7 @@ def replace_file(path: Path, data: bytes, *, via: str = "", like: Path | None = 
             _copy_access(like or path, unfinished)
             _write_all(file.fileno(), data)
             os.fsync(file.fileno())
-        os.replace(unfinished, path)
+        when_free(lambda: os.replace(unfinished, path))
     except BaseException:
         with contextlib.suppress(OSError):
             unfinished.unlink()

@@ -1,9 +1,11 @@
 """Finds the subcommands, and turns their errors into messages and exit statuses."""
 
 import argparse
+import errno
 import inspect
 import io
 import os
+import stat
 import sys
 import warnings
 from collections.abc import Sequence
@@ -73,16 +75,23 @@ def _run(arguments: Sequence[str] | None) -> int:
         sys.stdout.flush()
 
 
+def _reader_left(error: Exception) -> bool:
+    """As `head` does once it has seen enough. Windows calls such a pipe an invalid argument."""
+    if sys.platform == "win32" and isinstance(error, OSError) and error.errno == errno.EINVAL:
+        return error.filename is None and stat.S_ISFIFO(os.fstat(1).st_mode)
+    return isinstance(error, BrokenPipeError)
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # Names may not fit the locale's encoding.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         return _run(arguments)
-    except BrokenPipeError:  # The reader, such as `head`, has seen enough.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return _READER_LEFT
     except KeyboardInterrupt:
         return _INTERRUPTED
     except _USER_ERRORS as error:
+        if _reader_left(error):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return _READER_LEFT
         _complain(str(error) or type(error).__name__)
         return 2

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, BinaryIO, Protocol
 
+from texelflow._base.sharing import when_free
 from texelflow._graphs.errors import ModelError
 
 MAX_JSON_BYTES = 512 * 2**20
@@ -76,7 +77,7 @@ class _Folder:
         with contextlib.ExitStack() as stack:
             with contextlib.suppress(FileNotFoundError):
                 if file := self._find(name):
-                    self._held[name] = stack.enter_context(file.open("rb"))
+                    self._held[name] = stack.enter_context(when_free(lambda: file.open("rb")))
                     stack.callback(self._held.pop, name)
             yield self._held.get(name)
 
@@ -203,7 +204,7 @@ def _holds_model(store: _Store, name: str) -> bool:
 def _one_version(path: Path) -> Iterator[ModelFiles]:
     """A JSON file and its shards, opened at once, so that no save can take them away midway.
 
-    This takes no lock, and so neither waits for a save nor needs to write to the folder.
+    This takes no lock, and so needs no write access to the folder.
     """
     folder = _folder_of(path)
     while True:

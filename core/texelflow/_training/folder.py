@@ -18,7 +18,9 @@ from texelflow._base.forks import ProcessLock, at_fork
 from texelflow._base.writing import replace_file
 from texelflow._formats.files import SAVED_SHARD
 
-if sys.platform != "win32":
+if sys.platform == "win32":
+    from texelflow._base.sharing import folder_mutex
+else:
     import fcntl
 
 _UNFINISHED = ".texelflow-unfinished"
@@ -46,9 +48,21 @@ def replace_model(path: Path, document: bytes, shards: Mapping[str, bytes]) -> N
         try:
             _tidy(folder)  # What a killed save left may hold the space that this one needs.
             for name, data in (*shards.items(), (path.name, document)):
-                replace_file(folder / name, data, via=_UNFINISHED, like=path)
+                _put(folder / name, data, like=path)
         finally:
             _tidy(folder)
+
+
+def _put(file: Path, data: bytes, like: Path) -> None:
+    if sys.platform == "win32" and file.is_file() and file.read_bytes() == data:
+        return  # A load may have it open, and then it cannot be replaced.
+    try:
+        replace_file(file, data, via=_UNFINISHED, like=like)
+    except PermissionError as error:
+        if sys.platform != "win32" or error.filename2 is None:
+            raise
+        cause = "Another program has this file open, or it is read-only; the earlier model is kept"
+        raise PermissionError(error.errno, cause, str(file)) from None
 
 
 def _refuse_other_json(path: Path) -> None:
@@ -65,7 +79,9 @@ def _refuse_other_json(path: Path) -> None:
 def _locked(folder: Path) -> Iterator[None]:
     """Keeps other saves out, since each would take the other's new shards for leftovers."""
     with contextlib.ExitStack() as stack:
-        if sys.platform != "win32":
+        if sys.platform == "win32":
+            stack.enter_context(folder_mutex(folder))
+        else:
             descriptor = os.open(folder, os.O_RDONLY)
             stack.callback(os.close, descriptor)
             stack.callback(_open_folders.discard, descriptor)
@@ -96,7 +112,8 @@ def _tidy(folder: Path) -> None:
             if unused and not SAVED_SHARD.fullmatch(path.name) and path.is_file():
                 unused -= {path.resolve().name, *_shards_named_in(path)}
         for name in unused:
-            (folder / name).unlink()
+            with contextlib.suppress(PermissionError):  # On Windows, a load has it open.
+                (folder / name).unlink()
 
 
 def _shards_named_in(path: Path) -> Iterator[str]:
