@@ -1,5 +1,8 @@
 """What the author of a backend, a kernel or a tool builds on. The built-in ones use no more."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from texelflow._base.cache import cache_folder
 from texelflow._base.kernel import KERNELS, HostKernel, Kernel, KernelTable, Trait, import_families
 from texelflow._base.order import in_order, last_uses
@@ -13,8 +16,20 @@ from texelflow._runtime.graph import Call, Graph, Node, Route
 from texelflow._runtime.plan import PassInfo, Plan
 from texelflow._runtime.registry import load_backend, register_backend
 from texelflow._tools.case_files import SavedCase, Tolerance, read_cases, save_case, write_cases
+from texelflow._tools.rehearsal import rehearse
 from texelflow._transforms.tape import GRADIENTS, Pullback, Pullbacks
 from texelflow.kernels.custom import Elementwise
+
+if TYPE_CHECKING:
+    from texelflow._options.inputs import add_input_arguments, model_and_inputs
+else:
+
+    def __getattr__(name: str) -> object:
+        # On first use, since they import the model formats, which a backend does not need.
+        if name in ("add_input_arguments", "model_and_inputs"):
+            return getattr(import_module("texelflow._options.inputs"), name)
+        raise AttributeError(f"module 'texelflow.extend' has no attribute {name!r}")
+
 
 __all__ = [
     "DECOMPOSITIONS",
@@ -45,6 +60,7 @@ __all__ = [
     "Tolerance",
     "Trait",
     "Tunable",
+    "add_input_arguments",
     "apply",
     "apply_many",
     "cache_folder",
@@ -54,9 +70,11 @@ __all__ = [
     "intercept",
     "last_uses",
     "load_backend",
+    "model_and_inputs",
     "printable",
     "read_cases",
     "register_backend",
+    "rehearse",
     "route_of",
     "save_case",
     "splice",

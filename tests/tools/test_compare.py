@@ -9,7 +9,7 @@ import pytest
 
 import texelflow as tx
 from texelflow._runtime.context import origin
-from texelflow.extend import Backend, load_backend, read_cases
+from texelflow.extend import Backend, KernelTable, load_backend, read_cases
 from wrapped import altered_cpu
 
 RANDOM = np.random.default_rng(0)
@@ -228,3 +228,43 @@ def test_names_stay_text():
 def test_needs_two_backends():
     with pytest.raises(ValueError, match="two backends"):
         tx.compare(tx.exp, np.ones(2), backends=["cpu"])
+
+
+def without(*names, change):
+    """A backend that lacks these kernels, so that core decomposes them."""
+
+    class Lacking(KernelTable):
+        def find(self, kernel, specs):
+            return None if kernel.name in names else load_backend("cpu").kernels.find(kernel, specs)
+
+    return altered_cpu(change, kernels=Lacking())
+
+
+@pytest.mark.parametrize("layout", ["NHWC", "NCHW"])
+def test_a_decomposed_call_names_the_primitive_at_fault(layout, tmp_path):
+    mine = without("Conv2D", change=lambda call, y: y + (call.kernel.name == "BatchMatMul"))
+    x, filter = RANDOM.normal(size=(1, 5, 5, 5)), RANDOM.normal(size=(3, 3, 5, 2))
+    report = tx.compare(
+        lambda x: tx.conv2d(x, filter, data_format=layout),
+        x,
+        backends=["cpu", mine],
+        save_to=tmp_path,
+    )
+    fault = report.backends[mine].fault
+    assert (fault.step.kernel.name, fault.decomposed) == ("Conv2D", True)
+    assert (fault.primitive.step.kernel.name, fault.primitive.decomposed) == ("BatchMatMul", False)
+    assert [case.kernel for case in read_cases(fault.primitive.case)] == ["BatchMatMul"]
+    assert set(tmp_path.iterdir()) == {fault.case, fault.primitive.case}
+    assert str(report).endswith(str(fault.primitive.case))
+    for text in (str(report), report.to_html()):
+        assert "decomposed into other kernels; the one at fault is BatchMatMul" in text
+    record = json.loads(report.to_json())["backends"][mine]["fault"]
+    assert record["primitive"]["step"]["kernel"] == "BatchMatMul"
+
+
+def test_parts_whose_errors_only_add_up_are_not_blamed():
+    mine = without("Cosh", change=lambda call, y: y * np.float32(1 + 6e-5))
+    report = tx.compare(tx.cosh, np.float32([3, 4]), backends=["cpu", mine])
+    fault = report.backends[mine].fault
+    assert (fault.decomposed, fault.primitive) == (True, None)
+    assert "their errors add up" in str(report)

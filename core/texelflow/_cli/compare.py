@@ -12,9 +12,9 @@ from typing import Any
 
 from texelflow._base.tree import flatten
 from texelflow._base.writing import write_file
-from texelflow._cli.inputs import add_input_arguments, load_inputs, model_and_inputs
-from texelflow._cli.options import new_file
 from texelflow._graphs.tensor_info import TensorInfo
+from texelflow._options.inputs import add_input_arguments, load_inputs, model_and_inputs
+from texelflow._options.values import new_file
 from texelflow._tools.compare.report import Comparison
 from texelflow._tools.compare.run import compare
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from texelflow._base.writing import write_file
-from texelflow._cli.options import new_file
+from texelflow._options.values import new_file
 from texelflow._runtime.registry import list_backends
 
 _PACKAGES = ("texelflow", "numpy", "moderngl", "glcontext")

@@ -13,9 +13,9 @@ import numpy as np
 from texelflow._base.spec import Array, Spec
 from texelflow._base.text import json_number, printable
 from texelflow._base.writing import write_file
-from texelflow._cli.inputs import add_input_arguments, model_and_inputs
-from texelflow._cli.options import new_file
 from texelflow._formats.tfjs.model import GraphModel
+from texelflow._options.inputs import add_input_arguments, model_and_inputs
+from texelflow._options.values import new_file
 from texelflow._runtime.context import backend, get_backend
 
 _VALUES_SHOWN = 10

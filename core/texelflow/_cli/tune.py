@@ -14,7 +14,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedCo
 from texelflow._base.text import printable
 from texelflow._cli.backends import settings_text
 from texelflow._cli.bench.trials import Entrant, Trial, changes, duel, search
-from texelflow._cli.options import number
+from texelflow._options.values import number
 from texelflow._runtime import tuning
 from texelflow._runtime.backend import BackendError, Tunable
 from texelflow._runtime.registry import host_backend, list_backends, start_untuned

@@ -9,7 +9,7 @@ from texelflow._base.text import table
 from texelflow._cli.bench import measure
 from texelflow._cli.bench.libraries import Texelflow, peers
 from texelflow._cli.bench.workloads import WORKLOADS
-from texelflow._cli.options import number
+from texelflow._options.values import number
 from texelflow._runtime.context import backend
 from texelflow._runtime.registry import load_backend
 from texelflow._tools.compare.run import backends_that_start

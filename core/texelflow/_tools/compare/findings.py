@@ -49,6 +49,21 @@ class Fault:
     exception: str = ""
     #: The file that `texelflow conformance --cases` replays, if it was saved.
     case: Path | None = None
+    #: Whether the backend ran the call as other kernels, and not by code of its own.
+    decomposed: bool = False
+    #: Then the first of the backend's own kernels among those that is faulty, if any is.
+    primitive: "Fault | None" = None
+
+    def _details(self) -> list[str]:
+        step, worst = self.step, self.difference
+        return [
+            f"call: {step.kernel}",
+            f"shapes: {list(step.inputs)} -> {list(step.outputs)}",
+            f"raised: {self.exception}"
+            if self.exception
+            else f"worst: {list(worst.index)} is {worst.got}, expected {worst.expected}",
+            f"NaN mismatches: {worst.nan_mismatches}",
+        ]
 
 
 @dataclass
@@ -71,18 +86,16 @@ class BackendReport:
         """Sentences for a reader: the verdict, then the details of a fault."""
         lines = [f"{self.backend}: {self.verdict}: {MEANINGS[self.verdict]}"]
         if fault := self.fault:
-            step, worst = fault.step, fault.difference
-            lines += [
-                f"first of {self.faulty_kernels} faulty: {step}",
-                f"call: {step.kernel}",
-                f"shapes: {list(step.inputs)} -> {list(step.outputs)}",
-                f"raised: {fault.exception}"
-                if fault.exception
-                else f"worst: {list(worst.index)} is {worst.got}, expected {worst.expected}",
-                f"NaN mismatches: {worst.nan_mismatches}",
-            ]
-            if fault.case:
-                words = ["texelflow", "conformance", "-b", self.backend, "--cases", str(fault.case)]
+            name, culprit = fault.step.kernel.name, fault.primitive or fault
+            lines += [f"first of {self.faulty_kernels} faulty: {fault.step}", *fault._details()]
+            built = f"{self.backend} runs this {name} decomposed into other kernels"
+            if fault.primitive:
+                lines.append(f"{built}; the one at fault is {culprit.step.kernel.name}")
+                lines += [f"  {line}" for line in culprit._details()]
+            elif fault.decomposed:
+                lines.append(f"{built}; none is faulty by itself, so their errors add up")
+            if case := culprit.case or fault.case:
+                words = ["texelflow", "conformance", "-b", self.backend, "--cases", str(case)]
                 lines.append(f"replay: {shlex.join(words)}")
         if self.exception:
             lines.append(f"the whole function raised: {self.exception}")

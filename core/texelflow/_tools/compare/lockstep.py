@@ -4,9 +4,11 @@ Each backend's own version of a tensor rides along with the reference's, and is 
 memory does not grow with the depth of the network.
 """
 
+import contextlib
 import re
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +17,7 @@ import numpy as np
 from texelflow._base.kernel import Kernel, Trait
 from texelflow._base.spec import Array
 from texelflow._runtime.context import Tensors, changed_context
-from texelflow._runtime.dispatch import dispatch
+from texelflow._runtime.dispatch import UnsupportedKernelError, dispatch, resolve
 from texelflow._runtime.registry import load_backend
 from texelflow._runtime.tensor import Tensor, from_host
 from texelflow._tools.case_files import Tolerance, save_case
@@ -64,8 +66,15 @@ class Lockstep:
     """A hook. `reports` and `steps` fill up as kernels run."""
 
     def __init__(
-        self, reference: str, others: Sequence[str], tolerance: float, folder: Path | None
+        self,
+        reference: str,
+        others: Sequence[str],
+        tolerance: float,
+        folder: Path | None,
+        within: Step | None = None,
     ) -> None:
+        """`within` is the step whose decomposition this one follows. Its parts take its number."""
+        self._within = within
         self._reference, self._tolerance, self._folder = reference, tolerance, folder
         self.reports = {name: BackendReport(name) for name in others}
         self.steps: list[Step] = []
@@ -75,7 +84,8 @@ class Lockstep:
         if not outputs or any(y._traced for y in outputs):
             return outputs
         given, made = tuple(x.spec for x in inputs), tuple(y.spec for y in outputs)
-        step = Step(len(self.steps) + 1, kernel, current_origin(), given, made)
+        number = self._within.number if self._within else len(self.steps) + 1
+        step = Step(number, kernel, current_origin(), given, made)
         self.steps.append(step)
         expected = [y._read() for y in outputs]
         shadows: list[dict[str, Tensor]] = [{} for _ in outputs]
@@ -159,14 +169,36 @@ class Lockstep:
         report.faulty_kernels += 1
         if report.fault is not None:
             return
-        case = None
-        if self._folder is not None:
-            step = fault.step
+        fault = self._with_its_cause(report.backend, fault, inputs)
+        step, case = fault.step, None
+        # Of the levels of a decomposition, only the outermost and the innermost are reported.
+        if self._folder is not None and not (self._within and fault.primitive):
             name = re.sub(r"[^\w-]", "_", f"{report.backend}-{step.number}-{step.kernel.name}")
+            name += "-part" * bool(self._within)
             case = self._folder / f"{name}.jsonl.gz"
             try:
                 save_case(case, step.kernel, inputs, expected, id=name, tolerance=tolerance)
             except (OSError, ValueError) as error:  # The finding matters more than its file.
                 warnings.warn(f"the faulty kernel was not saved: {error}", stacklevel=1)
                 case = None
-        report.fault = Fault(fault.step, fault.difference, fault.exception, case)
+        report.fault = replace(fault, case=case)
+
+    def _with_its_cause(self, backend: str, fault: Fault, inputs: Tensors) -> Fault:
+        """If the backend decomposes the call, compare the parts in the same way."""
+        step = fault.step
+        try:
+            call = resolve(load_backend(backend), step.kernel, step.inputs)
+        except UnsupportedKernelError:
+            return fault
+        if call.route != "decomposed":
+            return fault
+        parts = Lockstep(self._reference, [backend], self._tolerance, self._folder, step)
+        reference = load_backend(self._reference)
+        # The reference may lack a part, which must not cost the finding.
+        with (
+            contextlib.suppress(UnsupportedKernelError),
+            changed_context(backend=reference, hooks=(parts,)),
+        ):
+            call.function(step.kernel, *map(_borrowed, inputs))
+        first = parts.reports[backend].fault
+        return replace(fault, decomposed=True, primitive=first and (first.primitive or first))

@@ -7,7 +7,7 @@ from typing import Any
 
 from texelflow._base.spec import Spec
 from texelflow._base.text import json_number, printable, table
-from texelflow._tools.compare.findings import BackendReport, Step
+from texelflow._tools.compare.findings import BackendReport, Fault, Step
 from texelflow._tools.compare.page import page
 
 
@@ -38,8 +38,7 @@ class Comparison:
                 "outputs": {key: asdict(worst) for key, worst in report.outputs.items()},
                 "exception": report.exception,
                 "faulty_kernels": report.faulty_kernels,
-                "fault": report.fault
-                and {**vars(report.fault), "difference": asdict(report.fault.difference)},
+                "fault": report.fault,
             }
             for name, report in self.backends.items()
         }
@@ -82,6 +81,8 @@ def _plain(value: Any) -> Any:
     if isinstance(value, Step):
         call = {"kernel": value.kernel.name, "attributes": value.kernel.attributes}
         return _plain({**vars(value), **call})
+    if isinstance(value, Fault):
+        return _plain({**vars(value), "difference": asdict(value.difference)})
     if isinstance(value, Mapping):
         return {key: _plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple) and not isinstance(value, Spec):

@@ -11,18 +11,22 @@ import numpy as np
 from texelflow._base.arrays import frozen_copy
 from texelflow._base.spec import Array
 from texelflow._base.text import printable
-from texelflow._cli.options import at_least, number
-from texelflow._cli.pictures import IMAGE_MODES, read_pixels
 from texelflow._formats.tfjs.model import GraphModel
 from texelflow._graphs.model import MAX_ITERATIONS
 from texelflow._graphs.tensor_info import TensorInfo
+from texelflow._options.pictures import IMAGE_MODES, read_pixels
+from texelflow._options.values import at_least, number
 from texelflow._training.load import load_model
 
 #: The length of an axis after the first that neither the model nor a file decides.
 FREE_LENGTH = 256
 
 
-def add_input_arguments(parser: argparse.ArgumentParser) -> None:
+def add_input_arguments(parser: argparse._ActionsContainer, *, seed: bool = True) -> None:
+    """Give a parser, or a group of one, the input options of `texelflow run`.
+
+    A command that has a `--seed` of its own passes `seed=False`.
+    """
     parser.add_argument(
         "--input",
         action="append",
@@ -44,9 +48,10 @@ def add_input_arguments(parser: argparse.ArgumentParser) -> None:
         metavar=("HEIGHT", "WIDTH"),
         help="the size of an image where the model leaves it open (default: the image's own)",
     )
-    parser.add_argument(
-        "--seed", type=at_least(0), default=0, metavar="N", help="of random inputs (default: 0)"
-    )
+    if seed:
+        parser.add_argument(
+            "--seed", type=at_least(0), default=0, metavar="N", help="of random inputs (default: 0)"
+        )
     parser.add_argument(
         "--max-iterations",
         type=at_least(0),
@@ -57,6 +62,7 @@ def add_input_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def model_and_inputs(options: argparse.Namespace) -> tuple[Any, dict[str, Array]]:
+    """The model at `options.model`, and the inputs by name that those options give it."""
     model = load_model(options.model)
     if isinstance(model, GraphModel):
         model.max_iterations = options.max_iterations
