@@ -11,6 +11,7 @@ ROOT = Path(__file__).parents[1]
 EVERY_OP = ROOT / "core" / "texelflow" / "_ops" / "every.py"
 PINNED = ROOT / "tests" / "public_surface.txt"
 KERNEL_PAGE = ROOT / "docs" / "kernels.md"
+PRIMITIVE_PAGE = ROOT / "docs" / "primitives.md"
 MANUAL = ROOT / "docs" / "ops.md"
 
 
@@ -32,6 +33,7 @@ def main() -> None:
     # These import texelflow, which needs that file first.
     from kernel_page import page
     from op_table import with_every_op
+    from primitive_page import contracts
     from public_surface import lost, surface
 
     lines, pinned = list(surface()), PINNED.read_text("utf-8").splitlines()
@@ -45,6 +47,7 @@ def main() -> None:
     _write(PINNED, "".join(f"{line}\n" for line in lines))
     _write(MANUAL, with_every_op(MANUAL.read_text("utf-8")))
     _write(KERNEL_PAGE, page())
+    _write(PRIMITIVE_PAGE, contracts())
 
 
 if __name__ == "__main__":

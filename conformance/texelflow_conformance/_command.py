@@ -7,17 +7,21 @@ import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
+from time import monotonic
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
 import texelflow as tx
-from texelflow.extend import load_backend, printable, write_file
+from texelflow.extend import add_input_arguments, load_backend, printable, write_file
 from texelflow_conformance._cases import CHECKS
 from texelflow_conformance._html import as_html
+from texelflow_conformance._model import input_arguments, model_sources
+from texelflow_conformance._progress import Pace
 from texelflow_conformance._report import LEGEND, Report, details, headline
 from texelflow_conformance._selection import Selection
 from texelflow_conformance._session import Job, Outcome, run_jobs
+from texelflow_conformance._source import Source
 
 _FAILURES_SHOWN, _REASONS_SHOWN = 20, 8
 _WRITERS: dict[str, Callable[[Report], str]] = {
@@ -42,6 +46,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
       texelflow conformance -b webgl -k 'Conv2D*' --check values,gradient
       texelflow conformance -b webgl -f reduce --full --seed 7
       texelflow conformance --html report.html --junit report.xml
+      texelflow conformance -b webgl --model model.json --input photo.jpg
       texelflow conformance -b webgl --cases failure.jsonl
     """
     which = parser.add_argument_group("what to run")
@@ -64,7 +69,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     which.add_argument(
         "--seed", type=int, default=0, metavar="N", help="of the inputs (default: 0)"
     )
-    which.add_argument(
+    instead = which.add_mutually_exclusive_group()
+    instead.add_argument(
+        "--model", metavar="FILE", help="check the calls that this model makes instead"
+    )
+    instead.add_argument(
         "--cases",
         action="extend",
         nargs="+",
@@ -75,6 +84,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     which.add_argument(
         "--in-process", action="store_true", help="start no worker processes, for a debugger's sake"
     )
+    add_input_arguments(parser.add_argument_group("the inputs of a --model"), seed=False)
     output = parser.add_argument_group("output")
     output.add_argument(
         "--json",
@@ -119,22 +129,36 @@ def _require_writable(file: Path, selection: Selection) -> None:
         file.open("a").close()
 
 
-def _with_progress(
-    outcomes: Iterable[Outcome], backends: Sequence[str], kernels: Sequence[str]
-) -> Iterator[Outcome]:
-    console, done = Console(stderr=True), {name: i for i, name in enumerate(kernels)}
+def _tell(line: str) -> None:
+    print(printable(line), file=sys.stderr, flush=True)
+
+
+def _introduce(backends: Sequence[str]) -> None:
+    def titled(name: str) -> str:
+        device = load_backend(name).describe().get("device")
+        return f"{name} on {device}" if device else name
+
+    _tell(f"Backends: {'; '.join(map(titled, backends))}")
+
+
+def _with_progress(outcomes: Iterable[Outcome], jobs: Sequence[Job]) -> Iterator[Outcome]:
+    """Bars on a terminal, and otherwise a line now and then."""
+    paces, on_terminal = {job.backend: Pace(job.source) for job in jobs}, sys.stderr.isatty()
     label, remark = TextColumn("{task.description}"), TextColumn("{task.fields[note]}")
     columns = (label, BarColumn(), MofNCompleteColumn(), remark)
-    with Progress(
-        *columns, console=console, transient=True, disable=not sys.stderr.isatty()
-    ) as bar:
-        tasks = {name: bar.add_task(name, total=len(kernels), note="kernels") for name in backends}
-        failed = dict.fromkeys(backends, 0)
+    console = Console(stderr=True)
+    with Progress(*columns, console=console, transient=True, disable=not on_terminal) as bar:
+        tasks = {
+            name: bar.add_task(name, total=pace.total, note=pace.source.unit)
+            for name, pace in paces.items()
+        }
         for outcome in outcomes:
-            result = outcome.result
-            failed[result.backend] += not result.ok
-            note = f"kernels, {failed[result.backend]} failed"
-            bar.update(tasks[result.backend], completed=done.get(result.kernel, 0) + 1, note=note)
+            pace = paces[name := outcome.result.backend]
+            due = pace.add(outcome.result, monotonic())
+            if on_terminal:
+                bar.update(tasks[name], completed=pace.done, note=pace.note)
+            elif due:
+                _tell(f"{name}: {pace}")
             yield outcome
 
 
@@ -163,6 +187,19 @@ def _show(report: Report) -> None:
     console.print(f"\n{printable(report.scope)}\n{report.verdict}")
 
 
+def _sources(
+    options: argparse.Namespace, selection: Selection, backends: Sequence[str]
+) -> list[Source]:
+    if options.model is not None:
+        return model_sources(options, selection, backends)
+    if given := input_arguments(options):
+        raise ValueError(f"{given[0].partition('=')[0]} is for the inputs of a --model")
+    if next(iter(selection), None) is None:
+        hint = "; most kernels have fused cases only with --full" * ("fused" in options.check)
+        raise ValueError(f"no case passes all of these filters{hint}")
+    return [Source(selection)] * len(backends)
+
+
 def _run(options: argparse.Namespace) -> int:
     if options.seed < 0:
         raise ValueError(f"the seed must be 0 or more, got {options.seed}")
@@ -176,9 +213,6 @@ def _run(options: argparse.Namespace) -> int:
         full=options.full,
         quick=options.quick,
     )
-    if next(iter(selection), None) is None:
-        hint = "; most kernels have fused cases only with --full" * ("fused" in options.check)
-        raise ValueError(f"no case passes all of these filters{hint}")
     targets = [(file, write) for name, write in _WRITERS.items() if (file := vars(options)[name])]
     files = [Path(file) for file, _ in targets if file != "-"]
     for file in files:
@@ -186,11 +220,16 @@ def _run(options: argparse.Namespace) -> int:
     backends = _backends(options.backend)
     if not backends:
         raise tx.BackendError("no backend starts")
-    jobs = [Job(backend, selection, options.save_to) for backend in backends]
-    outcomes = _with_progress(
-        run_jobs(jobs, options.in_process), backends, selection.kernel_names()
-    )
-    report = Report(selection, {name: load_backend(name).describe() for name in backends}, outcomes)
+    # One who names backends and cases needs no introduction.
+    if introduced := not options.backend or selection.is_whole:
+        _introduce(backends)
+    sources = _sources(options, selection, backends)
+    if introduced:
+        _tell(sources[0].outlook)
+    jobs = [Job(*pair, options.save_to) for pair in zip(backends, sources, strict=True)]
+    outcomes = _with_progress(run_jobs(jobs, options.in_process), jobs)
+    described = {name: load_backend(name).describe() for name in backends}
+    report = Report(sources[0], described, outcomes)
     for target, write in sorted(targets, key=lambda pair: pair[0] == "-"):
         if target == "-":
             sys.stdout.write(write(report))

@@ -12,8 +12,8 @@ import texelflow as tx
 from texelflow.extend import printable
 from texelflow_conformance._entry import family_of
 from texelflow_conformance._runner import Result
-from texelflow_conformance._selection import Selection
 from texelflow_conformance._session import Outcome, is_direct
+from texelflow_conformance._source import Source
 
 _ROUTES = ("native", "decomposed", "host")
 
@@ -46,6 +46,8 @@ class Cell(NamedTuple):
         )
 
     def __str__(self) -> str:
+        if not self.counts:  # A model may give each backend other kernels.
+            return "not called"
         if self.failed:
             word = "unsupported" if self.counts["unsupported"] == self.failed else "failed"
             return f"{self.failed} of {self.counts.total()} {word}"
@@ -63,11 +65,11 @@ LEGEND = "Worst error as a share of what is allowed, and how most calls ran (* n
 class Report:
     def __init__(
         self,
-        selection: Selection,
+        source: Source,
         backends: Mapping[str, Mapping[str, str | int]],
         outcomes: Iterable[Outcome],
     ) -> None:
-        self.selection, self.backends = selection, backends
+        self.source, self.backends = source, backends
         order = list(backends)
         self.outcomes = sorted(outcomes, key=lambda o: order.index(o.result.backend))
         self.failures = [outcome for outcome in self.outcomes if not outcome.result.ok]
@@ -94,21 +96,20 @@ class Report:
 
     @property
     def scope(self) -> str:
-        chosen = self.selection
-        level = f"{'full' if chosen.full else 'default'} level, seed {chosen.seed}"
         others = [
             f"{n} {status}"
             for status, n in self.counts.items()
             if status not in ("passed", "failed")
         ]
-        return "; ".join([f"kernels: {len(self.cells)}", ", ".join(chosen.files) or level, *others])
+        return "; ".join([f"kernels: {len(self.cells)}", self.source.scope, *others])
 
     def as_json(self) -> str:
         def described(outcome: Outcome) -> dict[str, Any]:
-            result, call, replay, shrunk = outcome
+            result, call, replay, shrunk, origin = outcome
             record = asdict(result) | {
                 "error": result.error if math.isfinite(result.error) else None
             }
+            record |= {"origin": origin} if origin else {}
             more = {"call": call, "replay": replay, "shrunk": shrunk and shrunk._asdict()}
             return record if result.ok else record | more
 
@@ -124,8 +125,9 @@ class Report:
             "ok": not self.failures,
             "passed": self.counts["passed"],
             "failed": len(self.failures),
-            "seed": self.selection.seed,
-            "full": self.selection.full,
+            "seed": self.source.selection.seed,
+            "full": self.source.selection.full,
+            "scope": self.source.scope,
             "backends": {name: dict(details) for name, details in self.backends.items()},
             "kernels": kernels,
             "results": list(map(described, self.outcomes)),
@@ -166,8 +168,9 @@ def headline(result: Result) -> str:
 
 
 def details(outcome: Outcome) -> list[str]:
-    result, call, replay, shrunk = outcome
-    lines = [call, *result.message.splitlines()]
+    result, call, replay, shrunk, origin = outcome
+    lines = [origin and f"node or layer: {origin}", call, *result.message.splitlines()]
     if shrunk and (shrunk.call, shrunk.message) != (call, result.message):
         lines += [f"shrunk to {shrunk.call}", *shrunk.message.splitlines()]
+    lines += [f"  {line}" for line in shrunk.inputs] if shrunk else []
     return [printable(line) for line in [*lines, replay and f"replay: {replay}"] if line]

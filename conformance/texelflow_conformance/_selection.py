@@ -45,6 +45,12 @@ class Selection:
     def is_whole(self) -> bool:
         return not (self.kernels or self.families or self.checks or self.ids or self.files)
 
+    def check_names(self) -> set[str]:
+        return _matching("check", self.checks, CHECKS)
+
+    def has_id(self, id: str) -> bool:
+        return not self.ids or any(id == p or fnmatchcase(id, p) for p in self.ids)
+
     def _saved(self) -> list[SavedCase]:
         return [case for file in self.files for case in read_cases(file)]
 
@@ -65,6 +71,5 @@ class Selection:
         checks = _matching("check", self.checks, {*CHECKS, *map(check_of, saved)})
         made = cases(names, seed=self.seed, full=self.full, quick=self.quick)
         for case in chosen if saved else made:
-            named = not self.ids or any(case.id == p or fnmatchcase(case.id, p) for p in self.ids)
-            if named and check_of(case) in checks:
+            if self.has_id(case.id) and check_of(case) in checks:
                 yield case

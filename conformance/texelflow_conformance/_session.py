@@ -2,11 +2,11 @@
 and a crash in a driver fails one case."""
 
 import contextlib
-import itertools
 import multiprocessing
 import re
 import shlex
 import signal
+import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
@@ -18,9 +18,10 @@ from typing import Any, NamedTuple
 from texelflow.extend import BackendError, SavedCase, load_backend, printable, write_cases
 from texelflow_conformance._cases import Case, cases
 from texelflow_conformance._entry import ENTRIES
-from texelflow_conformance._runner import Result, run_case
-from texelflow_conformance._selection import Selection
-from texelflow_conformance._shrink import shrink
+from texelflow_conformance._model import ModelCase
+from texelflow_conformance._runner import Result
+from texelflow_conformance._shrink import input_values, shrink
+from texelflow_conformance._source import Source
 from texelflow_conformance._trial import as_saved, check_of, kernel_of, trial_of
 
 #: For each backend: this many kernels that fail directly, and as many that fail through others.
@@ -32,6 +33,8 @@ class Shrunk(NamedTuple):
     call: str
     message: str
     file: str
+    #: A line for each input, with its values.
+    inputs: Sequence[str] = ()
 
 
 class Outcome(NamedTuple):
@@ -41,39 +44,38 @@ class Outcome(NamedTuple):
     call: str = ""
     replay: str = ""
     shrunk: Shrunk | None = None
+    #: The node or layer of a model that made the call.
+    origin: str = ""
 
 
 @dataclass(frozen=True)
 class Job:
     backend: str
-    selection: Selection
+    source: Source
     #: The folder for shrunk failures.
     folder: Path
-    #: How many cases an earlier process got through.
+    #: How many cases earlier processes got through, and in how many seconds.
     start: int = 0
+    spent: float = 0.0
 
     def command(self, *arguments: str) -> str:
         return shlex.join(["texelflow", "conformance", "-b", self.backend, *arguments])
 
     def outcome(self, case: Case | SavedCase, result: Result) -> Outcome:
+        origin = case.origin if isinstance(case, ModelCase) else ""
         if result.ok:
-            return Outcome(result)
-        chosen = self.selection
-        if isinstance(case, SavedCase):
-            return Outcome(result, "", self.command("--cases", *chosen.files, "--id", case.id))
-        level = ["--full"] * chosen.full + [f"--seed={chosen.seed}"] * bool(chosen.seed)
-        return Outcome(
-            result, str(case), self.command(*level, "-k", result.kernel, "--id", case.id)
-        )
+            return Outcome(result, origin=origin)
+        call = "" if isinstance(case, SavedCase) else str(case)
+        return Outcome(result, call, self.command(*self.source.arguments(case)), origin=origin)
 
     def saved(self, outcome: Outcome, case: Case, message: str) -> Outcome:
         file = self.folder / re.sub(r"[^\w.-]", "_", f"{self.backend}-{case.id}.jsonl")
         try:
-            write_cases(file, [as_saved(trial_of(case), case.id)])
+            write_cases(file, [as_saved(trial := trial_of(case), case.id)])
         except Exception as error:  # The verdict stands, and the case can be replayed by its id.
             note = f"{outcome.result.message} (not saved: {error})"
             return outcome._replace(result=replace(outcome.result, message=note))
-        shrunk = Shrunk(str(case), message, str(file))
+        shrunk = Shrunk(str(case), message, str(file), input_values(trial))
         return outcome._replace(replay=self.command("--cases", str(file)), shrunk=shrunk)
 
 
@@ -85,7 +87,7 @@ def is_direct(result: Result) -> bool:
 def _stale_declarations(job: Job) -> Iterator[Outcome]:
     """An expected failure that names no case excuses nothing, so it is a mistake."""
     declared = load_backend(job.backend).expected_failures
-    if declared and job.selection.is_whole:
+    if declared and job.source.is_whole_suite:
         for pattern in declared:
             start = re.split(r"[*?[]", pattern)[0]
             names = [name for name in ENTRIES if f"{name}-"[: len(start)] == start[: len(name) + 1]]
@@ -100,8 +102,8 @@ def _stale_declarations(job: Job) -> Iterator[Outcome]:
 def _outcomes(job: Job) -> Iterator[Outcome]:
     direct: set[str] = set()
     indirect: set[str] = set()
-    for case in itertools.islice(job.selection, job.start, None):
-        outcome = job.outcome(case, result := run_case(case, job.backend))
+    for case in job.source.cases(job.start, job.spent):
+        outcome = job.outcome(case, result := job.source.run(case, job.backend))
         shrunk = direct if is_direct(result) else indirect
         first = result.kernel not in direct | indirect and len(shrunk) < _MAX_SHRUNK
         if result.status == "failed" and isinstance(case, Case) and first:
@@ -143,6 +145,7 @@ class _Worker:
         with _ctrl_c_ignored():
             self.process.start()
         theirs.close()
+        self.began = time.monotonic()
 
     def stop(self, patience: float) -> None:
         self.process.join(patience)
@@ -150,11 +153,16 @@ class _Worker:
         self.process.join()
         self.pipe.close()
 
+    def successor(self) -> "_Worker":
+        """Goes on after the case that the process was at."""
+        spent = self.job.spent + time.monotonic() - self.began
+        return _Worker(replace(self.job, start=self.done + 1, spent=spent), self.crashes + 1)
+
     def crash(self) -> Outcome:
         """The failure of the case that the process was at."""
         job, code = self.job, self.process.exitcode or 0
         cause = signal.strsignal(-code) if code < 0 else f"exit status {code}"
-        case = next(itertools.islice(job.selection, self.done, None), None)
+        case = next(job.source.cases(self.done), None)
         if case is None or self.crashes >= _MAX_CRASHES:
             where = f", last at {printable(case.id)}" if case else ""
             raise RuntimeError(f"backend {job.backend!r} keeps crashing ({cause}){where}")
@@ -182,9 +190,7 @@ def run_jobs(jobs: Sequence[Job], in_process: bool = False) -> Iterator[Outcome]
                 except (EOFError, OSError):
                     workers.pop(pipe).stop(5)
                     message = worker.crash()
-                    successor = _Worker(
-                        replace(worker.job, start=worker.done + 1), worker.crashes + 1
-                    )
+                    successor = worker.successor()
                     workers[successor.pipe] = successor
                 if isinstance(message, Exception):
                     raise message

@@ -1,6 +1,8 @@
 """Makes a failing case smaller and plainer, for as long as it fails in the same way."""
 
 import contextlib
+import re
+import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
@@ -12,11 +14,33 @@ from texelflow.extend import Array, Kernel, infer
 from texelflow_conformance._cases import Case
 from texelflow_conformance._entry import Example
 from texelflow_conformance._runner import Result, attempt
+from texelflow_conformance._trial import Trial
 
 #: Each may cost a shader program.
 _MAX_ATTEMPTS = 150
+_MAX_VALUES_SHOWN = 64
 
 _Call = tuple[Kernel, Sequence[Array]]
+
+
+def values_of(x: Array) -> str:
+    """On one line, with as many digits as tell each float32 apart. A long one shows its ends."""
+    text = np.array2string(
+        x,
+        sys.maxsize,
+        separator=", ",
+        formatter={"all": str},
+        threshold=_MAX_VALUES_SHOWN,
+        edgeitems=3 if x.ndim < 3 else 1,
+    )
+    return re.sub(r"\n\s*", " ", text)
+
+
+def input_values(trial: Trial) -> list[str]:
+    names = trial.kernel.input_names(len(trial.inputs))
+    labels = [name.rstrip("?").replace("[]", f"[{i}]") for i, name in enumerate(names)]
+    named = [*zip(labels, trial.inputs, strict=True), *(("cotangent", dy) for dy in trial.dy)]
+    return [f"{name} = {values_of(x)}" for name, x in named]
 
 
 def _cut(x: Array, axes: Sequence[int], part: slice) -> Array:

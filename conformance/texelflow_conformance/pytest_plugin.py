@@ -15,6 +15,7 @@ from texelflow_conformance._report import details
 from texelflow_conformance._runner import run_case
 from texelflow_conformance._selection import Selection
 from texelflow_conformance._session import Job
+from texelflow_conformance._source import Source
 
 __all__: list[str] = []
 
@@ -57,7 +58,7 @@ class _BackendCases(pytest.Collector):
             full=options.conformance_full,
         )
         try:
-            job = Job(load_backend(self.name).name, selection, Path())
+            job = Job(load_backend(self.name).name, Source(selection), Path())
             for case in selection:
                 yield _CaseItem.from_parent(self, name=printable(case.id), job=job, case=case)
         except (ValueError, OSError, BackendError) as error:

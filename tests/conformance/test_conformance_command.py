@@ -23,7 +23,7 @@ def run(capsys, tmp_path, monkeypatch):
 
     def run(*arguments):
         status, printed = main(["conformance", *arguments]), capsys.readouterr()
-        return status, printed.out + printed.err
+        return status, printed.out or printed.err
 
     return run
 
@@ -107,6 +107,21 @@ def test_shrinking_cuts_axes_that_belong_together(name, most):
     small, result = shrink(case, backend)
     assert result.error > 1
     assert sum(x.size for x in small.example.inputs) <= most < case.example.inputs[0].size
+
+
+def test_a_shrunk_failure_shows_its_input_values(run):
+    def halves_rounded_up(right, k, x):
+        return np.floor(x + 0.5)
+
+    backend = registered(Faulty("Round", halves_rounded_up))
+    _, text = run("-b", backend, "-k", "Round", "--quick", "--json", "r.json")
+    [shrunk] = [
+        r["shrunk"] for r in json.loads(Path("r.json").read_text())["results"] if r.get("shrunk")
+    ]
+    [line] = shrunk["inputs"]
+    assert f"    {line}\n" in text
+    values = np.float32(json.loads(line.removeprefix("x = ")))
+    np.testing.assert_array_equal(values, read_cases(shrunk["file"])[0].inputs["x"], strict=True)
 
 
 def test_the_reports_agree_and_keep_a_backends_words_as_text(run):

@@ -7,6 +7,7 @@ import texelflow as tx
 from conftest import GPU_BACKENDS, ROOT, started
 from kernel_page import BUILT_IN, ops_of, page, route
 from op_table import OPS, with_every_op
+from primitive_page import contracts
 from texelflow.extend import KERNELS, HostKernel
 from tfjs import tfjs  # noqa: F401
 
@@ -19,6 +20,12 @@ def test_the_kernel_page_is_current():
     for name in GPU_BACKENDS:
         started(name)
     assert (DOCS / "kernels.md").read_text() == page(), "run python scripts/update_lists.py"
+
+
+def test_the_contracts_of_the_forty_primitives_are_current():
+    text = (DOCS / "primitives.md").read_text()
+    assert text == contracts(), "run python scripts/update_lists.py"
+    assert text.count("\n### ") == 40
 
 
 def test_every_kernel_has_a_public_op_and_every_op_a_docstring():

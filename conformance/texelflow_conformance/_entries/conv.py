@@ -1,3 +1,4 @@
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -19,7 +20,7 @@ from texelflow_conformance._entries.window import (
     from_channels_last,
     geometries,
     layers,
-    patches,
+    over_patches,
     sliding,
     sliding_factors,
 )
@@ -29,11 +30,13 @@ from texelflow_conformance._space import Choice, Size, space
 
 
 def convolution(k: Kernel, x: Array, filter: Array) -> Any:
-    windows = patches(k, x, filter.shape[:-2], 0)
-    weights = filter.reshape(windows.shape[-2], *filter.shape[-2:])
+    size = filter.shape[:-2]
+    weights = filter.reshape(math.prod(size), *filter.shape[-2:])
     if "Depthwise" not in k.name:
-        return from_channels_last(k, np.tensordot(windows, weights, 2))
-    y = np.einsum("...tc,tcm->...cm", windows, weights)
+        return from_channels_last(
+            k, over_patches(k, x, size, 0, lambda p: np.tensordot(p, weights, 2))
+        )
+    y = over_patches(k, x, size, 0, lambda p: np.einsum("...tc,tcm->...cm", p, weights))
     return from_channels_last(k, y.reshape(*y.shape[:-2], y.shape[-2] * y.shape[-1]))
 
 

@@ -11,7 +11,7 @@ from texelflow_conformance._entries.window import (
     from_channels_last,
     geometries,
     layers,
-    patches,
+    over_patches,
     sliding,
     sliding_factors,
 )
@@ -26,11 +26,13 @@ def _size(k: Kernel) -> Any:
 
 def max_pool(k: Kernel, x: Array) -> Any:
     lowest = -(2**31) if x.dtype.kind == "i" else -np.inf
-    return from_channels_last(k, patches(k, x, _size(k), lowest).max(-2))
+    return from_channels_last(k, over_patches(k, x, _size(k), lowest, lambda p: p.max(-2)))
 
 
 def avg_pool(k: Kernel, x: Array) -> Any:
-    total, count = (patches(k, v, _size(k), 0).sum(-2) for v in (x, np.ones(x.shape)))
+    total, count = (
+        over_patches(k, v, _size(k), 0, lambda p: p.sum(-2)) for v in (x, np.ones(x.shape))
+    )
     return from_channels_last(k, total / count.clip(1))
 
 

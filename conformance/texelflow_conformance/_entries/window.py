@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from fractions import Fraction
 from typing import Any, NamedTuple
 
@@ -11,6 +11,8 @@ import numpy as np
 from texelflow.extend import Array, Kernel, Shape
 from texelflow_conformance._maker import Maker
 from texelflow_conformance._space import Choice, Size
+
+_PATCH_ELEMENTS = 2**21
 
 
 def cells(k: Kernel, lengths: Shape, size: Any) -> Array:
@@ -63,10 +65,19 @@ def from_channels_last(k: Kernel, x: Array) -> Array:
 
 def patches(k: Kernel, x: Array, size: Any, fill: float) -> Array:
     """The windows of x as (batch, *output, taps, channels)."""
+    return over_patches(k, x, size, fill, lambda windows: windows)
+
+
+def over_patches(
+    k: Kernel, x: Array, size: Any, fill: float, combine: Callable[[Array], Any]
+) -> Array:
+    """`combine(patches)` a few rows at a time, since a real image's patches take gigabytes."""
     x = to_channels_last(k, x)
     flat = x.reshape(len(x), math.prod(x.shape[1:-1]), x.shape[-1])
     ending = np.full((len(x), 1, x.shape[-1]), fill, x.dtype)
-    return np.concatenate([flat, ending], 1)[:, cells(k, x.shape[1:-1], size)]
+    flat, read = np.concatenate([flat, ending], 1), cells(k, x.shape[1:-1], size)
+    count = min(len(read), read.size * ending.size // _PATCH_ELEMENTS) or 1
+    return np.concatenate([combine(flat[:, rows]) for rows in np.array_split(read, count)], 1)
 
 
 def result_shape(k: Kernel, image: Shape, size: Any, channels: int | None = None) -> Shape:

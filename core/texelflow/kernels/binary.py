@@ -53,25 +53,38 @@ class Multiply(_Arithmetic):
 
 
 class RealDiv(_FloatBinary):
-    """a / b."""
+    """a / b. Over 0 it is an infinity by the signs of both, or NaN for 0 / 0."""
 
     accepts = ("float32", "complex64")
 
 
 class FloorDiv(Binary):
-    """floor(a / b) as int32, even for floats. An integer over 0 gives 0."""
+    """floor(a / b) as int32, even for floats. An integer over 0 gives 0.
+
+    For floats the quotient is rounded to float32 before the floor, but a negative one never to 0.
+    The result then saturates, and NaN gives 0, as in Cast.
+    """
 
     returns = "int32"
 
 
 class Mod(Binary):
-    """The remainder, with the sign of b. An integer modulo 0 gives 0."""
+    """The exact remainder of a division that rounds down, so with the sign of b, as Python's `%`.
+
+    An integer modulo 0 gives 0. For floats, a modulo 0 and an infinite a give NaN. With an infinite
+    b it is a, or b if their signs differ.
+    """
 
     traits = Trait.ELEMENTWISE | Trait.LOOPS_ON_FLOATS
 
 
 class Pow(Binary):
-    """a to the power b. For integers, a negative power is truncated toward 0."""
+    """a to the power b.
+
+    Floats follow C's `pow`: a negative base needs a whole exponent, or gives NaN, and both x ** 0
+    and 1 ** x are 1, even for NaN. For integers, a negative power is truncated toward 0, so it is 0
+    unless the base is 1 or -1.
+    """
 
     traits = Trait.ELEMENTWISE | Trait.LOOPS_ON_INTEGERS
 
@@ -89,11 +102,11 @@ class SquaredDifference(Binary):
 
 
 class Atan2(_FloatBinary):
-    """The angle of the point (b, a)."""
+    """The angle of the point (b, a), from -pi to pi. Zeros and infinities follow C's `atan2`."""
 
 
 class Equal(Equality):
-    """a == b."""
+    """a == b. NaN equals nothing, and -0.0 equals 0.0."""
 
 
 class NotEqual(Equality):
@@ -101,7 +114,7 @@ class NotEqual(Equality):
 
 
 class Less(Comparison):
-    """a < b."""
+    """a < b. It is false if either is NaN, and false is less than true."""
 
 
 class LessEqual(Comparison):
@@ -129,7 +142,7 @@ class LogicalXor(_Logical):
 
 
 class BitwiseAnd(Binary):
-    """The bits set in both."""
+    """The bits set in both, in two's complement."""
 
     accepts = ("int32",)
 
@@ -149,7 +162,7 @@ class EluGrad(_FloatBinary):
 
 
 class Select(Kernel):
-    """t where the condition holds, else e."""
+    """t where the condition holds, else e. The other one, even a NaN, leaves no trace."""
 
     traits = Trait.ELEMENTWISE
     inputs = ("condition", "t", "e")

@@ -5,7 +5,7 @@ from texelflow._base.spec import Spec
 
 
 class Complex(Kernel):
-    """real + imag * 1j."""
+    """real + imag * 1j, with both parts kept as they are, even infinite ones."""
 
     inputs = ("real", "imag")
     widen = {"real": "float32", "imag": "float32"}

@@ -9,7 +9,7 @@ from texelflow.kernels._values import require_int32
 
 
 class Fill(Kernel):
-    """One value throughout."""
+    """One value throughout, converted to `dtype`. A fraction is truncated for int32."""
 
     inputs = ()
 
@@ -42,7 +42,10 @@ class OnesLike(FillLike):
 
 
 class Range(Kernel):
-    """start, start + step, ... short of stop. A step of exactly 1 counts down if it has to."""
+    """start, start + step, ... short of stop. A step of exactly 1 counts down if it has to.
+
+    Element i of `count` is start + i * `delta`.
+    """
 
     inputs = ()
 

@@ -12,7 +12,11 @@ from texelflow.kernels._values import require_in_range
 
 
 class GatherV2(Kernel):
-    """Takes slices along an axis. The first `batch_dims` axes of x and the indices are paired."""
+    """Takes slices along an axis. The first `batch_dims` axes of x and the indices are paired.
+
+    The other axes of the indices take the place of `axis`. An index that is negative or too large
+    gives zeros; only one that a backend computed gets that far.
+    """
 
     inputs = ("x", "indices")
 

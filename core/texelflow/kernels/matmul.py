@@ -6,7 +6,11 @@ from texelflow.kernels.fused import Fused
 
 
 class BatchMatMul(Kernel):
-    """Multiplies the last two axes as matrices; the axes before them broadcast."""
+    """Multiplies the last two axes as matrices; the axes before them broadcast.
+
+    `transpose_a` and `transpose_b` first swap those two axes of a factor. An inner length of 0
+    gives zeros.
+    """
 
     traits = Trait.COPIES | Trait.SUMS
     inputs = ("a", "b")

@@ -15,6 +15,14 @@ class RandomUniform(Kernel):
     Element i in row-major order takes word i % 4 of Philox4x32-10, with the seed as its key and
     (i // 4, stream, 0, 0) as its counter. int32 is that word. float32 is its upper 24 bits times
     2**-24, which lies in [0, 1).
+
+    Philox works on unsigned 32-bit words. It starts with (a, b, c, d) as the counter and (k0, k1)
+    as the key, and gives (a, b, c, d) after ten rounds of this, where hi and lo are the halves of
+    a 64-bit product:
+
+        p, q = 0xD2511F53 * a, 0xCD9E8D57 * c
+        a, b, c, d = hi(q) ^ b ^ k0, lo(q), hi(p) ^ d ^ k1, lo(p)
+        k0, k1 = k0 + 0x9E3779B9, k1 + 0xBB67AE85
     """
 
     inputs = ("seed",)

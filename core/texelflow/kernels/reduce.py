@@ -19,6 +19,8 @@ Axes = int | tuple[int, ...] | None
 
 
 class Reduction(Kernel, abstract=True):
+    """The axes that `axes` gives are dropped or, with `keep_dims`, left at length 1."""
+
     traits = Trait.COPIES
     accepts: ClassVar[tuple[DType, ...]] = REAL
     #: Whether there is an answer for no elements at all.
@@ -85,7 +87,7 @@ class Min(_AlongAxis):
 
 
 class Max(Reduction):
-    """The largest element. NaN passes through."""
+    """The largest element. NaN passes through. No reduced axis is empty."""
 
     has_identity = False
 

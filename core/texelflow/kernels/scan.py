@@ -23,7 +23,10 @@ class Scan(Kernel, abstract=True):
 
 
 class Cumsum(Scan):
-    """The running sum."""
+    """The running sum along `axis`.
+
+    No element affects the sums before it, so an exclusive sum is not the inclusive one less x.
+    """
 
     traits = Trait.SUMS
     identity = 0

@@ -82,7 +82,12 @@ class SparseToDense(Kernel):
 
 
 class UnsortedSegmentSum(Kernel):
-    """Adds up the slices of x that share an id. Negative ids are always skipped."""
+    """Adds up the slices of x that share an id. Negative ids are always skipped.
+
+    The shape of x starts with that of the ids, and one axis of `num_segments` takes the place of
+    those. A segment without slices is 0. An id that is too large is skipped; only one that a
+    backend computed gets that far.
+    """
 
     traits = Trait.SUMS
     inputs = ("x", "segment_ids")

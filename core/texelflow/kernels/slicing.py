@@ -54,7 +54,11 @@ class Reverse(Slicing):
 
 
 class StridedSlice(Slicing):
-    """NumPy's basic indexing. Bit i of a mask makes entry i open-ended, `...`, None or an int."""
+    """NumPy's basic indexing. Bit i of a mask makes entry i open-ended, `...`, None or an int.
+
+    A backend need not read the masks. It takes the indices in `ranges` along each axis, and
+    reshapes the result to what `infer` gives.
+    """
 
     begin: tuple[int, ...]
     end: tuple[int, ...]
@@ -113,7 +117,7 @@ class StridedSlice(Slicing):
 
 
 class Concat(Kernel):
-    """Joins tensors along an existing axis."""
+    """Joins tensors along an existing axis. There may be any number, and some may be empty."""
 
     traits = Trait.COPIES
     inputs = ("tensors[]",)

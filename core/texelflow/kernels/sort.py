@@ -9,7 +9,8 @@ from texelflow._base.spec import REAL, Spec, same_dtype
 class TopK(Kernel):
     """The k largest elements and their indices, largest first. The lowest index wins a tie.
 
-    Without `sorted`, a backend may give them in any order.
+    NaN is the largest value, and -0.0 ties with 0.0. Without `sorted`, a backend may give them in
+    any order.
     """
 
     widen = {"x": "int32"}

@@ -50,7 +50,7 @@ class Ceil(Unary):
 
 
 class Floor(Unary):
-    """Rounds down."""
+    """Rounds down, and stays a float."""
 
 
 class Round(Unary):
@@ -70,7 +70,7 @@ class Reciprocal(_FloatUnary):
 
 
 class Sqrt(_FloatUnary):
-    """The square root."""
+    """The square root; NaN below 0."""
 
 
 class Rsqrt(_FloatUnary):
@@ -78,7 +78,7 @@ class Rsqrt(_FloatUnary):
 
 
 class Exp(_FloatUnary):
-    """e to the power x."""
+    """e to the power x; 0 for -inf, and inf where it overflows."""
 
 
 class Expm1(_FloatUnary):
@@ -86,19 +86,19 @@ class Expm1(_FloatUnary):
 
 
 class Log(_FloatUnary):
-    """The natural logarithm."""
+    """The natural logarithm; -inf at 0, and NaN below."""
 
 
 class Log1p(_FloatUnary):
-    """log(1 + x), accurate near 0."""
+    """log(1 + x), accurate near 0; -inf at -1, and NaN below."""
 
 
 class Sin(_FloatUnary):
-    """The sine."""
+    """The sine, in radians. It is accurate up to 1e4 in size, and NaN for an infinity."""
 
 
 class Cos(_FloatUnary):
-    """The cosine."""
+    """The cosine, in radians. It is accurate up to 1e4 in size, and NaN for an infinity."""
 
 
 class Tan(_FloatUnary):
@@ -207,7 +207,11 @@ class ClipByValue(Unary):
 
 
 class Cast(Unary):
-    """Converts. To int32 it truncates and saturates, and NaN gives 0. Non-zero is true."""
+    """Converts to `dtype`.
+
+    A float becomes an int32 by truncation toward 0; it saturates at both ends, and NaN gives 0.
+    Anything but 0 is true, and so is NaN. True is 1. An int32 becomes the nearest float32.
+    """
 
     dtype: DType
 
