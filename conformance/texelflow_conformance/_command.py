@@ -125,7 +125,9 @@ def _require_writable(file: Path, selection: Selection) -> None:
     file.parent.mkdir(parents=True, exist_ok=True)
     if not existed:
         tempfile.TemporaryFile(dir=os.path.dirname(os.path.realpath(file))).close()
-    elif file.is_file() or file.is_dir():  # To open and close a pipe would end it for its reader.
+    elif file.is_dir():  # Windows would say only that permission is denied.
+        raise IsADirectoryError(f"{file} is a directory; name a file for the report")
+    elif file.is_file():  # To open and close a pipe would end it for its reader.
         file.open("a").close()
 
 

@@ -76,7 +76,8 @@ class Job:
             note = f"{outcome.result.message} (not saved: {error})"
             return outcome._replace(result=replace(outcome.result, message=note))
         shrunk = Shrunk(str(case), message, str(file), input_values(trial))
-        return outcome._replace(replay=self.command("--cases", str(file)), shrunk=shrunk)
+        # A backslash would bring single quotes, which cmd.exe takes for part of the name.
+        return outcome._replace(replay=self.command("--cases", file.as_posix()), shrunk=shrunk)
 
 
 def is_direct(result: Result) -> bool:

@@ -1,6 +1,5 @@
 import json
 import os
-import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -88,7 +87,7 @@ def test_the_printed_command_replays_a_failure_from_a_small_file(run, name):
     kernel, factory = FAULTS[name]
     status, text = run("-b", registered(factory()), "-k", kernel)
     [command] = [line.partition("replay: ")[2] for line in text.splitlines() if "replay: " in line]
-    arguments = shlex.split(command)[2:]
+    arguments = command.split()[2:]  # With no quotes, every shell reads it alike.
     [saved] = read_cases(arguments[-1])
     assert status == 1
     assert sum(x.size for x in saved.inputs.values()) <= 4

@@ -77,7 +77,8 @@ class Tfjs:
 
 @pytest.fixture(scope="session")
 def tfjs():
-    if not (shutil.which("node") and shutil.which("npm")):
+    npm = shutil.which("npm")  # On Windows it is npm.cmd, which only this finds.
+    if not (npm and shutil.which("node")):
         skip_outside_ci("node and npm are needed to run TensorFlow.js")
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     folder = cache / "texelflow-tests" / f"tfjs-{VERSION}"
@@ -87,7 +88,7 @@ def tfjs():
         with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
             fresh = Path(scratch, "tfjs")
             options = ["--prefix", str(fresh), "--ignore-scripts", "--no-audit", "--no-fund"]
-            subprocess.run(["npm", "install", *options, f"@tensorflow/tfjs@{VERSION}"], check=True)
+            subprocess.run([npm, "install", *options, f"@tensorflow/tfjs@{VERSION}"], check=True)
             with contextlib.suppress(OSError):  # Another one was quicker.
                 fresh.rename(folder)
     return Tfjs(folder)
