@@ -5,7 +5,7 @@ import itertools
 import math
 import random
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 _BOUNDARIES = (4, 8, 16, 32, 64, 128, 256)
 #: Each of these occurs on each axis.
@@ -15,6 +15,8 @@ LENGTHS = tuple(sorted((*EDGES, 6, 10, 12, 14, 20, 24, 28, 40, 48, 56, 96, 100, 
 Point = tuple[int, ...]
 #: What counts as the same for covering. A value that gives None need not be covered.
 _View = Callable[[int], Hashable]
+#: Sizes vary one by one, all at once, or one by one for a single set of choices.
+_Part = Literal["apart", "together", "usual"]
 
 
 class Size(NamedTuple):
@@ -29,7 +31,7 @@ class Size(NamedTuple):
 
 
 class Options(NamedTuple):
-    """A factor whose values are numbered. Those from `common` on are not combined by default."""
+    """A factor with numbered values. Those from `common` on meet only large sizes by default."""
 
     total: int
     common: int
@@ -52,24 +54,41 @@ def size_group(n: int) -> Hashable:
     return n > 1 if n < 16 else (n >= 64, n % 8 == 0)
 
 
-def _view(factor: Factor, others: Sequence[Factor], full: bool, together: bool) -> _View:
-    if isinstance(factor, Options):
-        return lambda i: i if i < factor.common or full or not others else None
-    if not others:
-        return lambda n: n if n in EDGES else None
-    with_choice = isinstance(others[0], Options) and not together
-    return size_class if len(others) == 1 and (full or with_choice) else size_group
+def _bulk(n: int) -> Hashable:
+    return None if n < 32 else n % 8 == 0
+
+
+def _views(factors: Sequence[Factor], full: bool, part: _Part) -> Iterator[list[_View]]:
+    """The ways in which a combination of these factors is to be covered."""
+    sizes = [isinstance(factor, Size) for factor in factors]
+
+    def seen(size: _View, rare: bool) -> list[_View]:
+        def option(factor: Options) -> _View:
+            return lambda i: i if i < factor.common or rare else None
+
+        return [size if isinstance(factor, Size) else option(factor) for factor in factors]
+
+    if len(factors) == 1:
+        if part != "usual" or not sizes[0]:
+            yield seen(lambda n: n if n in EDGES else None, True)
+    elif full:
+        yield seen(size_class if len(factors) == 2 and part != "usual" else size_group, True)
+    elif part == "apart":
+        yield seen(size_group if all(sizes) else size_class, False)
+    else:
+        yield seen(size_group, False)
+        yield seen(_bulk, True)
 
 
 class _Demand:
     """The combinations of some factors that no point has yet."""
 
-    def __init__(self, members: Point, cover: "_Cover", full: bool, together: bool) -> None:
-        factors = [cover.factors[i] for i in members]
-        self.members, self.keys = members, []
-        for i, factor in enumerate(factors):
-            view = _view(factor, factors[:i] + factors[i + 1 :], full, together)
-            self.keys.append({value: view(value) for value in factor.values})
+    def __init__(self, members: Point, views: Sequence[_View], cover: "_Cover") -> None:
+        self.members = members
+        self.keys = [
+            {value: view(value) for value in cover.factors[i].values}
+            for i, view in zip(members, views, strict=True)
+        ]
         least = [
             {key: x for x, key in reversed(keys.items()) if key is not None} for keys in self.keys
         ]
@@ -90,11 +109,11 @@ class _Demand:
 class _Cover:
     """Greedy: a point starts from a missing combination, and each further value adds the most."""
 
-    def __init__(self, factors: Sequence[Factor], most: int) -> None:
+    def __init__(self, factors: Sequence[Factor], most: int, seed: int = 0) -> None:
         self.factors, self._most = factors, most
         self._values = [factor.values for factor in factors]
         self._sizes = [i for i, factor in enumerate(factors) if isinstance(factor, Size)]
-        self._random = random.Random(0)  # Only its `random` is the same in every Python.
+        self._random = random.Random(seed)  # Only its `random` is the same in every Python.
 
     def fits(self, point: dict[int, int]) -> bool:
         return math.prod([point.get(i, self._values[i][0]) for i in self._sizes]) <= self._most
@@ -132,16 +151,17 @@ class _Cover:
             )
         return tuple(point[i] for i in range(len(self.factors)))
 
-    def points(self, full: bool, together: bool) -> Iterator[Point]:
+    def points(self, full: bool, part: _Part) -> Iterator[Point]:
         """Those of the full level start with the default's."""
         points: list[Point] = []
         for level in range(1 + full):
             demands = [
-                _Demand(members, self, bool(level), together)
+                _Demand(members, views, self)
                 for count in range(1, 3 + level)
                 for members in itertools.combinations(range(len(self.factors)), count)
                 # The other half of the space has the combinations of choices alone.
-                if not together or members[0] == 0
+                if part != "together" or members[0] == 0
+                for views in _views([self.factors[i] for i in members], bool(level), part)
             ]
             for point in points:
                 _strike(demands, point)
@@ -149,6 +169,12 @@ class _Cover:
                 points.append(self._next(demands))
                 _strike(demands, points[-1])
                 yield points[-1]
+
+    def only_long(self, axis: int, aligned: bool) -> Point:
+        return tuple(
+            self._pick(i, [n for n in values if (_bulk(n) == aligned if i == axis else 1 < n <= 8)])
+            for i, values in enumerate(self._values)
+        )
 
     def all_at(self, length: int, choices: Point) -> Point:
         """Every size at one length. Where that is too much, some of them give way."""
@@ -172,11 +198,17 @@ def _strike(demands: Sequence[_Demand], point: Point) -> None:
 @functools.cache
 def covering(factors: tuple[Factor, ...], most: int, full: bool) -> list[Point]:
     """Sizes vary one by one, and then all at once. They multiply to no more than `most`."""
-    points = list(_Cover(factors, most).points(full, together=False))
+    points = list(_Cover(factors, most).points(full, "apart"))
     choices = [factor for factor in factors if isinstance(factor, Options)]
     if len(factors) - len(choices) > 1:
         cover, diagonal = _Cover(factors, most), _Cover([Size(2, 257), *choices], most)
-        points += [
-            cover.all_at(n, tuple(rest)) for n, *rest in diagonal.points(full, together=True)
-        ]
+        points += [cover.all_at(n, tuple(rest)) for n, *rest in diagonal.points(full, "together")]
     return list(dict.fromkeys(points))
+
+
+@functools.cache
+def size_covering(sizes: tuple[Factor, ...], most: int, full: bool, seed: int) -> list[Point]:
+    """Pairs, or triples, of the groups of sizes alone, and each long while the rest are tiny."""
+    cover = _Cover(sizes, most, seed)
+    lone = [cover.only_long(i, aligned) for i in range(len(sizes)) for aligned in (False, True)]
+    return [*lone, *cover.points(full, "usual")]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
 from texelflow.extend import DType, Kernel, Shape
-from texelflow_conformance._covering import Factor, Options, covering
+from texelflow_conformance._covering import Factor, Options, covering, size_covering
 from texelflow_conformance._covering import Size as Size
 from texelflow_conformance._entry import Example
 from texelflow_conformance._maker import Maker
@@ -18,7 +18,7 @@ _Build = TypeVar("_Build", bound=Build)
 
 
 class Choice(NamedTuple):
-    """Each `rare` value costs a shader of its own, so only the full level combines it with all."""
+    """Each `rare` value costs a shader of its own, or is seldom used, and so meets few others."""
 
     common: Sequence[Any]
     rare: Sequence[Any] = ()
@@ -34,7 +34,10 @@ class Space:
     factors: Mapping[str, Size | Choice]
     #: The largest product of the sizes.
     most: int
-    #: Layers of common networks. A factor that one leaves out has its first value.
+    #: Sets of choices that are likely to have a fast path, and so meet all sizes by themselves.
+    #: Here and in `networks`, a factor that is left out has its first value.
+    usual: Sequence[Mapping[str, Any]]
+    #: Layers of common networks.
     networks: Sequence[Mapping[str, Any]]
 
     def _values(self, name: str) -> Sequence[Any]:
@@ -54,8 +57,13 @@ class Space:
         sizes = self._sizes
         for point in covering(tuple(numbered), self.most, full):
             yield {n: x if n in sizes else values[n][x] for n, x in zip(values, point, strict=True)}
+        first = {name: each[0] for name, each in values.items()}
+        lengths = tuple(factor for factor in numbered if isinstance(factor, Size))
+        for seed, choices in enumerate(self.usual):
+            for point in size_covering(lengths, self.most, full, seed):
+                yield first | dict(zip(sizes, point, strict=True)) | dict(choices)
         for layer in self.networks:
-            real = {name: each[0] for name, each in values.items()} | dict(layer)
+            real = first | dict(layer)
             yield (cropped := self._cropped(real))
             if full and cropped != real:
                 yield real
@@ -95,6 +103,7 @@ def _factor(described: Described, kind: type[Kernel]) -> Size | Choice:
 def space(
     *kinds: type[Kernel],
     most: int = 257**2,
+    usual: Sequence[Mapping[str, Any]] = (),
     networks: Sequence[Mapping[str, Any]] = (),
     **factors: Described,
 ) -> Callable[[_Build], _Build]:
@@ -103,7 +112,7 @@ def space(
     def add(build: _Build) -> _Build:
         for kind in kinds:
             resolved = {name: _factor(each, kind) for name, each in factors.items()}
-            SPACES[kind.name] = Space(build, resolved, most, networks)
+            SPACES[kind.name] = Space(build, resolved, most, usual, networks)
         return build
 
     return add

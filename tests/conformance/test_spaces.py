@@ -35,7 +35,8 @@ def test_the_default_level_has_every_pair():
     for one, other in itertools.combinations(range(3), 2):
         assert len(seen(False, (one, size_group), (other, size_group))) == len(GROUPS) ** 2
     assert seen(False, (3, int), (4, int)) >= {*itertools.product(range(3), range(2))}
-    assert {p[4] for p in points} == {0, 1, 2, 3}
+    bulky = {(p[4], p[0] % 8 == 0) for p in points if min(p[:3]) >= 32}
+    assert bulky == {*itertools.product(range(4), (False, True))}
     assert {p[0] for p in points if p[0] == p[1] == p[2]} >= set(EDGES[1:-2])
 
 
@@ -58,3 +59,10 @@ def test_a_drawn_point_is_a_valid_call(name):
     examples = [SPACES[name].drawn(make, KERNELS[name]) for _ in range(8)]
     assert all(infer(x.kernel, x.specs) for x in examples if x.kernel.name == name)
     assert len({(x.kernel, *x.specs) for x in examples if x.kernel.name == name}) > 4
+
+
+def test_a_usual_window_meets_every_pair_of_groups_of_sizes():
+    points = SPACES["Conv2D"].points(False)
+    pointwise = [p for p in points if (p["size"], p["strides"], p["dilations"]) == (1, 1, 1)]
+    pairs = {(size_group(p["channels"]), size_group(p["produced"])) for p in pointwise}
+    assert len(pairs) == len(GROUPS) ** 2

@@ -23,6 +23,7 @@ from texelflow_conformance._entries.window import (
     over_patches,
     sliding,
     sliding_factors,
+    windows_of,
 )
 from texelflow_conformance._entry import Example, Invalid, entry
 from texelflow_conformance._maker import PAST_LOOP_BUDGET, Maker
@@ -115,17 +116,20 @@ DEPTHWISE: dict[str, Any] = {
 VOLUME: dict[str, Any] = FULL | {"most": 2**15, "networks": layers((14, 32, 3, 1, 32))}
 
 
-@space(kernels.Conv2D, **FULL)
+_USUAL = windows_of((3, 1, "same"), (1, 1, "valid"), (3, 2, "same"), (5, 1, "same"))
+
+
+@space(kernels.Conv2D, **FULL, usual=_USUAL)
 @space(kernels.Conv3D, **VOLUME)
-@space(kernels.DepthwiseConv2dNative, **DEPTHWISE)
+@space(kernels.DepthwiseConv2dNative, **DEPTHWISE, usual=[_USUAL[0], *_USUAL[2:]])
 def _conv_call(make: Maker, kind: type[Convolution], produced: int, **point: Any) -> Example:
     image, size, attributes = sliding(kind.spatial_rank, **point)
     filter = make.floats(*size, point["channels"], produced)
     return Example(kind(**attributes), make.floats(*image), filter)
 
 
-@space(kernels.FusedConv2D, **FULL, ending=ENDINGS)
-@space(kernels.FusedDepthwiseConv2D, **DEPTHWISE, ending=ENDINGS)
+@space(kernels.FusedConv2D, **FULL, usual=_USUAL[:2], ending=ENDINGS)
+@space(kernels.FusedDepthwiseConv2D, **DEPTHWISE, usual=_USUAL[:1], ending=ENDINGS)
 def _fused_conv_call(
     make: Maker, kind: type[FusedConvolution], ending: tuple[str, bool], **point: Any
 ) -> Example:

@@ -61,7 +61,7 @@ def fused_matmul(make: Maker, kind: type[FusedMatMul]) -> Iterator[Example]:
     yield Example(transposed, make.floats(6, 3), make.floats(7, 6), make.floats(3, 1))
 
 
-_SIZES: dict[str, Any] = {"most": 257**3, "rows": Size(), "inner": Size(), "columns": Size()}
+_SIZES: dict[str, Any] = {"rows": Size(), "inner": Size(), "columns": Size()}
 _DENSE = [
     {"rows": rows, "inner": inner, "columns": columns}
     for rows, inner, columns in (
@@ -74,13 +74,17 @@ _DENSE = [
 @space(
     BatchMatMul,
     **_SIZES,
+    most=2 * 257**3,
+    batch=Size(2, 33),
+    # "n" stands for the batch.
     batches=Choice(
-        [((), ()), ((2,), (2,)), ((2,), ())],
-        [((), (3,)), ((1,), (2,)), ((2, 1), (3,)), ((2, 2), (2, 2))],
+        [((), ()), (("n",), ("n",)), (("n",), ())],
+        [((), ("n",)), ((1,), ("n",)), (("n", 1), (3,)), ((2, "n"), (2, "n"))],
     ),
     transpose_a=(False, True),
     transpose_b=(False, True),
     dtype=Choice(["float32"], ["int32"]),
+    usual=[{}, {"transpose_b": True}, {"batches": (("n",), ("n",))}],
     networks=[
         *_DENSE,
         {"rows": 197, "inner": 64, "columns": 197, "batches": ((3,), (3,)), "transpose_b": True},
@@ -93,18 +97,21 @@ def _matmul_call(
     rows: int,
     inner: int,
     columns: int,
-    batches: tuple[Shape, Shape] = ((), ()),
+    batches: tuple[tuple[Any, ...], ...],
+    batch: int = 2,
     dtype: str = "float32",
     **flips: bool,
 ) -> Example:
     k, values = kind(**flips), make.floats if dtype == "float32" else make.ints
-    a, b = values(*batches[0], rows, inner), values(*batches[1], inner, columns)
+    left, right = ([batch if n == "n" else n for n in outer] for outer in batches)
+    a, b = values(*left, rows, inner), values(*right, inner, columns)
     return Example(k, a.mT if k.transpose_a else a, b.mT if k.transpose_b else b)
 
 
 @space(
     FusedMatMul,
     **_SIZES,
+    most=257**3,
     batches=Choice([((), ())], [((2,), ()), ((2,), (2,))]),
     transpose_a=Choice([False], [True]),
     transpose_b=(False, True),

@@ -14,6 +14,7 @@ from texelflow_conformance._entries.window import (
     over_patches,
     sliding,
     sliding_factors,
+    windows_of,
 )
 from texelflow_conformance._entry import Example, Invalid, entry
 from texelflow_conformance._maker import PAST_TEXTURE_SIDE, Maker
@@ -98,7 +99,10 @@ POOLING: dict[str, Any] = {
 POOLING_VOLUME: dict[str, Any] = POOLING | {"most": 2**13, "networks": layers((28, 64, 2, 2))}
 
 
-@space(MaxPool, AvgPool, **POOLING)
+_USUAL = windows_of((2, 2, "valid"), (3, 2, "same"), (3, 1, "same"), (0, 1, "valid"))
+
+
+@space(MaxPool, AvgPool, **POOLING, usual=_USUAL)
 @space(MaxPool3D, AvgPool3D, **POOLING_VOLUME)
 def _pool_call(make: Maker, kind: type[Pooling], **point: Any) -> Example:
     image, size, attributes = sliding(kind.spatial_rank, **point)

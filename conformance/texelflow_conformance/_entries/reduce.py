@@ -138,6 +138,7 @@ _SUMS = (kernels.Sum, kernels.Mean)
     axes=Choice([(0,), (1,), (2,), (1, 2), None], [(0, 1), (0, 2), (0, 3)]),
     keep_dims=(False, True),
     dtype=numeric_dtypes,
+    usual=[{"rank": 3, "axes": (0,)}],
     networks=[
         {"planes": 1, "rows": 197, "columns": 768, "keep_dims": True},
         *(

@@ -142,7 +142,7 @@ def sliding_factors(dilated: bool) -> dict[str, Any]:
         "height": Size(longest=257),
         "width": Size(),
         "channels": Size(),
-        "batch": Choice((1, 2), (3, 8)),
+        "batch": Choice((1, 2), (3, 4, 9)),
         # Along the height and the width. 0 is the whole image.
         "size": Choice([3, 1, 2, 5], [7, 4, (1, 3), (3, 1), (1, 7), (2, 5), 0]),
         "strides": Choice([1, 2], [3, 4, (1, 2), (2, 1)]),
@@ -167,7 +167,7 @@ def sliding(rank: int, batch: int, height: int, width: int, channels: int, **poi
     )
     lengths, pad = [height, width], point["pad"]
     if point["size"] == 0:
-        size, pad = [min(n, 14) for n in lengths], "valid"
+        size, pad = lengths, "valid"
     if rank == 3:
         lengths, batch = [batch + 1, *lengths], 1 + height % 2
         size, strides, dilations = [min(size[0], 2), *size], [strides[1], *strides], [1, *dilations]
@@ -189,3 +189,8 @@ def layers(*rows: tuple[Any, ...]) -> list[dict[str, Any]]:
     """Points from (side of the image, channels, window size, stride), and any channels produced."""
     names = ("width", "channels", "size", "strides", "produced")
     return [{"height": row[0], **dict(zip(names, row, strict=False))} for row in rows]
+
+
+def windows_of(*settings: tuple[int, int, str]) -> list[dict[str, Any]]:
+    """Usual choices, from (window size, stride, padding)."""
+    return [dict(zip(("size", "strides", "pad"), each, strict=True)) for each in settings]
