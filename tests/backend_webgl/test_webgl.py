@@ -267,3 +267,8 @@ def test_quotients_of_tiny_numbers_are_not_rounded_to_whole_ones(gpu):
 def test_a_shader_whose_result_is_constant_runs(gpu):
     x = tx.tensor([[1, 2, 3]])
     assert (x - x).tolist() == [[0, 0, 0]]
+
+
+def test_the_mean_of_a_large_window_is_as_accurate_as_a_reductions(gpu):
+    x = RANDOM.uniform(1, 2, (1, 64, 64, 64)).astype(np.float32)
+    assert_allclose(tx.avg_pool(x, 64).numpy()[0, 0], x.mean((1, 2), float), 6e-7)

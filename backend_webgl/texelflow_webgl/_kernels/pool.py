@@ -2,7 +2,7 @@ import math
 
 from texelflow.kernels.pool import AvgPooling, MaxPooling, Pooling
 from texelflow_webgl._ir.values import Value, webgl
-from texelflow_webgl._kernels.reduce import MAX, MAX_STEPS, SUM, looped
+from texelflow_webgl._kernels.reduce import LONGEST_RUN, MAX, SUM, looped
 from texelflow_webgl._kernels.window import geometry
 
 
@@ -14,7 +14,7 @@ def pool(k: Pooling, x: Value) -> Value:
         k.infer(x.spec).shape,
         {"x": x},
         math.prod(window.size),
-        MAX_STEPS,
+        LONGEST_RUN,
         SUM if average else MAX,
         AVERAGE=average,
         **geometry(window),

@@ -12,7 +12,7 @@ from texelflow_webgl._ir.values import Value, elementwise, number, reshape, scal
 # Well inside llvmpipe's budget of 65,535 iterations, which neighbouring fragments share.
 MAX_STEPS = 4096
 # Short runs keep rounding errors small.
-_LONGEST_RUN = 128
+LONGEST_RUN = 128
 
 
 class Combiner(NamedTuple):
@@ -92,9 +92,7 @@ def _reduced_run(x: Value, axes: list[int], combiner: Combiner) -> Value:
         shape,
         {"x": x},
         steps,
-        part_length(
-            steps, Layout(*three_axes(shape), lanes()).positions, _LONGEST_RUN, heavy=False
-        ),
+        part_length(steps, Layout(*three_axes(shape), lanes()).positions, LONGEST_RUN, heavy=False),
         combiner,
         fetches=1,
         ACROSS_LANES=direction[2],
