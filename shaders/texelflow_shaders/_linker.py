@@ -7,6 +7,8 @@ from importlib import resources
 _NAME = re.compile(r"(?:#define|const \w+|\w+) (\w+)")
 _WORD = re.compile(r"\w+")
 _REFERENCE = re.compile(r"\b[A-Za-z_]\w*(?= *\()|\b[A-Z][A-Z0-9_]*\b")
+# Up to a condition that is an expression, and not empty or a declaration.
+_LOOP_START = re.compile(r"\b(?:for *\([^;]*;|while *\()\s*+(?!;|bool )")
 
 
 @functools.cache
@@ -82,6 +84,18 @@ def isolated(snippet: str) -> tuple[str, str]:
     return names[-1] + suffix, re.sub(pattern, lambda name: name[0] + suffix, source)
 
 
+def _with_guarded_loops(source: str) -> str:
+    """Intel's drivers for macOS can get a loop's condition wrong, unless it ends in `&& true`."""
+    for loop in reversed(list(_LOOP_START.finditer(source))):
+        head, rest, depth = source[: loop.end()], source[loop.end() :], 0
+        for end, character in enumerate(rest):
+            depth += (character == "(") - (character == ")")
+            if depth < 0 or character == ";":
+                source = f"{head}({rest[:end]}) && true{rest[end:]}"
+                break
+    return source
+
+
 def link(source: str, entry: str = "main") -> str:
     """A function of `source`, after all that it needs from `source` or else from the library."""
     available = {**_library(), **_definitions(source)}
@@ -95,4 +109,5 @@ def link(source: str, entry: str = "main") -> str:
 
     include(entry)
     # Macros first, since one may name a function that is defined only later.
-    return "".join(sorted(ordered, key=lambda text: not text.startswith("#")))
+    linked = "".join(sorted(ordered, key=lambda text: not text.startswith("#")))
+    return _with_guarded_loops(linked)

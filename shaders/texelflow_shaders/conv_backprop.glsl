@@ -66,9 +66,13 @@ void conv_backprop_filter(ivec3 at, out T tile[TILE]) {
             ivec3 cell = place * strides + offset;
             bvec4 real = bvec4(place.z < output_size.z);
             T change = select(real, dy(cell_position(turn.x, place, at.z, output_size)), T(0));
-            T low = select(real, cell_or(turn.x, cell, texel, T(0)), T(0));
-            T high = select(real, cell_or(turn.x, cell, texel + 1, T(0)), T(0));
-            EACH_TILE(r, tile[r] += (r < 4 ? low : high)[r & 3] * change;)
+            T pixel;
+            EACH_TILE(r,
+                const int k = r & (LANES - 1);
+                if (k == 0) pixel = cell_or(turn.x, cell, texel + (r >> LANE_BITS), T(0));
+                if (k == 0) pixel = select(real, pixel, T(0));
+                tile[r] += (TILE < LANES ? lane(pixel, (at.y + r) & 3) : pixel[k]) * change;
+            )
         )
         turn = counted_on(turn, bases);
     }

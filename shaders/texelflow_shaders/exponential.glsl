@@ -46,7 +46,7 @@ vec4 log_series_tail(vec4 s) {
 vec4 op_log(vec4 x) {
     vec4 n, f = log_argument(x, n), s = f / (2.0 + f);
     vec4 y = select(is_finite(x), n * 0.693147181 + (2.0 * s + log_series_tail(s)), x);
-    y = select(below(x, 1.17549435e-38), -INFINITY, y);
+    y = select(below(x, 1.17549435e-38), op_neg(INFINITY), y);
     return select(below(x, 0.0), NAN, y);
 }
 
@@ -81,9 +81,11 @@ vec4 op_cosh(vec4 x) {
     return keep_nan(x, half_exp + 0.25 / half_exp);
 }
 
+// Taken from 1 where it is near that, as in op_sigmoid.
 vec4 op_tanh(vec4 x) {
-    vec4 decay = op_expm1(-2.0 * abs(x));
-    return signed_as(x, abs(decay) / (2.0 + decay));
+    vec4 decay = op_expm1(-2.0 * abs(x)), share = 1.0 / (2.0 + decay);
+    vec4 far = 1.0 - (2.0 + 2.0 * decay) * share;
+    return signed_as(x, select(below(decay, -0.75), far, abs(decay) * share));
 }
 
 // log(1 + excess) or, for an x whose square may overflow, log(2 x).

@@ -6,11 +6,14 @@ const int SIGN_BIT = -2147483647 - 1;
 const float PI = 3.14159265359;
 
 ivec4 magnitude_bits(vec4 x) { return floatBitsToInt(x) & 0x7fffffff; }
+ivec4 mantissa_of(vec4 x) { return floatBitsToInt(x) & 0x7fffff | 0x800000; }
 bvec4 is_nan(vec4 x) { return greaterThan(magnitude_bits(x), ivec4(0x7f800000)); }
 bvec4 is_infinite(vec4 x) { return equal(magnitude_bits(x), ivec4(0x7f800000)); }
 bvec4 is_finite(vec4 x) { return lessThan(magnitude_bits(x), ivec4(0x7f800000)); }
 bvec4 has_sign_bit(vec4 x) { return lessThan(floatBitsToInt(x), ivec4(0)); }
-bvec4 unordered(vec4 a, vec4 b) { return either(is_nan(a), is_nan(b)); }
+bvec4 unordered(vec4 a, vec4 b) {
+    return greaterThan(max(magnitude_bits(a), magnitude_bits(b)), ivec4(0x7f800000));
+}
 
 bvec4 below(vec4 x, float limit) { return lessThan(x, vec4(limit)); }
 bvec4 above(vec4 x, float limit) { return greaterThan(x, vec4(limit)); }

@@ -7,7 +7,7 @@ T local_sums(ivec3 at) {
         T values = x(ivec3(at.xy, texel));
         EACH_LANES(k,
             int channel = texel * LANES + k;
-            bvec4 close = lessThanEqual(abs(columns_of(at.z) - channel), ivec4(radius));
+            bvec4 close = lessThanEqual(op_abs(columns_of(at.z) - channel), ivec4(radius));
             total += select(both(close, bvec4(in_range(channel, x_shape.z))), T(values[k]), T(0));
         )
     }
@@ -15,5 +15,5 @@ T local_sums(ivec3 at) {
 }
 
 vec4 lrn_scaled(vec4 v, vec4 sums, vec4 bias, vec4 alpha, vec4 beta) {
-    return v * op_pow(bias + alpha * sums, -beta);
+    return v * op_pow(bias + alpha * sums, op_neg(beta));
 }

@@ -13,5 +13,8 @@ T pool(ivec3 at) {
         total = COMBINE(total, cell_or(at.x, corner + tap.yzw, at.z, T(identity)));
         tap = counted_on(tap, bases);
     }
-    return AVERAGE == 1 ? total / S(max(real_cells(corner), 1)) : total;
+#if AVERAGE
+    total = op_real_div(total, vec4(max(real_cells(corner), 1)));
+#endif
+    return total;
 }

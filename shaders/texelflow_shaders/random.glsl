@@ -22,5 +22,5 @@ T random_uniform(ivec3 at) {
     int position = (at.x * out_shape.y + at.y) * out_shape.z + at.z * LANES;
     uvec2 key = uvec2(seed_value(ivec3(0, 0, 0)), seed_value(ivec3(0, 0, 1)));
     uvec4 words = philox_words(position, stream, key);
-    return FRACTION == 1 ? T(vec4(ivec4(words >> 8)) / 16777216.0) : T(words);
+    return FRACTION == 1 ? T(vec4(ivec4(words >> 8)) * two_to(ivec4(-24))) : T(words);
 }

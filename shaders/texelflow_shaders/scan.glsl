@@ -44,17 +44,17 @@ T row_block_totals(ivec3 at) {
     return total;
 }
 
-// A fragment writes its whole block, or with a TILE of 1 only its own row of it.
+// A fragment runs through its whole block, and keeps the rows of its tile.
 void scan_rows(ivec3 at, out T tile[TILE]) {
     int block = int(uint(at.y) / uint(BLOCK));
     T total = select(bvec4(x_shape.y > BLOCK), carries(ivec3(at.x, block, at.z)), T(identity));
-    tile[0] = total;
+    EACH_TILE(r, tile[r] = total;)
     EACH_BLOCK(turn,
         const int i = REVERSE == 1 ? BLOCK - 1 - turn : turn;
         T before = total;
         total = COMBINE(total, scan_row(at, block * BLOCK + i));
-        bool kept = TILE == BLOCK || block * BLOCK + i == at.y;
-        if (kept) tile[i % TILE] = select(bvec4(exclusive), before, total);
+        bool kept = TILE == BLOCK || block * BLOCK + (i & -TILE) == at.y;
+        if (kept) tile[i & (TILE - 1)] = select(bvec4(exclusive), before, total);
     )
 }
 

@@ -17,7 +17,7 @@ T shift(ivec3 at) {
 // What an index outside its axis stands for.
 ivec4 outside(ivec4 i, int length) { return i; }
 ivec4 wrapped(ivec4 i, int length) { return take_digit(i, length); }
-ivec4 reflected(ivec4 i, int length) { return min(abs(i), 2 * length - 2 - i); }
+ivec4 reflected(ivec4 i, int length) { return min(op_abs(i), 2 * length - 2 - i); }
 ivec4 mirrored(ivec4 i, int length) { return min(max(i, -1 - i), 2 * length - 1 - i); }
 
 // Slices, flips, pads, tiles and transposes. Each output axis walks one axis of x: `axes` holds

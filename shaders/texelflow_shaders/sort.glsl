@@ -18,6 +18,13 @@ void write_pair(int row, ivec4 keys, ivec4 positions, out ivec4 tile[TILE]) {
     if (row == 0) tile[0] = keys;
 }
 
+// A function of its own, since ANGLE refuses a macro that expands to as much as RUN * RUN of these.
+int rank_in_run(int keys[RUN], int key, int position) {
+    int rank = 0;
+    EACH_RUN(j, rank += int(j < position ? keys[j] <= key : keys[j] < key);)
+    return rank;
+}
+
 // Ranks each RUN elements of a row of x by KEY, and keeps the first `kept` of them.
 void first_runs(ivec3 at, out T tile[TILE]) {
     int run = at.z * LANES;
@@ -31,9 +38,7 @@ void first_runs(ivec3 at, out T tile[TILE]) {
         EACH_LANES(i, keys[t * LANES + i] = key[i];)
     )
     EACH_RUN(i,
-        int rank = 0;
-        EACH_RUN(j, rank += int(j < i ? keys[j] <= keys[i] : keys[j] < keys[i]);)
-        bvec4 hit = equal(wanted, ivec4(rank));
+        bvec4 hit = equal(wanted, ivec4(rank_in_run(keys, keys[i], i)));
         chosen = select(hit, ivec4(keys[i]), chosen);
         positions = select(hit, ivec4(run * RUN + i), positions);
     )

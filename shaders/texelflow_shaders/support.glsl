@@ -32,7 +32,9 @@ bvec4 live_lanes(int texel, int columns) {
 }
 
 // The quotient (n / d, rounded down) of an n that may have wrapped round, given a float estimate of
-// it. The remainder is small, so it is exact all the same. Software drivers divide integers slowly.
+// it. Software drivers divide integers slowly. The estimate may be up to 2^19 off, as long as that
+// times d fits an int: the remainder is then exact. Its float quotient is within 2^-20 relative
+// on any GPU, so within 1 / 2, which leaves q at most 1 off for the last line.
 int corrected_quotient(int n, int d, float estimate) {
     int q = int(estimate);
     q += int(floor(float(n - q * d) * (1.0 / float(d))));
@@ -40,7 +42,7 @@ int corrected_quotient(int n, int d, float estimate) {
     return q + int(rest >= d) - int(rest < 0);
 }
 
-// n / d rounded down, for d > 0 and |n| < 2^30.
+// n / d rounded down, for 0 < d <= 2^30 and |n| <= 2^30. The estimate is within 2^10 / d + 1.
 int quotient(int n, int d) { return corrected_quotient(n, d, float(n) * (1.0 / float(d))); }
 ivec4 quotient(ivec4 n, int d) {
     return ivec4(quotient(n.x, d), quotient(n.y, d), quotient(n.z, d), quotient(n.w, d));

@@ -25,7 +25,7 @@ uvec4 two_over_pi_bits(ivec4 from) {
 // so r is right for every finite x.
 vec4 reduced_angle(vec4 x, out ivec4 quarters) {
     ivec4 from = (magnitude_bits(x) >> 23) - 120;
-    uvec4 mantissa = floatBitsToUint(x) & 0x7fffffu | 0x800000u;
+    uvec4 mantissa = uvec4(mantissa_of(x));
     uvec4 middle = two_over_pi_bits(from + 32);
     uvec4 carried = upper_product(mantissa, two_over_pi_bits(from + 64));
     uvec4 low = mantissa * middle + carried;
@@ -44,7 +44,7 @@ vec4 sine_in_quarter(vec4 r, ivec4 quarters) {
     vec4 sine = r - r * z * (1.0 / 6.0 - z * (1.0 / 120.0 - z * (1.0 / 5040.0 - z / 362880.0)));
     vec4 cosine = 1.0 - z * (0.5 - z * (1.0 / 24.0 - z * (1.0 / 720.0 - z / 40320.0)));
     vec4 y = select(bvec4(quarters & 1), cosine, sine);
-    return select(bvec4(quarters & 2), -y, y);
+    return select(bvec4(quarters & 2), op_neg(y), y);
 }
 
 vec4 op_sin(vec4 x) {
@@ -63,7 +63,8 @@ vec4 op_tan(vec4 x) { return op_sin(x) / op_cos(x); }
 
 vec4 op_atan2(vec4 y, vec4 x) {
     vec4 rise = abs(y), run = abs(x), larger = max(rise, run);
-    vec4 t = select(equal(rise, run), vec4(above(larger, 0.0)), min(rise, run) / larger), z = t * t;
+    vec4 slope = op_real_div(min(rise, run), larger);
+    vec4 t = select(equal(rise, run), vec4(above(larger, 0.0)), slope), z = t * t;
     // A Chebyshev fit of atan(t) / t on [0, 1].
     vec4 angle = t * (0.999999984 + z * (-0.333330668 + z * (0.199924836 + z * (-0.142025705
         + z * (0.106367541 + z * (-0.0749544541 + z * (0.042587607 + z * (-0.0160050302

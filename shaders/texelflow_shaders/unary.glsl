@@ -4,7 +4,7 @@ vec4 op_identity(vec4 x) { return x; }
 ivec4 op_identity(ivec4 x) { return x; }
 
 vec4 op_abs(vec4 x) { return intBitsToFloat(magnitude_bits(x)); }
-ivec4 op_abs(ivec4 x) { return abs(x); }
+ivec4 op_abs(ivec4 x) { return (x ^ x >> 31) - (x >> 31); }
 
 vec4 op_neg(vec4 x) { return intBitsToFloat(floatBitsToInt(x) ^ SIGN_BIT); }
 ivec4 op_neg(ivec4 x) { return -x; }
@@ -38,15 +38,15 @@ ivec4 op_step(ivec4 x, ivec4 alpha) { return select(greaterThan(x, ivec4(0)), iv
 vec4 op_leaky_relu(vec4 x, vec4 alpha) { return op_prelu(x, alpha); }
 vec4 op_elu(vec4 x) { return select(above(x, 0.0), x, op_expm1(x)); }
 vec4 op_selu(vec4 x) { return select(above(x, 0.0), 1.05070099 * x, 1.75809934 * op_expm1(x)); }
-vec4 op_softplus(vec4 x) { return op_relu(x) + op_log1p(op_exp(-abs(x))); }
+vec4 op_softplus(vec4 x) { return op_relu(x) + op_log1p(op_exp(op_neg(abs(x)))); }
 
+// Taken from 1 on the right, so that an inexact quotient neither passes 1 nor falls short of it.
 vec4 op_sigmoid(vec4 x) {
-    vec4 decay = op_exp(-abs(x));
-    return select(below(x, 0.0), decay, vec4(1)) / (1.0 + decay);
+    vec4 decay = op_exp(op_neg(abs(x))), left = decay / (1.0 + decay);
+    return select(below(x, 0.0), left, 1.0 - left);
 }
 
-vec4 op_reciprocal(vec4 x) { return 1.0 / x; }
-vec4 op_sqrt(vec4 x) { return select(below(x, 0.0), NAN, sqrt(x)); }
+vec4 op_sqrt(vec4 x) { return select(either(below(x, 0.0), is_nan(x)), NAN, sqrt(x)); }
 vec4 op_rsqrt(vec4 x) { return 1.0 / opaque(op_sqrt(x)); }
 
 // Chebyshev fits: erf(x) / x in x * x below 1, and log(erfc(x)) in x - 2.5 from 1 to 4.

@@ -1,12 +1,17 @@
 import numpy as np
 
-from texelflow.extend import splice
+from texelflow.extend import Spec, splice
 from texelflow.kernels.resize_backprop import ResizeGrad
 from texelflow_webgl._ir.values import Value, webgl
 from texelflow_webgl._kernels.reduce import MAX_STEPS, looped
+from texelflow_webgl._kernels.resize import LONGEST_SIDE
 
 
-@webgl.register(ResizeGrad)
+def _is_short(k: ResizeGrad, dy: Spec, images: Spec) -> bool:
+    return max(*dy.shape[1:3], *images.shape[1:3]) <= LONGEST_SIDE
+
+
+@webgl.register(ResizeGrad, when=_is_short)
 def resize_grad(k: ResizeGrad, dy: Value, images: Value) -> Value:
     resize = k.resize(dy.shape)
     blends = int(not resize.nearest)

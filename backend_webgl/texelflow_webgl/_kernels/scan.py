@@ -4,7 +4,7 @@ from typing import Any
 from texelflow.extend import Shape
 from texelflow.kernels.scan import Cumprod, Cumsum, Scan
 from texelflow_webgl._ir.layout import ceil_div
-from texelflow_webgl._ir.target import lanes, texel_count
+from texelflow_webgl._ir.target import TARGET, lanes, texel_count
 from texelflow_webgl._ir.values import Value, elementwise, number, reshape, shader, webgl
 from texelflow_webgl._kernels.shape import remapped
 
@@ -38,13 +38,13 @@ def _along_columns(k: Scan, x: Value) -> Value:
 
 def _along_rows(k: Scan, x: Value) -> Value:
     *planes, rows, columns = x.shape
-    packed, carries = lanes() > 1, x
-    block = 8 if packed and rows > 4 else 4
+    largest_tile, carries = TARGET.get().largest_tile, x
+    block = 8 if largest_tile >= 8 and rows > 4 else 4
     if rows > block:
         shape = (*planes, ceil_div(rows, block), columns)
         totals = _pass(k, "row_block_totals", shape, x, BLOCK=block)
         carries = _along_rows(k.replace(exclusive=True), totals)
-    tile = block if packed else 1
+    tile = min(block, largest_tile)
     return _pass(
         k, "scan_rows", x.shape, x, carries=carries, tile=tile, BLOCK=block, REVERSE=k.reverse
     )

@@ -3,7 +3,7 @@ import math
 from texelflow.kernels.gather import GatherV2
 from texelflow.kernels.sort import Search, TopK
 from texelflow_webgl._ir.layout import ceil_div
-from texelflow_webgl._ir.target import lanes, texel_count
+from texelflow_webgl._ir.target import TARGET, lanes, texel_count
 from texelflow_webgl._ir.values import Value, shader, webgl
 from texelflow_webgl._kernels.gather import gather
 
@@ -16,7 +16,7 @@ def sorted_pairs(x: Value, count: int, key: str = "ascending_key") -> Value:
     No run keeps more than `count`, so for a small one each merge halves the work.
     """
     *outer, length = x.shape
-    tile, most = min(2, lanes()), texel_count(count) * lanes()
+    tile, most = min(2, TARGET.get().largest_tile), texel_count(count) * lanes()
 
     def shape(span: int) -> tuple[int, int, int]:
         """With each run standing for `span` elements."""
