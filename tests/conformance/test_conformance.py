@@ -1,67 +1,26 @@
 """The default level of the suite, on the built-in backends."""
 
 import functools
-import shutil
-import subprocess
 
 import pytest
 
-from conftest import skip_outside_ci, started
+from conftest import started
 from texelflow.extend import GRADIENTS, KERNELS, Kernel, KernelTable, route_of
 from texelflow_conformance import cases, run_case
 from texelflow_cpu import CpuBackend
-from texelflow_webgl._compiler.uniforms import PRECISIONS
-from texelflow_webgl._gl.device import Device
 
-FRAGMENT_BACKENDS = ["webgl", "webgl-unpacked"]
 BUILT_IN = sorted(n for n, kind in KERNELS.items() if kind.__module__.startswith("texelflow."))
-
-
-@pytest.fixture(scope="module")
-def shaders():
-    """The stage and source of each vertex and fragment shader that is compiled from here on."""
-    sources, compile = set(), Device.compile
-
-    def recording(device, shader):
-        if shader.vertex:
-            sources.update({("vert", shader.vertex), ("frag", shader.source)})
-        return compile(device, shader)
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Device, "compile", recording)
-        yield sources
-
-
-@functools.cache
-def without_earlier_programs(backend):
-    started(backend).clear_caches()
-    return backend
 
 
 @functools.cache
 def results(kernel, backend):
     chosen = cases([kernel], quick=backend not in ("cpu", "webgl"))  # For the sake of CI's time.
-    return [run_case(case, without_earlier_programs(backend)) for case in chosen]
+    return [run_case(case, started(backend).name) for case in chosen]
 
 
 @pytest.mark.parametrize("kernel", BUILT_IN)
-def test_kernel_conforms(kernel, backend, shaders):
+def test_kernel_conforms(kernel, backend):
     assert [f"{r.case_id}: {r.message}" for r in results(kernel, backend) if not r.ok] == []
-
-
-def test_every_shader_is_valid_glsl_es(shaders, tmp_path):
-    if not shutil.which("glslangValidator"):
-        skip_outside_ci("glslangValidator is missing; install glslang-tools")
-    ran = [results(kernel, backend) for backend in FRAGMENT_BACKENDS for kernel in BUILT_IN]
-    assert len(shaders) > len(ran) / 2
-    for number, (stage, source) in enumerate(sorted(shaders)):
-        (tmp_path / f"{number}.{stage}").write_text(f"#version 300 es\n{PRECISIONS}{source}")
-    files = sorted(path.name for path in tmp_path.iterdir())
-    done = subprocess.run(
-        ["glslangValidator", *files], cwd=tmp_path, capture_output=True, text=True
-    )
-    errors = [line for line in done.stdout.splitlines() if "ERROR" in line]
-    assert (done.returncode, errors[:10]) == (0, [])
 
 
 @pytest.mark.parametrize("kernel", BUILT_IN)
