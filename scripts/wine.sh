@@ -16,7 +16,7 @@ done
 
 # Microsoft's C library comes with Python. Wine's own lacks functions that numpy calls.
 export WINEDLLOVERRIDES='ucrtbase=n,b;mscoree,mshtml,winemenubuilder.exe,winedbg.exe=d'
-export WINEPREFIX=$home/prefix WINEDEBUG=-all
+export WINEPREFIX=$home/prefix WINEDEBUG=${WINEDEBUG:--all}
 export PYTHONPYCACHEPREFIX=Z:$home/bytecode LC_ALL=C.UTF-8
 unset PYTHONPATH
 
@@ -32,7 +32,7 @@ if [ ! -f "$home/installed" ]; then
   # pip would leave out colorama, which only Windows needs.
   python3 -m pip install -q --upgrade --no-compile --target "$home/py/Lib/site-packages" \
     --platform win_amd64 --python-version 3.11 --only-binary :all: \
-    numpy moderngl glcontext rich pillow matplotlib scikit-learn distributed \
+    numpy moderngl glcontext rich pillow matplotlib scikit-learn \
     pytest pytest-xdist hypothesis cloudpickle colorama hatchling editables pip
 fi
 if [ "$(cat "$home/installed" 2>/dev/null)" != "$PWD" ] || [ pyproject.toml -nt "$home/installed" ]; then
@@ -48,5 +48,6 @@ status=0
 for backend in cpu webgl; do
   windows_python -m texelflow conformance --backend "$backend" --save-to "Z:$home/failures" || status=1
 done
-windows_python -m pytest -n0 || status=1
+# Dask's scheduler never starts under Wine: it waits for two clocks to agree.
+windows_python -m pytest -n0 --ignore tests/project/test_dask_example.py || status=1
 exit "$status"
