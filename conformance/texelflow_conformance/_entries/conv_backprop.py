@@ -7,16 +7,21 @@ from texelflow.extend import Array, Shape
 from texelflow.kernels import conv_backprop as kernels
 from texelflow.kernels.conv_backprop import ConvBackpropFilter, ConvBackpropInput
 from texelflow_conformance._accuracy import Exact, Scaled
+from texelflow_conformance._entries.conv import DEPTHWISE, FULL
 from texelflow_conformance._entries.window import (
     channel_counts,
     geometries,
+    layers,
+    narrowed,
     patches,
     result_shape,
     scattered,
+    sliding,
     to_channels_last,
 )
 from texelflow_conformance._entry import Example, Invalid, entry
 from texelflow_conformance._maker import PAST_LOOP_BUDGET, PAST_TEXTURE_SIDE, Maker
+from texelflow_conformance._space import Size, space
 
 
 def input_gradient(k: ConvBackpropInput, dy: Array, filter: Array) -> Any:
@@ -25,7 +30,7 @@ def input_gradient(k: ConvBackpropInput, dy: Array, filter: Array) -> Any:
         grouped = dy.reshape(*dy.shape[:-1], *filter.shape[-2:])
         shares = np.einsum("...cm,tcm->...tc", grouped, weights)
     else:
-        shares = np.einsum("...o,tco->...tc", dy, weights)
+        shares = np.tensordot(dy, weights, (-1, -1))
     return scattered(k, shares, k.input_shape, filter.shape[:-2])
 
 
@@ -35,7 +40,16 @@ def filter_gradient(k: ConvBackpropFilter, x: Array, dy: Array) -> Any:
     windows = windows.reshape(-1, *windows.shape[-2:])
     if "Depthwise" in k.name:
         return np.einsum("ntc,ncm->tcm", windows, dy.reshape(-1, *shape[-2:])).reshape(shape)
-    return np.einsum("ntc,no->tco", windows, dy.reshape(-1, shape[-1])).reshape(shape)
+    return np.tensordot(windows, dy.reshape(-1, shape[-1]), (0, 0)).reshape(shape)
+
+
+def _call(kind: Any, x: Shape, filter: Shape, values: Any, **attributes: Any) -> list[Any]:
+    """The kernel and its inputs, for the convolution of an image and a filter of these shapes."""
+    to_input = issubclass(kind, ConvBackpropInput)
+    k = kind(**attributes, **({"input_shape": x} if to_input else {"filter_shape": filter}))
+    produced = filter[-1] * (filter[-2] if kind.forward.depthwise else 1)
+    dy = values(*result_shape(k, x, filter[:-2], produced))
+    return [k, dy, values(*filter)] if to_input else [k, values(*x), dy]
 
 
 @entry(
@@ -57,10 +71,7 @@ def conv_backprop(make: Maker, kind: Any) -> Iterator[Example]:
     ones, to_input = (1,) * (rank - 1), issubclass(kind, ConvBackpropInput)
 
     def call(x: Shape, filter: Shape, values: Any = make.floats, **attributes: Any) -> list[Any]:
-        k = kind(**attributes, **({"input_shape": x} if to_input else {"filter_shape": filter}))
-        produced = filter[-1] * (filter[-2] if depthwise else 1)
-        dy = values(*result_shape(k, x, filter[:-2], produced))
-        return [k, dy, values(*filter)] if to_input else [k, values(*x), dy]
+        return _call(kind, x, filter, values, **attributes)
 
     for turn, (lengths, size, attributes) in enumerate(geometries(make, rank, dilated=True)):
         channels = next(counts)
@@ -88,3 +99,39 @@ def conv_backprop(make: Maker, kind: Any) -> Iterator[Example]:
     yield Invalid(k.replace(strides=0), first, second)
     yield Invalid(k, first[..., 1:], second)
     yield Invalid(k, first[0], second)
+
+
+#: Layers that are trained: of ResNet and MobileNet, and of a small classifier.
+_TRAINED = layers(
+    *((224, 3, 7, 2, 64), (56, 64, 3, 1, 64), (28, 128, 3, 2, 256), (7, 256, 3, 1, 256)),
+    *((56, 24, 1, 1, 144), (28, 256, 1, 2, 512), (28, 1, 3, 1, 32), (14, 32, 5, 1, 64)),
+)
+#: Transposed convolutions of U-Net, DCGAN and FCN, each as the convolution that it undoes.
+_TRANSPOSED = layers(
+    (56, 64, 2, 2, 128), (16, 128, 4, 2, 256), (64, 3, 4, 2, 64), (64, 21, 16, 8, 21)
+)
+_FULL: dict[str, Any] = narrowed(FULL, size=[3, 1, 2]) | {
+    "most": 2**14,
+    "networks": _TRAINED + _TRANSPOSED,
+}
+_VOLUME: dict[str, Any] = narrowed(FULL, size=[3, 2], pad=["same", "valid"]) | {
+    "most": 2**11,
+    **dict.fromkeys(("width", "channels", "produced"), Size(longest=65)),
+    "networks": layers((8, 32, 3, 1, 32), (16, 32, 2, 2, 64)),
+}
+_DEPTHWISE: dict[str, Any] = narrowed(DEPTHWISE, size=[3, 5], pad=["same", "valid"]) | {
+    "most": 5000
+}
+
+
+@space(kernels.Conv2DBackpropInput, kernels.Conv2DBackpropFilter, **_FULL)
+@space(kernels.Conv3DBackpropInputV2, kernels.Conv3DBackpropFilterV2, **_VOLUME)
+@space(
+    kernels.DepthwiseConv2dNativeBackpropInput,
+    kernels.DepthwiseConv2dNativeBackpropFilter,
+    **_DEPTHWISE,
+)
+def _backprop_call(make: Maker, kind: Any, produced: int, **point: Any) -> Example:
+    image, size, attributes = sliding(kind.spatial_rank, **point)
+    filter = (*size, point["channels"], produced)
+    return Example(*_call(kind, image, filter, make.floats, **attributes))

@@ -1,15 +1,17 @@
+import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
-from texelflow.extend import Array, Kernel
+from texelflow.extend import Array, DType, Kernel, Shape
 from texelflow.kernels import image as kernels
-from texelflow_conformance._accuracy import Absolute
+from texelflow_conformance._accuracy import EPSILON, Absolute
 from texelflow_conformance._entries.shape import MOVED, moving
 from texelflow_conformance._entry import Example, Invalid, entry
 from texelflow_conformance._maker import PAST_TEXTURE_SIDE, Maker
+from texelflow_conformance._space import STORED, Choice, Size, space
 
 # A few roundings of a coordinate up to 32, between pixels up to 4 apart. Parameters are sixteenths,
 # so that which pixel is nearest, and which side of an edge, never rests on a rounding.
@@ -23,32 +25,30 @@ def _sixteenths(make: Maker, *shape: int, low: float, high: float) -> Array:
     return make.ints(*shape, low=int(16 * low), high=int(16 * high) + 1) / 16
 
 
-def _taps(at: float, method: str) -> list[tuple[int, float]]:
-    if not math.isfinite(at):
-        return [(-1, 1)]
+def _taps(at: Array, method: str) -> list[tuple[Array, Array]]:
+    """Cells along one axis, and their weights."""
+    at = np.where(np.isfinite(at), at, -1).clip(-2, 2**31)
     if method == "nearest":
-        return [(int(math.copysign(math.floor(abs(at) + 0.5), at)), 1)]
-    below = math.floor(at)
-    return [(below, 1)] if at == below else [(below, below + 1 - at), (below + 1, at - below)]
+        return [(np.copysign(np.floor(abs(at) + 0.5), at).astype(int), np.ones(at.shape))]
+    below = np.floor(at).astype(int)
+    return [(below, below + 1 - at), (below + 1, at - below)]
 
 
-def _read(image: Array, y: Any, x: Any, fill: Any, method: str) -> Any:
-    height, width, _ = image.shape
-    terms = [
-        down * across * (image[i, j] if 0 <= i < height and 0 <= j < width else fill)
-        for i, down in _taps(y, method)
-        for j, across in _taps(x, method)
-    ]
-    return sum(terms[1:], terms[0])
+def _read(images: Array, index: Array, y: Array, x: Array, fill: Any, method: str) -> Any:
+    count, height, width, channels = images.shape
+    framed = np.full((count, height + 2, width + 2, channels), fill, float)
+    framed[:, 1:-1, 1:-1] = images
+    known, total = (index >= 0) & (index < count), np.zeros(())
+    which = np.where(known, index, 0)[:, None, None]
+    for (i, down), (j, across) in itertools.product(_taps(y, method), _taps(x, method)):
+        pixels = framed[which, i.clip(-1, height) + 1, j.clip(-1, width) + 1]
+        weight = (down * across * known[:, None, None])[..., None]
+        total = total + np.where(weight > 0, weight * pixels, 0)
+    return np.asarray(total, images.dtype)
 
 
 def _sampled(k: Kernel, image: Array, index: Array, y: Array, x: Array, fill: Array) -> Any:
-    y, x, which = np.broadcast_arrays(y, x, index[:, None, None])
-    result = np.zeros(y.shape + fill.shape, image.dtype)
-    for at in np.ndindex(y.shape):
-        if 0 <= which[at] < len(image):
-            result[at] = _read(image[which[at]], y[at], x[at], fill, k.attributes["interpolation"])
-    return result
+    return _read(image, index, y, x, fill, k.attributes["interpolation"])
 
 
 @entry(kernels.SamplePixels, reference=_sampled, accuracy=_BLENDED)
@@ -75,20 +75,21 @@ def sample_pixels(make: Maker, kind: type[kernels.SamplePixels]) -> Iterator[Exa
     yield Invalid(kind(), make.floats(2, 0, 3, 1), [0], *grid, [0.0])
 
 
-def _across(start: float, end: float, count: int, length: int) -> list[float]:
+def _across(ends: Array, count: int, length: int) -> Any:
+    """For each start and end, the coordinates of the samples."""
+    start, end = ends.astype(float).T[..., None]
     start, span = start * (length - 1), (end - start) * (length - 1)
-    places = [start + span * i / (count - 1) for i in range(count)] if count > 1 else []
-    return [at if 0 <= at <= length - 1 else math.nan for at in places or [start + span / 2]]
+    return start + (span * np.arange(count) / (count - 1) if count > 1 else span / 2)
 
 
 def _cropped(k: kernels.CropAndResize, image: Array, boxes: Array, index: Array) -> Any:
-    (count, height, width, channels), (rows, columns) = image.shape, k.crop_size
-    result = np.zeros((len(boxes), rows, columns, channels))
-    for crop, (y1, x1, y2, x2), which in zip(result, boxes, index, strict=True):
-        for i, y in enumerate(_across(y1, y2, rows, height) if 0 <= which < count else ()):
-            for j, x in enumerate(_across(x1, x2, columns, width)):
-                crop[i, j] = _read(image[which], y, x, k.extrapolation_value, k.method)
-    return result
+    def places(axis: int) -> Array:
+        length = image.shape[1 + axis]
+        at = _across(boxes[:, axis::2], k.crop_size[axis], length)
+        return np.where((at >= 0) & (at <= length - 1), at, np.nan)
+
+    y, x = places(0)[:, :, None], places(1)[:, None]
+    return _read(image.astype(float), index, y, x, k.extrapolation_value, k.method)
 
 
 @entry(kernels.CropAndResize, reference=_cropped, accuracy=_BLENDED)
@@ -111,27 +112,26 @@ def crop_and_resize(make: Maker, kind: type[kernels.CropAndResize]) -> Iterator[
     yield Invalid(kind((0, 2)), image, whole, [0, 0, 0])
 
 
-def _brought_in(at: float, length: int, mode: str) -> float:
-    if mode == "constant" or math.isnan(at):
+def _brought_in(at: Array, length: int, mode: str) -> Array:
+    if mode == "constant":
         return at
-    if mode == "reflect":
-        while not -0.5 <= at <= length - 0.5:
-            at = -1 - at if at < 0 else 2 * length - 1 - at
-    if mode == "wrap" and length > 1 and not 0 <= at <= length - 1:
-        at -= length * (int(at / (length - 1)) - (at < 0))
-    return min(max(at, 0), length - 1)
+    while mode == "reflect" and ((at < -0.5) | (at > length - 0.5)).any():
+        at = np.select([at < -0.5, at > length - 0.5], [-1 - at, 2 * length - 1 - at], at)
+    if mode == "wrap" and length > 1:
+        laps = np.trunc(at / (length - 1)) - (at < 0)
+        at = np.where((at < 0) | (at > length - 1), at - length * laps, at)
+    return at.clip(0, length - 1)
 
 
 def _transformed(k: kernels.Transform, image: Array, transforms: Array) -> Any:
-    count, height, width, channels = image.shape
-    result = np.full((count, *(k.output_shape or (height, width)), channels), k.fill_value)
-    for n, i, j in np.ndindex(result.shape[:3]):
-        x, y, divisor = np.append(transforms[n % len(transforms)], 1).reshape(3, 3) @ [j, i, 1]
-        if divisor:
-            y = _brought_in(y / divisor, height, k.fill_mode)
-            x = _brought_in(x / divisor, width, k.fill_mode)
-            result[n, i, j] = _read(image[n], y, x, k.fill_value, k.interpolation)
-    return result.astype(image.dtype)
+    count, height, width, _ = image.shape
+    i, j = np.indices(k.output_shape or (height, width))
+    a, b, c, d, e, f, g, h = transforms.T[..., None, None]
+    divisor = g * j + h * i + 1
+    divisor[divisor == 0] = np.nan
+    y = _brought_in((d * j + e * i + f) / divisor, height, k.fill_mode)
+    x = _brought_in((a * j + b * i + c) / divisor, width, k.fill_mode)
+    return _read(image, np.arange(count), y, x, k.fill_value, k.interpolation)
 
 
 @entry(kernels.Transform, reference=_transformed, accuracy=_BLENDED)
@@ -165,11 +165,11 @@ def _rotated(k: kernels.RotateWithOffset, image: Array) -> Any:
     turn = complex(round(math.cos(k.radians), 14), round(math.sin(k.radians), 14))
     result = np.empty_like(image)
     result[:] = [*k.fill_value, 255][:channels] if isinstance(k.fill_value, tuple) else k.fill_value
-    for i, j in np.ndindex(height, width):
-        source = center + (complex(j, i) - center) * turn
-        y, x = math.floor(source.imag + 0.5), math.floor(source.real + 0.5)
-        if 0 <= y < height and 0 <= x < width:
-            result[:, i, j] = image[:, y, x]
+    i, j = np.indices((height, width))
+    source = center + (j + 1j * i - center) * turn
+    y, x = np.floor(source.imag + 0.5), np.floor(source.real + 0.5)
+    inside = (y >= 0) & (y < height) & (x >= 0) & (x < width)
+    result[:, inside] = image[:, y[inside].astype(int), x[inside].astype(int)]
     return result
 
 
@@ -191,3 +191,206 @@ def rotate(make: Maker, kind: type[kernels.RotateWithOffset]) -> Iterator[Exampl
 def flip(make: Maker, kind: type[Kernel]) -> Iterator[Example]:
     yield from moving(make, *((kind(), s) for s in ((2, 3, 5, 3), (1, 2, 4, 6), (1, 2, 0, 1))))
     yield Invalid(kind(), make.floats(2, 2, 3))
+
+
+_IMAGES: dict[str, Any] = {
+    "height": Size(longest=257),
+    "width": Size(),
+    "channels": Size(longest=17),
+    "batch": Choice((1, 2), (3, 8)),
+    "most": 5000,
+    "networks": [{"height": side, "width": side, "channels": 3} for side in (32, 224)],
+}
+_SAMPLED: dict[str, Any] = _IMAGES | {"channels": Size()}
+_WARPED: dict[str, Any] = _IMAGES | {"height": Size(longest=33), "width": Size(longest=129)}
+_READINGS = Choice([(method, "float32") for method in _METHODS], [("nearest", "int32")])
+#: The height and width of one image, from those of another.
+_SIDES: dict[str, Callable[[int, int], tuple[int, int]]] = {
+    "same": lambda height, width: (height, width),
+    "larger": lambda height, width: (height * 4 // 3 + 2, width * 3 // 2 + 1),
+    "smaller": lambda height, width: (height // 2 + 1, width // 3 + 1),
+    "turned": lambda height, width: (width, height),
+}
+
+
+def _pixels(make: Maker, dtype: DType, *shape: int) -> Array:
+    return make.floats(*shape) if dtype == "float32" else make.of(dtype, *shape)
+
+
+def _contrast(method: str, height: int, width: int) -> float:
+    """A factor for pixels that keeps the rounding of a large coordinate within _BLENDED."""
+    return 1.0 if method == "nearest" else min(1.0, 8 / max(height, width))
+
+
+@space(
+    kernels.SamplePixels,
+    **_SAMPLED,
+    reading=_READINGS,
+    sides=Choice(["same", "smaller"], ["larger", "turned"]),
+    grid=Choice(["own", "separable"], ["shared"]),
+)
+def _sample_pixels_call(
+    make: Maker,
+    kind: Any,
+    batch: int,
+    height: int,
+    width: int,
+    channels: int,
+    reading: tuple[str, DType],
+    sides: str,
+    grid: str,
+) -> Example:
+    (method, dtype), (rows, columns) = reading, _SIDES[sides](height, width)
+    count = batch + (sides != "same")
+    grids, separable = 1 if grid == "shared" else count, grid == "separable"
+    y = _sixteenths(make, grids, rows, 1 if separable else columns, low=-1, high=height)
+    x = _sixteenths(make, grids, 1 if separable else rows, columns, low=-1, high=width)
+    image, fill = (
+        _pixels(make, dtype, batch, height, width, channels),
+        _pixels(make, dtype, channels),
+    )
+    return Example(kind(method), image, make.random.permutation(count) % batch, y, x, fill)
+
+
+def _box_sides(make: Maker, boxes: int, count: int, length: int) -> Array:
+    """Starts and ends, some reversed or outside, where no rounding picks a pixel or an edge."""
+    ends = make.floats(boxes, 2, low=-0.1, high=1.1)
+    ends[1:2] = 0, 1
+    margin = 4 * EPSILON * length
+    while True:
+        at = _across(ends, count, length)
+        to_edge = np.minimum(abs(at), abs(at - (length - 1)))
+        unsure = ((abs(at % 1 - 0.5) < margin) | ((to_edge > 0) & (to_edge < margin))).any(1)
+        if not unsure.any():
+            return ends
+        ends[unsure] = make.floats(unsure.sum(), 2, low=-0.1, high=1.1)
+
+
+@space(
+    kernels.CropAndResize,
+    boxes=Size(longest=33),
+    rows=Size(longest=17),
+    columns=Size(longest=65),
+    channels=Size(longest=65),
+    batch=Choice((1, 2), (3, 8)),
+    sides=Choice(["larger", "smaller"], ["same", "turned"]),
+    method=_METHODS,
+    outside=(0.0, -1.5),
+    most=5000,
+    # A detector's regions, and a classifier's input.
+    networks=[
+        {"boxes": boxes, "rows": side, "columns": side, "channels": channels}
+        for boxes, side, channels in ((100, 7, 256), (20, 14, 64), (1, 96, 3))
+    ],
+)
+def _crop_and_resize_call(
+    make: Maker,
+    kind: Any,
+    boxes: int,
+    rows: int,
+    columns: int,
+    channels: int,
+    batch: int,
+    sides: str,
+    method: str,
+    outside: float,
+) -> Example:
+    height, width = _SIDES[sides](rows, columns)
+    image = make.floats(batch, height, width, channels) * _contrast(method, height, width)
+    ends = [_box_sides(make, boxes, rows, height), _box_sides(make, boxes, columns, width)]
+    corners, index = np.stack(ends, -1).reshape(boxes, 4), make.ints(boxes, low=0, high=batch)
+    return Example(kind((rows, columns), method, outside), image, corners, index)
+
+
+def _warps(make: Maker, warp: str, count: int, old: Shape, new: Shape) -> Array:
+    """Transforms in sixteenths, under which most of the result comes from inside the image."""
+    matrices, (source, result) = np.tile(np.eye(3), (count, 1, 1)), np.array([old, new])[:, ::-1]
+    if warp != "identity":
+        matrices[:, :2, 2] = make.floats(count, 2, low=-0.3, high=0.3) * (source + 1)
+    if warp in ("zoom", "affine", "projective"):
+        change = make.floats(count, 2, 2, low=-0.3, high=0.3) * (np.eye(2) if warp == "zoom" else 1)
+        matrices[:, :2, :2] = (np.eye(2) + change) * source[:, None] / result
+    steps = 1 if warp == "shift" else 16
+    matrices = (matrices * steps).round() / steps
+    if warp == "projective":  # So coarse that a quotient is on a half, or far from it for float32.
+        matrices[:, 2, :2] = make.ints(count, 2, low=1, high=3) / 128
+    return matrices.reshape(count, 9)[:, :8]
+
+
+@space(
+    kernels.Transform,
+    **_WARPED,
+    reading=_READINGS,
+    mode=_MODES,
+    warp=Choice(["affine", "shift", "projective"], ["zoom", "identity"]),
+    sides=Choice([None, "smaller"], ["same", "larger", "turned"]),
+    shared=(False, True),
+    fill=(0.0, 2.0),
+)
+def _transform_call(
+    make: Maker,
+    kind: Any,
+    batch: int,
+    height: int,
+    width: int,
+    channels: int,
+    reading: tuple[str, DType],
+    mode: str,
+    warp: str,
+    sides: str | None,
+    shared: bool,
+    fill: float,
+) -> Example:
+    (method, dtype), size = reading, _SIDES[sides or "same"](height, width)
+    image, contrast = (
+        _pixels(make, dtype, batch, height, width, channels),
+        _contrast(method, height, width),
+    )
+    k = kind(method, mode, fill * contrast, size if sides else None)
+    transforms = _warps(make, warp, 1 if shared else batch, (height, width), size)
+    return Example(k, image * contrast if contrast < 1 else image, transforms)
+
+
+# About a whole pixel, these turn each pixel to a multiple of 1/5, 1/13 or 1/181: never near a half.
+_OBLIQUE = (math.atan2(3, 4), math.atan2(-12, -5), math.atan2(19, 180))
+
+
+@space(
+    kernels.RotateWithOffset,
+    **_IMAGES,
+    radians=Choice([_OBLIQUE[0], math.pi / 2], [0.0, math.pi, -math.pi / 2, *_OBLIQUE[1:]]),
+    center=Choice([0.5, (0.25, 0.75)], [0.0]),
+    fill=Choice([0.0, "colour"], [7.0]),
+    dtype=Choice(["float32"], ["int32"]),
+)
+def _rotate_call(
+    make: Maker,
+    kind: Any,
+    batch: int,
+    height: int,
+    width: int,
+    channels: int,
+    radians: float,
+    center: Any,
+    fill: Any,
+    dtype: DType,
+) -> Example:
+    if radians in _OBLIQUE:
+        across, down = (np.floor(np.multiply(center, (width, height))) / (width, height)).tolist()
+        center = across if across == down else (across, down)
+    if fill == "colour":  # One for three channels serves four as well.
+        fill = tuple(range(3, 3 + (3 if channels == 4 else channels)))
+    return Example(kind(radians, fill, center), make.of(dtype, batch, height, width, channels))
+
+
+@space(kernels.FlipLeftRight, **_IMAGES, dtype=Choice(STORED[:1], STORED[1:]))
+def _flip_call(
+    make: Maker,
+    kind: type[Kernel],
+    batch: int,
+    height: int,
+    width: int,
+    channels: int,
+    dtype: DType,
+) -> Example:
+    return Example(kind(), make.of(dtype, batch, height, width, channels))

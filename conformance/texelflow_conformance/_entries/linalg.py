@@ -1,4 +1,5 @@
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from texelflow_conformance._accuracy import Exact, Scaled
 from texelflow_conformance._entries.shape import MOVED
 from texelflow_conformance._entry import Example, Invalid, entry
 from texelflow_conformance._maker import PAST_LOOP_BUDGET, Maker
+from texelflow_conformance._space import Choice, Size, of_rank, space
 
 _OTHER_DTYPES: tuple[DType, ...] = ("int32", "bool", "complex64")
 
@@ -101,3 +103,90 @@ def band_part(make: Maker, kind: type[MatrixBandPart]) -> Iterator[Example]:
     yield Invalid(kind(), make.floats(3, 4), 0, 5)
     yield Invalid(kind(), make.floats(3, 4), 0.5, 0)
     yield Invalid(kind(), make.floats(3, 4), 0, [1, 2])
+
+
+@space(
+    Einsum,
+    i=Size(),
+    j=Size(),
+    k=Size(),
+    equation=Choice(
+        ["ij,jk->ik", "bij,bjk->bik", "bij,jk->bik", "bihj,bkhj->bhik"],
+        [
+            *("bhij,bjhk->bihk", "bij,jhk->bihk", "bihj,hjk->bik", "...ij,...jk->...ik", "ij,jk"),
+            *("ij,j->i", "i,j->ij", "ij,ij->i", "ij,ij->", "ij,ij->ij", "ij,jk,kh->ih"),
+            *("ij->ji", "ijk->kij", "ijk->j", "ii->i", "bii->b"),
+        ],
+    ),
+    # The term whose last two letters change places.
+    turned=(None, 0, 1, -1),
+    dtype=Choice(["float32"], ["int32", "complex64"]),
+    most=2**17,
+    networks=[
+        {"i": 197, "j": 64, "k": 197, "equation": "bihj,bkhj->bhik"},
+        {"i": 197, "j": 197, "k": 64, "equation": "bhij,bjhk->bihk"},
+        {"i": 128, "j": 192, "k": 64, "equation": "bij,jhk->bihk"},
+        {"i": 128, "j": 64, "k": 192, "equation": "bihj,hjk->bik"},
+    ],
+)
+def _einsum_call(
+    make: Maker, kind: type[Einsum], equation: str, turned: int | None, dtype: DType, **sizes: int
+) -> Example:
+    left, arrow, right = equation.partition("->")
+    terms, lengths = [*left.split(","), right], {"b": 2, "h": 3, **sizes}
+    if turned is not None:
+        terms[turned] = terms[turned][:-2] + terms[turned][-2:][::-1]
+    *operands, output = terms
+    shapes = [[lengths[letter] for letter in term.replace("...", "bh")] for term in operands]
+    values = {"float32": make.floats, "int32": make.ints}.get(dtype, partial(make.of, dtype))
+    return Example(kind(",".join(operands) + arrow + output), *(values(*shape) for shape in shapes))
+
+
+_DTYPES = Choice(["float32"], _OTHER_DTYPES)
+
+
+@space(
+    Diag,
+    rows=Size(longest=17),
+    columns=Size(longest=257),
+    rank=Choice((1, 2), (3,)),
+    dtype=_DTYPES,
+    most=257,
+)
+def _diag_call(
+    make: Maker, kind: type[Diag], rows: int, columns: int, rank: int, dtype: DType
+) -> Example:
+    return Example(kind(), make.of(dtype, *of_rank(rank, 1, rows, columns)))
+
+
+#: How many diagonals to keep. A float is a share of those that there are.
+_DIAGONALS = Choice([0, -1, 0.5], [1, 2, 4, 1.0])
+
+
+@space(
+    MatrixBandPart,
+    rows=Size(),
+    columns=Size(),
+    batch=Choice([(), (2,)], [(1,), (2, 3), (17,)]),
+    lower=_DIAGONALS,
+    upper=_DIAGONALS,
+    dtype=_DTYPES,
+    most=2**14,
+    # The mask of causal attention.
+    networks=[{"rows": 128, "columns": 128, "lower": -1, "upper": 0}],
+)
+def _band_part_call(
+    make: Maker,
+    kind: type[MatrixBandPart],
+    rows: int,
+    columns: int,
+    batch: Shape,
+    lower: float,
+    upper: float,
+    dtype: DType,
+) -> Example:
+    counts = (
+        int(kept * n) if isinstance(kept, float) else min(kept, n)
+        for kept, n in ((lower, rows), (upper, columns))
+    )
+    return Example(kind(), make.of(dtype, *batch, rows, columns), *counts)

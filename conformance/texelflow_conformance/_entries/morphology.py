@@ -15,14 +15,18 @@ from texelflow_conformance._entries.window import (
     channel_counts,
     from_channels_last,
     geometries,
+    narrowed,
     patches,
     result_shape,
     scattered,
+    sliding,
+    sliding_factors,
     to_channels_last,
     winners,
 )
 from texelflow_conformance._entry import Example, Invalid, entry
 from texelflow_conformance._maker import PAST_TEXTURE_SIDE, Maker
+from texelflow_conformance._space import Choice, Size, space
 
 
 def dilation(k: Kernel, x: Array, filter: Array) -> Any:
@@ -39,6 +43,11 @@ def dilation_gradient(k: Kernel, x: Array, filter: Array, dy: Array) -> Any:
     return scattered(k, shares, x.shape, size)
 
 
+def _call(k: Kernel, x: Array, filter: Array, values: Any) -> list[Any]:
+    dy = values(*result_shape(k, x.shape, filter.shape[:2]))
+    return [k, x, filter] if isinstance(k, Dilation2D) else [k, x, filter, dy]
+
+
 @entry(Dilation2D, reference=dilation, accuracy=Exact())
 @entry(
     Dilation2DBackpropInput,
@@ -48,8 +57,7 @@ def dilation_gradient(k: Kernel, x: Array, filter: Array, dy: Array) -> Any:
 )
 def morphology(make: Maker, kind: type[Morphology]) -> Iterator[Example]:
     def call(k: Kernel, x: Array, filter: Array, values: Any = make.floats) -> list[Any]:
-        dy = values(*result_shape(k, x.shape, filter.shape[:2]))
-        return [k, x, filter] if kind is Dilation2D else [k, x, filter, dy]
+        return _call(k, x, filter, values)
 
     # Whole numbers have ties, and exact sums, so that rounding cannot choose another winner.
     counts = channel_counts()
@@ -73,3 +81,29 @@ def morphology(make: Maker, kind: type[Morphology]) -> Iterator[Example]:
     yield Invalid(kind(dilations=0), x, filter, *dy)
     if dy:
         yield Invalid(kind(), x, filter, *dy)
+
+
+_GEOMETRY: dict[str, Any] = {
+    **narrowed(sliding_factors(dilated=True), size=[3, 2], pad=["same", "valid"]),
+    "width": Size(longest=257),
+    "channels": Size(longest=65),
+}
+
+
+@space(
+    Dilation2D,
+    Dilation2DBackpropInput,
+    Dilation2DBackpropFilter,
+    **_GEOMETRY,
+    # A filter of zeros dilates by a plain rectangle.
+    flat=Choice([False], [True]),
+    most=2**11,
+)
+def _morphology_call(make: Maker, kind: type[Morphology], flat: bool, **point: Any) -> Example:
+    image, size, attributes = sliding(2, **point)
+    # Negative, so that padding would win, and whole, with a tie now and then.
+    x = make.ints(*image, low=-50, high=-10).astype(np.float32)
+    filter = make.ints(*size, point["channels"]).astype(np.float32)
+    return Example(
+        *_call(kind(**attributes), x, np.zeros_like(filter) if flat else filter, make.floats)
+    )

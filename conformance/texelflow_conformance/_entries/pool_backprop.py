@@ -7,18 +7,22 @@ from texelflow.extend import Array
 from texelflow.kernels import pool_backprop as kernels
 from texelflow.kernels.pool_backprop import BasedOnPool, MaxPoolingGrad, MaxPoolWithArgmax
 from texelflow_conformance._accuracy import Exact, Scaled
-from texelflow_conformance._entries.pool import max_pool
+from texelflow_conformance._entries.pool import POOLING, max_pool
 from texelflow_conformance._entries.window import (
     channel_counts,
     geometries,
+    layers,
+    narrowed,
     patches,
     result_shape,
     scattered,
+    sliding,
     to_channels_last,
     winners,
 )
 from texelflow_conformance._entry import Example, Invalid, entry
 from texelflow_conformance._maker import PAST_TEXTURE_SIDE, Maker
+from texelflow_conformance._space import Choice, Size, space
 
 
 def avg_pool_grad(k: BasedOnPool, dy: Array, x: Array) -> Any:
@@ -58,6 +62,11 @@ def _pooled(make: Maker, kind: type[BasedOnPool]) -> Iterator[tuple[BasedOnPool,
     yield kind(filter_size=(*ones, PAST_TEXTURE_SIDE)), long
 
 
+def _gradient_inputs(k: BasedOnPool, x: Array, values: Any) -> list[Array]:
+    dy = values(*result_shape(k, x.shape, k.filter_size))
+    return [dy, x, max_pool(k, x)] if isinstance(k, MaxPoolingGrad) else [dy, x]
+
+
 @entry(
     kernels.MaxPoolGrad,
     kernels.MaxPool3DGrad,
@@ -66,17 +75,13 @@ def _pooled(make: Maker, kind: type[BasedOnPool]) -> Iterator[tuple[BasedOnPool,
 )
 @entry(kernels.AvgPoolGrad, kernels.AvgPool3DGrad, reference=avg_pool_grad, accuracy=Scaled(8))
 def pool_grad(make: Maker, kind: type[BasedOnPool]) -> Iterator[Example]:
-    def inputs(k: BasedOnPool, x: Array, values: Any = make.floats) -> list[Array]:
-        dy = values(*result_shape(k, x.shape, k.filter_size))
-        return [dy, x, max_pool(k, x)] if isinstance(k, MaxPoolingGrad) else [dy, x]
-
     for k, x in _pooled(make, kind):
-        yield Example(k, *inputs(k, x))
+        yield Example(k, *_gradient_inputs(k, x, make.floats))
     k, x = kind(pad="same", filter_size=2), make.floats(2, 3, *(4,) * kind.spatial_rank)
-    yield Example(k, *inputs(k, x, make.spiked))
+    yield Example(k, *_gradient_inputs(k, x, make.spiked))
     first = k.replace(data_format="NCHW" if kind.spatial_rank == 2 else "NCDHW")
-    yield Example(first, *inputs(first, x))
-    dy, *others = inputs(k, x)
+    yield Example(first, *_gradient_inputs(first, x, make.floats))
+    dy, *others = _gradient_inputs(k, x, make.floats)
     if isinstance(k, MaxPoolingGrad):
         yield Example(k, dy, x, np.zeros_like(dy))
     yield Invalid(k, dy[1:], *others)
@@ -90,3 +95,46 @@ def with_argmax(make: Maker, kind: type[MaxPoolWithArgmax]) -> Iterator[Example]
         yield Example(k.replace(include_batch_in_index=turn % 2), x)
     yield Example(kind(filter_size=3), make.floats(1, 2, 2, 3))
     yield Invalid(kind(filter_size=2, data_format="NCHW"), make.floats(1, 2, 2, 3))
+
+
+_IMAGES: dict[str, Any] = narrowed(POOLING, size=[3, 2], pad=["same", "valid"]) | {
+    "most": 5000,
+    "networks": layers(
+        (112, 64, 3, 2), (56, 128, 2, 2), (28, 32, 2, 2), (35, 192, 3, 1), (7, 512, 0, 1)
+    ),
+}
+_VOLUMES: dict[str, Any] = _IMAGES | {
+    "most": 2**10,
+    "width": Size(longest=129),
+    "channels": Size(longest=129),
+    "networks": layers((14, 32, 2, 2)),
+}
+_VALUES = Choice(["distinct", "tied"], ["int32"])
+
+
+def _pooled_at(
+    make: Maker, kind: type[BasedOnPool], values: str = "distinct", **point: Any
+) -> tuple[BasedOnPool, Array]:
+    image, size, attributes = sliding(kind.spatial_rank, **point)
+    k = kind(**attributes, filter_size=size)
+    if values == "int32":
+        return k, make.ints(*image) - 2**30
+    return k, -make.whole(*image) if values == "tied" else make.floats(*image) - 1.5
+
+
+@space(kernels.AvgPoolGrad, **_IMAGES)
+@space(kernels.AvgPool3DGrad, **_VOLUMES)
+@space(kernels.MaxPoolGrad, **_IMAGES, values=_VALUES)
+@space(kernels.MaxPool3DGrad, **_VOLUMES, values=_VALUES)
+def _pool_grad_call(make: Maker, kind: type[BasedOnPool], **point: Any) -> Example:
+    k, x = _pooled_at(make, kind, **point)
+    return Example(k, *_gradient_inputs(k, x, make.floats))
+
+
+_CHANNELS_LAST: dict[str, Any] = _IMAGES | {"first": [False]}
+
+
+@space(MaxPoolWithArgmax, **_CHANNELS_LAST, values=_VALUES, with_batch=(False, True))
+def _argmax_call(make: Maker, kind: type[BasedOnPool], with_batch: bool, **point: Any) -> Example:
+    k, x = _pooled_at(make, kind, **point)
+    return Example(k.replace(include_batch_in_index=with_batch), x)

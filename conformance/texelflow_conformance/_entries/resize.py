@@ -1,34 +1,32 @@
-import math
-from collections.abc import Iterator
-from fractions import Fraction
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
-from texelflow.extend import Array, Kernel
+from texelflow.extend import Array, DType, Kernel, Shape
 from texelflow.kernels.resize import Resize, ResizeBilinear, ResizeNearestNeighbor
 from texelflow_conformance._accuracy import Exact, Scaled
 from texelflow_conformance._entry import Example, Invalid, entry
 from texelflow_conformance._maker import PAST_TEXTURE_SIDE, Maker
+from texelflow_conformance._space import Choice, Size, space
 
-_HALF = Fraction(1, 2)
 
-
-def positions(k: Kernel, old: int, new: int) -> list[Fraction]:
-    """Where each output cell samples the input."""
+def neighbours(k: Kernel, old: int, new: int) -> tuple[Array, Array, Array]:
+    """For each output cell, the input cells on either side of its place, and the latter's share."""
     corners, centers = k.attributes["align_corners"], k.attributes["half_pixel_centers"]
-    scale = Fraction(old - 1, new - 1) if corners and new > 1 else Fraction(old, new)
-    exact = [(i + _HALF * centers) * scale for i in range(new)]
-    if "Nearest" in k.name:
-        return [Fraction(min(math.floor(p + _HALF * corners), old - 1)) for p in exact]
-    return [min(max(p - _HALF * centers, Fraction(0)), Fraction(old - 1)) for p in exact]
+    # Places are whole numbers, in a unit that makes half an input cell `half` long.
+    step, half = (old - 1, new - 1) if corners and new > 1 else (old, new)
+    exact, cell = (2 * np.arange(new) + centers) * step, 2 * half
+    at = (exact + half * corners) // cell * cell if "Nearest" in k.name else exact - half * centers
+    at = at.clip(0, (old - 1) * cell)
+    return at // cell, -(-at // cell), at % cell / cell
 
 
 def _resized(k: Resize, x: Array, widest: bool = False) -> Any:
     for axis, new in zip((1, 2), k.size, strict=True):
-        at = positions(k, x.shape[axis], new)
-        lower, upper = x.take(list(map(int, at)), axis), x.take([math.ceil(p) for p in at], axis)
-        share = np.array([float(p % 1) for p in at]).reshape(-1, *(1,) * (3 - axis))
+        before, after, share = neighbours(k, x.shape[axis], new)
+        lower, upper = x.take(before, axis), x.take(after, axis)
+        share = share.reshape(-1, *(1,) * (3 - axis))
         blend = np.maximum(lower, upper) if widest else lower * (1 - share) + upper * share
         x = lower if isinstance(k, ResizeNearestNeighbor) else blend
     return x
@@ -49,3 +47,76 @@ def resize(make: Maker, kind: type[Resize]) -> Iterator[Example]:
         yield Example(kind((1, width - 7), half_pixel_centers=True), make.floats(1, 1, width, 1))
     yield Invalid(kind((0, 2)), make.floats(1, 2, 2, 1))
     yield Invalid(kind((2, 2)), make.floats(2, 2))
+
+
+#: The old and the new length of an axis, from the shorter of them.
+_RATIOS: dict[str, Callable[[int], tuple[int, int]]] = {
+    "same": lambda n: (n, n),
+    "up": lambda n: (n, n * 7 // 5 + 1),
+    "down": lambda n: (n * 7 // 5 + 1, n),
+    "2": lambda n: (n, 2 * n),
+    "3": lambda n: (n, 3 * n),
+    "4": lambda n: (n, 4 * n),
+    "8": lambda n: (n, 8 * n),
+    "1/2": lambda n: (2 * n, n),
+    "1/3": lambda n: (3 * n, n),
+    "1/4": lambda n: (4 * n, n),
+    "3/2": lambda n: (2 * n, 3 * n),
+    "2 between corners": lambda n: (n, 2 * n - 1),
+    "to 1": lambda n: (n, 1),
+    "from 1": lambda n: (1, n),
+}
+_USUAL_RATIOS = ("2", "1/2", "same", "up", "down")
+_PLAIN, _CORNERS, _CENTERS = (False, False), (True, False), (False, True)
+RESIZING: dict[str, Any] = {
+    "height": Size(longest=257),
+    "width": Size(),
+    "channels": Size(),
+    "batch": Choice((1, 2), (3, 8)),
+    # One for both axes, or one for each.
+    "ratio": Choice(
+        _USUAL_RATIOS,
+        [
+            *(ratio for ratio in _RATIOS if ratio not in _USUAL_RATIOS),
+            *(
+                ("same", "2"),
+                ("2", "same"),
+                ("same", "down"),
+                ("up", "same"),
+                ("2", "1/2"),
+                ("down", "up"),
+            ),
+        ],
+    ),
+    "flags": Choice([_PLAIN, _CORNERS, _CENTERS], [(True, True)]),
+    "most": 2**13,
+    # The decoders of U-Net, YOLO and DeepLab, and a photograph on its way into a classifier.
+    "networks": [
+        {"height": side, "width": side, "channels": channels, "ratio": ratio, "flags": flags}
+        for side, channels, ratio in (
+            (28, 128, "2"),
+            (13, 256, "2"),
+            (33, 21, "4"),
+            (224, 3, "down"),
+        )
+        for flags in (_PLAIN, _CORNERS, _CENTERS)
+    ],
+}
+
+
+def resized_shapes(batch: int, height: int, width: int, channels: int, ratio: Any) -> list[Shape]:
+    """Of the images and of the result, at a point of RESIZING."""
+    down, across = (ratio, ratio) if isinstance(ratio, str) else ratio
+    sides = zip(_RATIOS[down](height), _RATIOS[across](width), strict=True)
+    return [(batch, *lengths, channels) for lengths in sides]
+
+
+@space(ResizeBilinear, **RESIZING)
+@space(ResizeNearestNeighbor, **RESIZING, dtype=("float32", "int32"))
+def _resize_call(
+    make: Maker, kind: Any, flags: tuple[bool, bool], dtype: DType = "float32", **point: Any
+) -> Example:
+    old, new = resized_shapes(**point)
+    return Example(
+        kind(new[1:3], *flags), make.of(dtype, *old) if kind.nearest else make.floats(*old)
+    )

@@ -1,4 +1,3 @@
-import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,18 +10,22 @@ from texelflow.kernels.resize_backprop import (
     ResizeNearestNeighborGrad,
 )
 from texelflow_conformance._accuracy import Exact, Scaled
-from texelflow_conformance._entries.resize import positions
+from texelflow_conformance._entries.resize import RESIZING, neighbours, resized_shapes
+from texelflow_conformance._entries.window import narrowed
 from texelflow_conformance._entry import Example, Invalid, entry
 from texelflow_conformance._maker import PAST_TEXTURE_SIDE, Maker
+from texelflow_conformance._space import space
 
 
 def _shared_out(k: Kernel, dy: Array, images: Array, weighted: bool = True) -> Any:
     for axis in (1, 2):
-        lines = np.moveaxis(dy, axis, 0)
+        before, after, share = neighbours(k, images.shape[axis], dy.shape[axis])
+        lines, between = np.moveaxis(dy, axis, 0), share > 0
+        weights = np.append(1 - share, share[between]).reshape(-1, 1, 1, 1) if weighted else 1
+        shares = np.concatenate([lines, lines[between]]) * weights
         total = np.zeros((images.shape[axis], *lines.shape[1:]))
-        for line, at in zip(lines, positions(k, len(total), len(lines)), strict=True):
-            for cell in {math.floor(at), math.ceil(at)}:
-                total[cell] += line * (float(1 - abs(at - cell)) if weighted else 1)
+        places = np.arange(total.size).reshape(total.shape)[np.append(before, after[between])]
+        np.add.at(total.reshape(-1), places.ravel(), shares.ravel())
         dy = np.moveaxis(total, 0, axis)
     return dy
 
@@ -48,3 +51,16 @@ def resize_grad(make: Maker, kind: type[ResizeGrad]) -> Iterator[Example]:
     yield Invalid(kind((3, 2)), make.floats(1, 2, 3, 1), make.floats(1, 2, 2, 1))
     yield Invalid(kind(), make.floats(1, 2, 3, 2), make.floats(1, 2, 2, 1))
     yield Invalid(kind(), make.floats(2, 2), make.floats(2, 2))
+
+
+@space(
+    ResizeBilinearGrad,
+    ResizeNearestNeighborGrad,
+    **narrowed(RESIZING, ratio=["2", "up", "down"]),
+    sized=(True, False),
+)
+def _resize_grad_call(
+    make: Maker, kind: Any, flags: tuple[bool, bool], sized: bool, **point: Any
+) -> Example:
+    old, new = resized_shapes(**point)
+    return Example(kind(new[1:3] if sized else None, *flags), make.floats(*new), make.floats(*old))

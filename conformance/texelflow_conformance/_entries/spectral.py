@@ -1,6 +1,7 @@
 import functools
+import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from texelflow.kernels.spectral import FFT, IFFT, Fourier
 from texelflow_conformance._accuracy import Scaled
 from texelflow_conformance._entry import Example, Invalid, entry
 from texelflow_conformance._maker import Maker
+from texelflow_conformance._space import Choice, Size, of_rank, space
 
 
 @functools.lru_cache(maxsize=3)  # A gradient check evaluates one length many times.
@@ -50,3 +52,38 @@ def fourier(make: Maker, kind: type[Fourier]) -> Iterator[Example]:
         yield Example(kind(), z)
     yield Invalid(kind(), make.floats(4))
     yield Invalid(kind(), make.of("complex64"))
+
+
+def _prime_from(n: int) -> int:
+    return next(p for p in itertools.count(n) if all(p % f for f in range(2, p)))
+
+
+#: The length of a signal, from a size.
+_LENGTHS: dict[str, Callable[[int], int]] = {
+    "any": lambda n: n,
+    "power of two": lambda n: 8 << n.bit_length(),
+    "prime": lambda n: _prime_from(257 + min(n, 256)),
+    "three times": lambda n: 3 * n,
+    "ten times": lambda n: 10 * n,
+}
+
+
+@space(
+    FFT,
+    IFFT,
+    signals=Size(longest=257),
+    size=Size(),
+    length=Choice(["any", "power of two"], ["prime", "three times", "ten times"]),
+    rank=Choice((2, 1), (3, 4, 6)),
+    real=(False, True),
+    most=5000,
+    # The frames of spectrograms.
+    networks=[{"signals": 100, "size": n, "real": True} for n in (400, 480, 512, 1024, 2048)],
+)
+def _fourier_call(
+    make: Maker, kind: type[Fourier], signals: int, size: int, length: str, rank: int, real: bool
+) -> Example:
+    n = _LENGTHS[length](size)
+    shape = of_rank(rank, signals, 1, n) if rank > 1 else (n,)
+    z = make.floats(*shape).astype(np.complex64) if real else make.of("complex64", *shape)
+    return Example(kind(), z)

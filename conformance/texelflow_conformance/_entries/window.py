@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from fractions import Fraction
 from typing import Any, NamedTuple
 
@@ -90,9 +90,10 @@ def result_shape(k: Kernel, image: Shape, size: Any, channels: int | None = None
 def scattered(k: Kernel, shares: Array, image: Shape, size: Any) -> Array:
     """The transpose of `patches`: an image of this shape, each cell the sum of its shares."""
     batch, *lengths, channels = to_channels_last(k, np.broadcast_to(0, image)).shape
-    total = np.zeros((batch, math.prod(lengths) + 1, channels))
-    np.add.at(total.swapaxes(0, 1), cells(k, tuple(lengths), size), np.moveaxis(shares, 0, -2))
-    return from_channels_last(k, total[:, :-1].reshape(batch, *lengths, channels))
+    shape = (batch, math.prod(lengths) + 1, channels)  # The last cell takes the padding's shares.
+    places = np.arange(math.prod(shape)).reshape(shape)[:, cells(k, tuple(lengths), size)]
+    total = np.bincount(places.ravel(), shares.ravel(), math.prod(shape)).reshape(shape)
+    return from_channels_last(k, total[:, :-1].astype(float).reshape(batch, *lengths, channels))
 
 
 def winners(k: Kernel, x: Array, size: Any, added: Any = 0) -> Array:
@@ -151,6 +152,15 @@ def sliding_factors(dilated: bool) -> dict[str, Any]:
         "rounding": Choice([None], ["ceil", "round"]),
         "first": Choice([False], [True]),
     }
+
+
+def narrowed(factors: Mapping[str, Any], **common: Sequence[Any]) -> dict[str, Any]:
+    """A space of fewer points: its images are low, and only the values given stay common."""
+    choices = {
+        name: Choice(kept, [x for x in itertools.chain(*factors[name]) if x not in kept])
+        for name, kept in common.items()
+    }
+    return {**factors, **choices, "height": Size(longest=17)}
 
 
 class Sliding(NamedTuple):
