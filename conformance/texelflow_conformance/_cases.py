@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from texelflow.extend import DECOMPOSITIONS, GRADIENTS, HostKernel, Spec, infer
+from texelflow_conformance._accuracy import Statistical
 from texelflow_conformance._entry import ENTRIES, Entry, Example, Invalid
 from texelflow_conformance._maker import Maker
 from texelflow_conformance._space import SPACES
@@ -43,7 +44,9 @@ def _has_gradient(example: Example, outputs: Sequence[Spec]) -> bool:
     small = all(
         x.size <= _MAX_DEFAULT_ELEMENTS and max((0, *x.shape)) <= 300 for x in example.specs
     )
-    return floats and small and (kind in GRADIENTS or kind in DECOMPOSITIONS)
+    # Differences of the reference say nothing of a result that may be another than its own.
+    fixed = not isinstance(example.accuracy, Statistical)
+    return fixed and floats and small and (kind in GRADIENTS or kind in DECOMPOSITIONS)
 
 
 def _has_rows(example: Example, outputs: Sequence[Spec]) -> bool:

@@ -10,6 +10,7 @@ from texelflow_conformance._covering import Factor, Options, covering, size_cove
 from texelflow_conformance._covering import Size as Size
 from texelflow_conformance._entry import Example
 from texelflow_conformance._maker import Maker
+from texelflow_conformance._one_of import settled
 
 #: Takes a Maker, the kernel's class, and a value for each factor by name. Every point must give a
 #: valid call, whose shapes and attributes depend on nothing else.
@@ -74,7 +75,7 @@ class Space:
         return {**point, self._sizes[0]: min(first, max(2, self.most // math.prod(others)))}
 
     def examples(self, make: Maker, kind: type[Kernel]) -> Iterator[Example]:
-        return (self.build(make, kind, **point) for point in self.points(make.full))
+        return (self.build(make, kind, **settled(point)) for point in self.points(make.full))
 
     def drawn(self, make: Maker, kind: type[Kernel]) -> Example:
         """At a random point, where half of the sizes are of any length within their limits."""
@@ -88,7 +89,7 @@ class Space:
                 if make.random.random() < 0.5:
                     point[name] = int(make.random.integers(values[0], point[name] + 1))
                 room = room * values[0] // point[name]
-        return self.build(make, kind, **point)
+        return self.build(make, kind, **settled(point))
 
 
 SPACES: dict[str, Space] = {}

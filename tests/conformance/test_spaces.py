@@ -6,7 +6,7 @@ import math
 import numpy as np
 import pytest
 
-from texelflow.extend import KERNELS, infer
+from texelflow.extend import KERNELS, HostKernel, infer
 from texelflow_conformance._covering import EDGES, Options, Size, covering, size_class, size_group
 from texelflow_conformance._maker import Maker
 from texelflow_conformance._space import SPACES
@@ -57,7 +57,8 @@ def test_sizes_give_way_where_they_do_not_all_fit():
 def test_a_drawn_point_is_a_valid_call(name):
     make = Maker(np.random.default_rng(0), False)
     examples = [SPACES[name].drawn(make, KERNELS[name]) for _ in range(8)]
-    assert all(infer(x.kernel, x.specs) for x in examples if x.kernel.name == name)
+    for x in examples:  # A host kernel infers no outputs.
+        assert infer(x.kernel, x.specs) or isinstance(x.kernel, HostKernel)
     assert len({(x.kernel, *x.specs) for x in examples if x.kernel.name == name}) > 4
 
 

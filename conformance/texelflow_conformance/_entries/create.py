@@ -4,11 +4,15 @@ from typing import Any
 
 import numpy as np
 
+from texelflow.extend import DType
 from texelflow.kernels.create import Fill, FillLike, LinSpace, OnesLike, Range, ZerosLike
 from texelflow_conformance._accuracy import Exact, Scaled
-from texelflow_conformance._entries.shape import MOVED, OTHER_DTYPES, moving
+from texelflow_conformance._entries.factors import DTYPES
+from texelflow_conformance._entries.shape import MOVED, OTHER_DTYPES, moving, plain_call
 from texelflow_conformance._entry import Example, Invalid, entry
 from texelflow_conformance._maker import PAST_TEXTURE_SIDE, Maker
+from texelflow_conformance._one_of import OneOf
+from texelflow_conformance._space import Size, of_rank, space
 
 
 def _fill(k: Fill) -> Any:
@@ -62,3 +66,61 @@ def linspace(make: Maker, kind: type[LinSpace]) -> Iterator[Example]:
     yield from (Example(kind(-1.5, 7.3, count)) for count in (0, 1, 2, 5, 1001))
     yield Example(kind(3, -3, 4))
     yield Invalid(kind(0, 1, -1))
+
+
+space(ZerosLike, OnesLike, rows=Size(), columns=Size(), rank=(2, OneOf(1, 3, 4)), dtype=DTYPES)(
+    plain_call
+)
+
+
+@space(
+    Fill,
+    rows=Size(),
+    columns=Size(),
+    rank=(2, OneOf(1, 3, 4, 6)),
+    value=(0, OneOf(1, -1), OneOf(0.1, -2.7, 257, 2**24 + 1, -math.inf)),
+    dtype=DTYPES,
+)
+def _fill_call(
+    make: Maker, kind: Any, rows: int, columns: int, rank: int, value: float, dtype: DType
+) -> Example:
+    if dtype != "float32":
+        value = int(max(value, -(2**31))) if dtype == "int32" else bool(value)
+    return Example(kind(of_rank(rank, 1, rows, columns), value, dtype))
+
+
+_LONG = [{"count": count} for count in (2048, 4097, 65537)]
+
+
+@space(
+    Range,
+    count=Size(),
+    start=(0, OneOf(1, 5, 100), OneOf(-3, -64)),
+    step=(1, OneOf(2, 3, 4, 16), OneOf(-1, -1, -2, -7), OneOf(0.5, 0.1, -0.25)),
+    ends_on_step=(True, False),
+    dtype=("float32", "int32"),
+    networks=_LONG,
+)
+def _range_call(
+    make: Maker, kind: Any, count: int, start: int, step: float, ends_on_step: bool, dtype: DType
+) -> Example:
+    if dtype == "int32" and step % 1:  # Steps that take it past the whole numbers of float32.
+        step = int(step * 2**21) | 1
+    # A tenth is inexact, so that rounding would decide whether the end is reached.
+    stop = start + step * (count if ends_on_step and step != 0.1 else count - 0.5)
+    return Example(kind(start, math.ceil(stop) if dtype == "int32" else stop, step, dtype))
+
+
+@space(
+    LinSpace,
+    count=Size(),
+    ends=(
+        (0, 1),
+        OneOf((-1, 1), (0, 255)),
+        OneOf((0.3, 9.1), (-7.5, -2)),
+        OneOf((1, 0), (5, -3.3), (2, 2)),
+    ),
+    networks=_LONG,
+)
+def _linspace_call(make: Maker, kind: Any, count: int, ends: tuple[float, float]) -> Example:
+    return Example(kind(*ends, count))

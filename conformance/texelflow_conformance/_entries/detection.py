@@ -9,9 +9,11 @@ from texelflow.kernels import detection as kernels
 from texelflow_conformance._accuracy import Exact, Ulps
 from texelflow_conformance._entry import Example, Invalid, entry
 from texelflow_conformance._maker import Maker
+from texelflow_conformance._one_of import OneOf
+from texelflow_conformance._space import Size, space
 
 
-def _iou(a: Array, b: Array) -> float:
+def _iou(a: list[float], b: list[float]) -> float:
     shared, area_a, area_b = 1.0, 1.0, 1.0
     for axis in (0, 1):
         (a0, a1), (b0, b1) = sorted(a[axis::2]), sorted(b[axis::2])
@@ -23,12 +25,13 @@ def _iou(a: Array, b: Array) -> float:
 def _suppressed(k: kernels.NonMaxSuppression, boxes: Array, scores: Array) -> Any:
     """A queue by score, in which a box meets the picked ones only on reaching the front."""
     sigma = k.attributes.get("soft_nms_sigma", 0)
-    queue = [(-score, i, 0) for i, score in enumerate(scores) if score > k.score_threshold]
+    queue = [(-score, i, 0) for i, score in enumerate(scores.tolist()) if score > k.score_threshold]
     picked: dict[int, float] = {}
+    corners = boxes.tolist()
     while queue and len(picked) < k.max_output_size:
         queue.sort()
         negated, i, met = queue.pop(0)
-        overlaps = [_iou(boxes[i], boxes[j]) for j in list(picked)[met:]]
+        overlaps = [_iou(corners[i], corners[j]) for j in list(picked)[met:]]
         if any(v >= k.iou_threshold if sigma else v > k.iou_threshold for v in overlaps):
             continue
         score = -negated * (math.exp(-sum(v * v for v in overlaps) / (2 * sigma)) if sigma else 1)
@@ -68,3 +71,32 @@ def suppression(make: Maker, kind: Any) -> Iterator[Example]:
         yield Invalid(bad, make.floats(3, 4), make.floats(3))
     if kind is kernels.NonMaxSuppressionV5:
         yield Invalid(kind(2, soft_nms_sigma=-1), make.floats(3, 4), make.floats(3))
+
+
+@space(
+    kernels.NonMaxSuppressionV3,
+    kernels.NonMaxSuppressionV4,
+    kernels.NonMaxSuppressionV5,
+    count=Size(longest=512),
+    most_picked=(OneOf(1, 3, 8), OneOf(20, 33, 100)),
+    iou=(0.5, OneOf(0.125, 0.25, 0.75)),
+    floor=(-math.inf, OneOf(0.25, 0.75)),
+    extra=lambda kind: {
+        kernels.NonMaxSuppressionV4: [(False,), (True,)],
+        kernels.NonMaxSuppressionV5: [(0.0,), (0.5,)],
+    }.get(kind, [()]),
+)
+def _suppression_call(
+    make: Maker,
+    kind: Any,
+    count: int,
+    most_picked: int,
+    iou: float,
+    floor: float,
+    extra: tuple[float, ...],
+) -> Example:
+    """Whole corners and thresholds of few bits, so that rounding decides no overlap."""
+    corners = make.ints(count, 2, low=0, high=2 * math.isqrt(count) + 2)
+    boxes = np.hstack([corners, corners + make.ints(count, 2, low=4, high=9)])
+    scores = make.floats(count, low=0, high=1)
+    return Example(kind(most_picked, iou, floor, *extra), boxes.astype(np.float32), scores)

@@ -5,9 +5,19 @@ import numpy as np
 
 from texelflow.extend import Array, DType, Shape
 from texelflow.kernels.gather import GatherNd, GatherV2, OneHot
+from texelflow_conformance._entries.factors import (
+    DTYPES,
+    ORDERS,
+    coordinates,
+    index_shape,
+    picks,
+    spelled,
+)
 from texelflow_conformance._entries.shape import MOVED, OTHER_DTYPES
 from texelflow_conformance._entry import Example, Invalid, entry
 from texelflow_conformance._maker import PAST_TEXTURE_SIDE, Maker
+from texelflow_conformance._one_of import OneOf
+from texelflow_conformance._space import Choice, Size, space
 
 
 def _take(x: Array, indices: Array, axis: int, batch: int) -> Any:
@@ -19,21 +29,23 @@ def _take(x: Array, indices: Array, axis: int, batch: int) -> Any:
     return with_zeros.take(np.where((indices < 0) | (indices >= x.shape[axis]), -1, indices), axis)
 
 
-@entry(
-    GatherV2, reference=lambda k, x, i: _take(x, i, k.axis % x.ndim, k.batch_dims), accuracy=MOVED
-)
+def _gathered(k: GatherV2, x: Array, indices: Array) -> Any:
+    return _take(x, indices, k.axis % x.ndim, len(indices.shape[: k.batch_dims]))
+
+
+@entry(GatherV2, reference=_gathered, accuracy=MOVED)
 def gather(make: Maker, kind: type[GatherV2]) -> Iterator[Example]:
     calls: list[tuple[Shape, Shape, int, int]] = [
-        *(((3, 4, 5), picks, axis, 0) for axis in (0, 1, -1) for picks in ((), (7,), (2, 3))),
+        *(((3, 4, 5), entries, axis, 0) for axis in (0, 1, -1) for entries in ((), (7,), (2, 3))),
         ((2, 3, 4, 5), (2, 6), 2, 1),
         ((2, 3, 4), (2, 3, 2), 2, 2),
         ((2, 5), (2,), 1, 1),
         ((4, 3), (0,), 0, 0),
         ((PAST_TEXTURE_SIDE, 3), (9,), 0, 0),
     ]
-    for shape, picks, axis, batch in calls:
+    for shape, entries, axis, batch in calls:
         yield Example(
-            kind(axis, batch), make.spiked(*shape), make.ints(*picks, low=0, high=shape[axis])
+            kind(axis, batch), make.spiked(*shape), make.ints(*entries, low=0, high=shape[axis])
         )
     yield from (Example(kind(1), make.of(dtype, 2, 5), [4, 0, 4]) for dtype in OTHER_DTYPES)
     for axis in (0, 1):
@@ -53,8 +65,8 @@ def _gather_nd(k: GatherNd, params: Array, indices: Array) -> Any:
 
 @entry(GatherNd, reference=_gather_nd, accuracy=MOVED)
 def gather_nd(make: Maker, kind: type[GatherNd]) -> Iterator[Example]:
-    for picks in ((1,), (5, 1), (2, 3, 2), (6, 3), (2, 0)):
-        yield Example(kind(), make.spiked(3, 4, 5), make.ints(*picks, low=0, high=3))
+    for entries in ((1,), (5, 1), (2, 3, 2), (6, 3), (2, 0)):
+        yield Example(kind(), make.spiked(3, 4, 5), make.ints(*entries, low=0, high=3))
     yield from (Example(kind(), make.of(dtype, 2, 5), [[1, 4], [0, 2]]) for dtype in OTHER_DTYPES)
     yield Example(kind(), make.floats(3, 5), [[1, 1], [0, 5], [3, 0], [1, -1]], computed=(1,))
     yield from (
@@ -76,3 +88,118 @@ def one_hot(make: Maker, kind: Any) -> Iterator[Example]:
     yield from (Example(kind(3, 2**24 + 1, 0, dtype), [2, 0, 7]) for dtype in dtypes)
     yield Invalid(kind(-1), [0])
     yield Invalid(kind(2), [0.0])
+
+
+_INDEX_RANKS = (1, 2, OneOf(0, 3))
+
+
+@space(
+    GatherV2,
+    count=Size(),
+    length=Size(),
+    width=Size(),
+    # The axes before and after the one that is indexed, of which one has the width.
+    layout=("rows", "columns", "middle", OneOf("vector", "planes", "last of three")),
+    batch_dims=Choice([0, 1], [2, -1]),
+    index_rank=_INDEX_RANKS,
+    order=ORDERS,
+    dtype=DTYPES,
+    most=2**19,
+    networks=[
+        {"count": 128, "length": 30522, "width": 8, "index_rank": 2},
+        {"count": 64, "length": 512, "width": 768, "order": "run", "index_rank": 2},
+        {"count": 1, "length": 197, "width": 192, "layout": "middle", "index_rank": 0},
+        {"count": 2401, "length": 169, "width": 3},
+        {"count": 100, "length": 8400, "width": 4, "batch_dims": 1},
+    ],
+)
+def _gather_call(
+    make: Maker,
+    kind: Any,
+    count: int,
+    length: int,
+    width: int,
+    layout: str,
+    batch_dims: int,
+    index_rank: int,
+    order: str,
+    dtype: DType,
+) -> Example:
+    layouts: dict[str, tuple[Shape, Shape]] = {
+        "rows": ((), (width,)),
+        "columns": ((width,), ()),
+        "middle": ((2,), (width,)),
+        "vector": ((), ()),
+        "planes": ((), index_shape(2, width)),
+        "last of three": (index_shape(2, width), ()),
+    }
+    outer, inner = layouts[layout]
+    batch, entries = (2, 3)[: abs(batch_dims)], index_shape(index_rank, count)
+    x = make.of(dtype, *batch, *outer, length, *inner)
+    if batch_dims < 0:
+        batch_dims = -len(entries) or 1
+    if batch and layout == "columns":  # Each row has indices of its own, as after a sort.
+        batch, batch_dims = x.shape[:-1], x.ndim - 1
+    k = kind(spelled(-1 - len(inner), x.shape), batch_dims)
+    return Example(k, x, picks(make, order, length, *batch, *entries))
+
+
+#: A table of `length` slices, and `count` coordinates in it.
+ADDRESSED: dict[str, Any] = {
+    "count": Size(),
+    "length": Size(),
+    "width": Size(),
+    "depth": (1, OneOf(2, 2, 3, 4)),
+    "slice_rank": (OneOf(1, 1, 2), 0),
+    "dtype": DTYPES,
+    "most": 2**18,
+}
+
+
+def addressed(length: int, width: int, depth: int, slice_rank: int) -> tuple[Shape, Shape]:
+    """The axes that coordinates run over, and those of a slice."""
+    lengths = (length, min(width, 64) if slice_rank == 0 else 2, 3, 2)[:depth]
+    return lengths[:: 1 if width % 2 else -1], index_shape(slice_rank, width)
+
+
+@space(
+    GatherNd,
+    **ADDRESSED,
+    order=ORDERS,
+    index_rank=_INDEX_RANKS,
+    networks=[{"count": 100, "length": 8400, "width": 4, "depth": 2, "index_rank": 2}],
+)
+def _gather_nd_call(
+    make: Maker, kind: Any, count: int, index_rank: int, order: str, dtype: DType, **point: int
+) -> Example:
+    lengths, inner = addressed(**point)
+    indices = coordinates(make, order, lengths, *index_shape(index_rank, count))
+    return Example(kind(), make.of(dtype, *lengths, *inner), indices)
+
+
+@space(
+    OneHot,
+    count=Size(),
+    depth=Size(),
+    index_rank=_INDEX_RANKS,
+    values=((1, 0), OneOf((5, 0), (1, -1), (0, 1), (2.5, 0.125))),
+    strays=(False, True),
+    dtype=DTYPES,
+    networks=[{"count": 32, "depth": 1000}, {"count": 4, "depth": 30522}],
+)
+def _one_hot_call(
+    make: Maker,
+    kind: Any,
+    count: int,
+    depth: int,
+    index_rank: int,
+    values: tuple[float, float],
+    strays: bool,
+    dtype: DType,
+) -> Example:
+    indices = picks(make, "random", depth, *index_shape(index_rank, count))
+    if strays:
+        outside = make.random.choice([-1, -depth, depth, depth + 256], indices.shape)
+        indices = np.where(make.random.random(indices.shape) < 0.25, outside, indices)
+    on, off = values if dtype == "float32" else map(int, values)
+    return Example(kind(depth, on, off, dtype), indices)

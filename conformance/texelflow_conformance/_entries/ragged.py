@@ -1,14 +1,18 @@
 import itertools
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from texelflow.extend import Array
+from texelflow.extend import Array, DType, Shape
 from texelflow.kernels.ragged import RaggedGather, RaggedRange, RaggedTensorToTensor
+from texelflow_conformance._entries.factors import HOST_DTYPES, index_shape, picks
 from texelflow_conformance._entries.shape import MOVED, OTHER_DTYPES
 from texelflow_conformance._entry import Example, Invalid, entry
 from texelflow_conformance._maker import Maker
+from texelflow_conformance._one_of import OneOf
+from texelflow_conformance._space import Size, space
 
 NONE = np.zeros(0, int)
 _OUTER, _INNER = [0, 2, 2, 5], [0, 3, 4, 4, 6, 7]
@@ -76,7 +80,8 @@ def _dense(k: RaggedTensorToTensor, shape: Array, values: Array, fill: Array, *p
             fitting.append(int(part) if kind == "FIRST_DIM_SIZE" else len(part) - 1)
             places = [(row,) for row in range(fitting[0])]
         if kind != "FIRST_DIM_SIZE":
-            by_ids = [list(part).count(row) for row in range(len(places))]
+            counts = Counter(part.tolist())
+            by_ids = [counts[row] for row in range(len(places))]
             lengths = by_ids if kind == "VALUE_ROWIDS" else list(np.diff(part))
             places = [(*at, i) for at, n in zip(places, lengths, strict=True) for i in range(n)]
             fitting.append(max(lengths, default=0))
@@ -106,3 +111,74 @@ def to_tensor(make: Maker, kind: Any) -> Iterator[Example]:
     yield from (Invalid(by_ids, -1, [1.0, 2.0], 0.0, 1, [0, 0], ids) for ids in ([1, 0], [0, 2]))
     yield Invalid(kind(["VALUE_ROWIDS"]), -1, [1.0], 0.0, [0])
     yield Invalid(two, -1, make.floats(7), 0.0, _INNER)
+
+
+#: The longest row.
+ROW_LENGTHS = (OneOf(1, 3, 4), OneOf(9, 17, 33))
+_NESTED: dict[str, Any] = {
+    "rows": Size(longest=257),
+    "longest": ROW_LENGTHS,
+    "levels": (1, 2),
+    "inner": ((), OneOf((1,), (4,), (2, 3))),
+    "dtype": HOST_DTYPES,
+}
+
+
+def nested_splits(rows: int, longest: int, levels: int = 1) -> list[Array]:
+    """Rows of mixed lengths, some empty. They decide shapes, so no seed changes them."""
+    nested = []
+    for _ in range(levels):
+        lengths = (longest + np.arange(rows) ** 2 * 7 // 3) % (longest + 1)
+        nested.append(np.concatenate([[0], lengths.cumsum()]))
+        rows, longest = int(lengths.sum()), 2
+    return nested
+
+
+@space(RaggedGather, **_NESTED, count=(OneOf(1, 4, 9), OneOf(32, 130)), index_rank=(1, OneOf(0, 2)))
+def _ragged_gather_call(
+    make: Maker, kind: Any, inner: Shape, dtype: DType, count: int, index_rank: int, **point: int
+) -> Example:
+    nested = nested_splits(**point)
+    indices = picks(make, "random", point["rows"], *index_shape(index_rank, count))
+    return Example(kind(), *nested, make.of(dtype, nested[-1][-1], *inner), indices)
+
+
+@space(
+    RaggedRange,
+    rows=Size(longest=257),
+    longest=ROW_LENGTHS,
+    scalars=((), OneOf((0,), (1,), (2,), (0, 2))),
+    dtype=("float32", "int32"),
+)
+def _ragged_range_call(
+    make: Maker, kind: Any, rows: int, longest: int, scalars: Shape, dtype: DType
+) -> Example:
+    starts, deltas = make.ints(rows), make.random.choice([1, 1, 2, 3, -1, -2], rows)
+    limits = (
+        starts + deltas * make.ints(rows, low=-1, high=longest + 1) + make.ints(rows, low=0, high=2)
+    )
+    bounds = [x if dtype == "int32" else x / 4 for x in (starts, limits, deltas)]
+    return Example(kind(), *(x[0] if i in scalars else x for i, x in enumerate(bounds)))
+
+
+@space(RaggedTensorToTensor, **_NESTED, by_ids=(False, True), spare=(None, OneOf(-1, 0, 3)))
+def _to_tensor_call(
+    make: Maker,
+    kind: Any,
+    inner: Shape,
+    dtype: DType,
+    by_ids: bool,
+    spare: int | None,
+    **point: int,
+) -> Example:
+    parts, types = nested_splits(**point), ["ROW_SPLITS"] * point["levels"]
+    values = make.of(dtype, parts[-1][-1], *inner)
+    fitting = [point["rows"], *(np.diff(splits).max() for splits in parts)]
+    shape = -1 if spare is None else [*(max(1, n + spare) for n in fitting), *inner]
+    if by_ids:
+        ids = [np.repeat(np.arange(len(splits) - 1), np.diff(splits)) for splits in parts]
+        parts, types = (
+            [np.array(point["rows"]), *ids],
+            ["FIRST_DIM_SIZE", *["VALUE_ROWIDS"] * len(ids)],
+        )
+    return Example(kind(types), shape, values, make.of(dtype, *inner), *parts)

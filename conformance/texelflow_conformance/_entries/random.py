@@ -4,14 +4,17 @@ from typing import Any
 
 import numpy as np
 
-from texelflow.extend import Array
+from texelflow.extend import Array, DType, Shape
 from texelflow.kernels.random import Multinomial, RandomUniform
-from texelflow_conformance._accuracy import Exact, Statistical
+from texelflow_conformance._accuracy import EPSILON, Exact, Statistical
+from texelflow_conformance._entries.factors import index_shape
 from texelflow_conformance._entry import Example, Invalid, entry
 from texelflow_conformance._maker import PAST_TEXTURE_SIDE, Maker
+from texelflow_conformance._one_of import OneOf
+from texelflow_conformance._space import Size, of_rank, space
 
 
-def _philox(counter: tuple[int, ...], key: tuple[int, ...]) -> tuple[int, ...]:
+def _philox(counter: Sequence[Array], key: tuple[int, ...]) -> Sequence[Array]:
     a, b, c, d = counter
     for done in range(10):
         high_a, low_a = divmod(a * 0xD2511F53, 2**32)
@@ -23,8 +26,9 @@ def _philox(counter: tuple[int, ...], key: tuple[int, ...]) -> tuple[int, ...]:
 
 def _uniform(k: RandomUniform, seed: Array) -> Array:
     size, key = math.prod(k.shape), tuple(seed.tolist())
-    blocks = [_philox((i, k.stream, 0, 0), key) for i in range(size // 4 + 1)]
-    words = np.array(blocks, np.int64).ravel()[:size].reshape(k.shape)
+    counters = np.zeros((4, size // 4 + 1), np.uint64)
+    counters[0], counters[1] = np.arange(size // 4 + 1), k.stream
+    words = np.array(_philox(list(counters), key), np.int64).T.ravel()[:size].reshape(k.shape)
     return words if k.dtype == "int32" else words // 256 / 2**24
 
 
@@ -49,14 +53,26 @@ def _chances(k: Multinomial, x: Array) -> Any:
         return np.nan_to_num(weights / weights.sum(-1, keepdims=True))
 
 
+def _fractions(k: Multinomial, shape: Shape) -> Any:
+    key = np.array(divmod((k.whole_seed or 0) % 2**64, 2**32)[::-1])
+    return _uniform(RandomUniform(shape, "int32"), key) % 2**30 / 2**30
+
+
 def _multinomial(k: Multinomial, x: Array) -> Array:
     shape = (*x.shape[:-1], k.num_samples)
-    key = np.array(divmod((k.whole_seed or 0) % 2**64, 2**32)[::-1])
-    fractions = _uniform(RandomUniform(shape, "int32"), key) % 2**30 / 2**30
+    fractions = _fractions(k, shape)
     ends, samples = np.cumsum(_chances(k, x), -1), np.empty(shape, np.int64)
     for row in np.ndindex(shape[:-1]):
         samples[row] = np.searchsorted(ends[row], fractions[row], "right")
     return samples
+
+
+def _impossible(chances: Array, samples: Array) -> str | None:
+    if samples.min() < 0 or samples.max() >= chances.shape[-1]:
+        return f"a sample lies outside the {chances.shape[-1]} classes"
+    if not np.take_along_axis(chances, samples, -1).all():
+        return "a class of probability 0 was drawn"
+    return None
 
 
 class Frequencies(Statistical):
@@ -68,10 +84,8 @@ class Frequencies(Statistical):
     def objection(self, k: Any, inputs: Sequence[Array], outputs: Sequence[Array]) -> str | None:
         chances, samples = _chances(k, inputs[0]), outputs[0]
         classes = chances.shape[-1]
-        if samples.min() < 0 or samples.max() >= classes:
-            return f"a sample lies outside the {classes} classes"
-        if not np.take_along_axis(chances, samples, -1).all():
-            return "a class of probability 0 was drawn"
+        if impossible := _impossible(chances, samples):
+            return impossible
         for row in np.ndindex(chances.shape[:-1]):
             for half in np.array_split(samples[row], 2):
                 counts = np.bincount(half, minlength=classes)
@@ -106,3 +120,61 @@ def multinomial(make: Maker, kind: type[Multinomial]) -> Iterator[Example]:
     yield Invalid(kind(-1, 0), make.floats(2, 3))
     yield from (Invalid(kind(2, 0), x) for x in (1.0, make.floats(2, 0), [np.nan, 1], [-inf]))
     yield from (Invalid(kind(2, 0, True), x) for x in ([0.0, 0], [-1.0, 2]))
+
+
+@space(
+    RandomUniform,
+    rows=Size(),
+    columns=Size(),
+    rank=(2, 1, OneOf(3, 4)),
+    stream=(0, OneOf(1, 2, 257, 2**16, 2**31 - 1)),
+    dtype=("float32", "int32"),
+)
+def _uniform_call(
+    make: Maker, kind: Any, rows: int, columns: int, rank: int, stream: int, dtype: DType
+) -> Example:
+    shape = of_rank(rank, 1 + (rank > 2), rows, columns)
+    return Example(kind(shape, dtype, stream), make.of("int32", 2))
+
+
+class _Quantiles(Statistical):
+    """Each sample's fraction lies in its class's share, up to the rounding of a running sum."""
+
+    def objection(self, k: Any, inputs: Sequence[Array], outputs: Sequence[Array]) -> str | None:
+        chances, samples = _chances(k, inputs[0]), outputs[0]
+        if impossible := _impossible(chances, samples):
+            return impossible
+        fractions, slack = _fractions(k, samples.shape), (chances.shape[-1] + 32) * EPSILON
+        share, end = (np.take_along_axis(x, samples, -1) for x in (chances, chances.cumsum(-1)))
+        for place in np.argwhere((fractions < end - share - slack) | (fractions > end + slack)):
+            at = tuple(place.tolist())
+            return f"at {list(at)} the fraction {fractions[at]:.6f} is not in class {samples[at]}"
+        return None
+
+
+@space(
+    Multinomial,
+    samples=Size(longest=257),
+    classes=Size(),
+    rows=(OneOf(1, 2, 3), OneOf(4, 8, 17, 33)),
+    rank=(2, OneOf(1, 3)),
+    normalized=(False, True),
+    masked=(False, True),
+    most=2**16,
+    networks=[{"rows": 2, "classes": 50257, "samples": 1}],
+)
+def _multinomial_call(
+    make: Maker,
+    kind: Any,
+    rows: int,
+    classes: int,
+    samples: int,
+    rank: int,
+    normalized: bool,
+    masked: bool,
+) -> Example:
+    x = make.floats(*index_shape(rank - 1, rows), classes)
+    if masked:
+        x[make.bools(*x.shape) & (x < x.max(-1, keepdims=True))] = -np.inf
+    k = kind(samples, (rows - classes) * 3**samples % 2**40 - 7, normalized)
+    return Example(k, np.exp(x) if normalized else x, accuracy=_Quantiles())

@@ -4,11 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from texelflow.extend import Array, Shape
+from texelflow.extend import Array, DType, Shape
 from texelflow.kernels.scan import Cumprod, Cumsum, Scan
 from texelflow_conformance._accuracy import Exact, Scaled, Ulps
+from texelflow_conformance._entries.factors import DTYPES, spelled, terms
 from texelflow_conformance._entry import Example, Invalid, entry
 from texelflow_conformance._maker import PAST_LOOP_BUDGET, PAST_TEXTURE_SIDE, Maker
+from texelflow_conformance._one_of import OneOf
+from texelflow_conformance._space import Choice, Size, of_rank, space
 
 #: (exclusive, reverse)
 _MODES = list(itertools.product((False, True), repeat=2))
@@ -72,3 +75,40 @@ def cumprod(make: Maker, kind: type[Cumprod]) -> Iterator[Example]:
     yield Example(kind(0, True), [2.0, 3.0, 0.0, 5.0, np.inf, 1.0])
     for shape in ((PAST_LOOP_BUDGET,), *make.more((PAST_TEXTURE_SIDE, 2))):
         yield Example(kind(), np.where(make.bools(*shape), 1.0, -1.0), accuracy=Exact())
+
+
+def _factors(make: Maker, shape: Shape, axis: int) -> Array:
+    """Mostly powers of two, so that the product of any stretch is moderate and barely rounded."""
+    exponents = np.diff(make.ints(*shape, low=-4, high=5), axis=axis, prepend=0)
+    rounding = make.random.random(shape) < 12 / shape[axis]
+    signs = np.where(make.bools(*shape), 1, -1)
+    return np.asarray(
+        np.ldexp(np.where(rounding, make.floats(*shape, low=0.7, high=1.4), 1), exponents) * signs
+    )
+
+
+@space(
+    Cumsum,
+    Cumprod,
+    planes=Size(),
+    rows=Size(),
+    columns=Size(),
+    rank=(3, 2, OneOf(1, 4)),
+    axis=(-1, -2, 0),
+    mode=_MODES,
+    # Each way to scan a product costs several shaders.
+    dtype=lambda kind: DTYPES if kind is Cumsum else Choice(["float32"], ["int32", "bool"]),
+    most=2**14 + 2**9,
+    networks=[
+        {"planes": 1, "rows": 4, "columns": length, "rank": 2} for length in (512, 4097, 50257)
+    ],
+)
+def _scan_call(
+    make: Maker, kind: Any, axis: int, mode: tuple[bool, bool], dtype: DType, **point: int
+) -> Example:
+    shape = of_rank(**point)
+    axis = spelled(axis, shape)
+    x = terms(make, dtype, shape[axis], *shape)
+    if kind is Cumprod and dtype != "bool":
+        x = _factors(make, shape, axis) if dtype == "float32" else x | 1
+    return Example(kind(axis, *mode), x)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from texelflow.extend import Array, Shape
+from texelflow.extend import Array, DType, Shape
 from texelflow.kernels.scatter import (
     Bincount,
     Counting,
@@ -15,9 +15,21 @@ from texelflow.kernels.scatter import (
     UnsortedSegmentSum,
 )
 from texelflow_conformance._accuracy import Exact, Scaled
+from texelflow_conformance._entries.factors import (
+    DTYPES,
+    FEWER_ORDERS,
+    ORDERS,
+    coordinates,
+    index_shape,
+    picks,
+    terms,
+)
+from texelflow_conformance._entries.gather import ADDRESSED, addressed
 from texelflow_conformance._entries.shape import MOVED, OTHER_DTYPES
 from texelflow_conformance._entry import Example, Invalid, entry
 from texelflow_conformance._maker import PAST_LOOP_BUDGET, PAST_TEXTURE_SIDE, Maker
+from texelflow_conformance._one_of import OneOf
+from texelflow_conformance._space import Size, of_rank, space
 
 #: The output's shape, the shape of the entries, and the coordinates in each.
 _PLACES: list[tuple[Shape, Shape, int]] = [
@@ -149,12 +161,17 @@ def unsorted_segment_sum(make: Maker, kind: type[UnsortedSegmentSum]) -> Iterato
 
 
 def _counts(k: Counting, x: Array, weights: Array) -> Any:
-    terms = weights if weights.size else np.ones(x.shape, weights.dtype)
-    hits = x[..., None] == np.arange(k.size)
-    axes = x.ndim - 1 if isinstance(k, DenseBincount) else tuple(range(x.ndim))
-    if k.attributes.get("binary_output"):
-        return hits.any(axes).astype(weights.dtype)
-    return np.where(hits, terms[..., None], 0).sum(axes)
+    binary = k.attributes.get("binary_output")
+    added = weights if weights.size and not binary else np.ones(x.shape, weights.dtype)
+    batch = x.shape[:-1] if isinstance(k, DenseBincount) else ()
+    y = np.zeros((*batch, k.size), weights.dtype)
+    for row in np.ndindex(batch):
+        bins = y[row].tolist()
+        for i, weight in zip(x[row].ravel().tolist(), added[row].ravel().tolist(), strict=True):
+            if 0 <= i < k.size:
+                bins[i] += weight
+        y[row] = bins
+    return y.clip(0, 1) if binary else y
 
 
 @entry(Bincount, DenseBincount, reference=_counts, accuracy=Scaled(16))
@@ -173,3 +190,127 @@ def bincount(make: Maker, kind: Any) -> Iterator[Example]:
     yield from (Invalid(kind(3), x, no_floats) for x in ([-1], [1.0]))
     yield Invalid(kind(3), [0, 1], [1.0])
     yield Invalid(kind(-1), [0], no_floats)
+
+
+@space(
+    ScatterNd,
+    TensorScatterUpdate,
+    **ADDRESSED,
+    order=("random", "distinct", OneOf("sorted", "sorted", "run", "same")),
+    index_rank=(1, 2),
+    networks=[{"count": 12, "length": 1536, "width": 64, "order": "distinct"}],
+)
+def _scatter_call(
+    make: Maker, kind: Any, count: int, index_rank: int, order: str, dtype: DType, **point: int
+) -> Example:
+    (lengths, inner), entries = addressed(**point), index_shape(index_rank, count)
+    indices = coordinates(make, order, lengths, *entries)
+    if kind is ScatterNd:
+        return Example(kind(lengths + inner), indices, terms(make, dtype, count, *entries, *inner))
+    tensor, updates = (make.of(dtype, *outer, *inner) for outer in (lengths, entries))
+    return Example(kind(), tensor, indices, updates)
+
+
+@space(
+    SparseToDense,
+    count=Size(),
+    rows=Size(),
+    columns=(OneOf(1, 3, 4, 8), OneOf(17, 32, 64, 129)),
+    rank=(2, OneOf(1, 1, 3, 4)),
+    order=FEWER_ORDERS,
+    one_value=(False, True),
+    zero_default=(True, False),
+    dtype=DTYPES,
+    most=2**16,
+)
+def _sparse_to_dense_call(
+    make: Maker,
+    kind: Any,
+    count: int,
+    rows: int,
+    columns: int,
+    rank: int,
+    order: str,
+    one_value: bool,
+    zero_default: bool,
+    dtype: DType,
+) -> Example:
+    shape = of_rank(rank, 1 + (rank > 2), rows, columns)
+    indices = coordinates(make, order, shape, count)
+    values = terms(make, dtype, 1) if one_value else make.of(dtype, count)
+    default = np.zeros((), dtype) if zero_default else terms(make, dtype, 1)
+    if dtype == "bool" and one_value:
+        values = ~default
+    return Example(
+        kind(shape), indices[:, 0] if rank == 1 and count % 2 else indices, values, default
+    )
+
+
+@space(
+    UnsortedSegmentSum,
+    count=Size(),
+    segments=Size(),
+    width=Size(),
+    slice_rank=(1, 0, 2),
+    index_rank=(1, OneOf(2, 2, 3)),
+    order=ORDERS,
+    skipped=(False, True),
+    dtype=("float32", "int32"),
+    most=2**19,
+    networks=[
+        {"count": 128, "segments": 30522, "width": 4, "index_rank": 2},
+        {"count": 512, "segments": 2, "width": 128, "order": "sorted"},
+        {"count": 10556, "segments": 2708, "width": 16},
+        {"count": 1500, "segments": 300, "width": 1},
+    ],
+)
+def _segment_sum_call(
+    make: Maker,
+    kind: Any,
+    count: int,
+    segments: int,
+    width: int,
+    slice_rank: int,
+    index_rank: int,
+    order: str,
+    skipped: bool,
+    dtype: DType,
+) -> Example:
+    ids = picks(make, order, segments, *index_shape(index_rank, count))
+    if skipped:
+        ids[make.random.random(ids.shape) < 0.2] = -1
+        ids = np.sort(ids, None).reshape(ids.shape) if order == "sorted" else ids
+    x = terms(make, dtype, count, *ids.shape, *index_shape(slice_rank, width))
+    return Example(kind(segments), x, ids)
+
+
+@space(
+    Bincount,
+    DenseBincount,
+    count=Size(),
+    size=Size(),
+    rows=(0, OneOf(1, 2, 3, 4, 5, 8, 17)),
+    order=FEWER_ORDERS,
+    beyond=(False, True),
+    weighted=(False, True),
+    binary=lambda kind: (False, True) if kind is DenseBincount else [False],
+    dtype=("float32", "int32"),
+    most=2**19,
+    networks=[{"count": 2048, "size": 256}, {"count": 70000, "size": 2, "order": "same"}],
+)
+def _bincount_call(
+    make: Maker,
+    kind: Any,
+    count: int,
+    size: int,
+    rows: int,
+    order: str,
+    beyond: bool,
+    weighted: bool,
+    binary: bool,
+    dtype: DType,
+) -> Example:
+    shape = (rows, count) if rows else (count,)
+    x = picks(make, order, size + beyond * (1 + size // 4), *shape)
+    weights = terms(make, dtype, x.size, *shape) if weighted else make.of(dtype, 0)
+    return Example(kind(size, True) if binary else kind(size), x, weights)

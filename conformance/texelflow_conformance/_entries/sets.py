@@ -4,11 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from texelflow.extend import Array
+from texelflow.extend import Array, DType, Shape
 from texelflow.kernels.sets import BroadcastArgs, Unique
+from texelflow_conformance._entries.factors import HOST_DTYPES, picks
 from texelflow_conformance._entries.shape import MOVED, OTHER_DTYPES
 from texelflow_conformance._entry import Example, Invalid, entry
 from texelflow_conformance._maker import Maker
+from texelflow_conformance._one_of import OneOf
+from texelflow_conformance._space import Size, space
 
 
 def _unique(k: Unique, x: Array) -> Any:
@@ -48,3 +51,24 @@ def broadcast_args(make: Maker, kind: type[BroadcastArgs]) -> Iterator[Example]:
     yield Invalid(kind(), [-2], [1])
     for bad in ([2], [-1], [[3]], [3.0]):
         yield Invalid(kind(), bad, [3])
+
+
+@space(
+    Unique,
+    length=Size(longest=257),
+    kinds=(OneOf(2, 5, 17), OneOf(100, 300)),
+    others=((), OneOf((1,), (4,), (2, 3))),
+    dtype=HOST_DTYPES,
+)
+def _unique_call(
+    make: Maker, kind: Any, length: int, kinds: int, others: Shape, dtype: DType
+) -> Example:
+    table = make.floats(kinds, *others) if dtype == "float32" else make.of(dtype, kinds, *others)
+    axis = length % table.ndim
+    return Example(kind(axis), np.moveaxis(table[picks(make, "random", kinds, length)], 0, axis))
+
+
+@space(BroadcastArgs, first=Size(longest=8), second=Size(longest=8))
+def _broadcast_args_call(make: Maker, kind: Any, first: int, second: int) -> Example:
+    lengths = make.ints(8, low=2, high=300)
+    return Example(kind(), *(np.where(make.bools(n), lengths[-n:], 1) for n in (first, second)))

@@ -5,11 +5,23 @@ from typing import Any
 
 import numpy as np
 
-from texelflow.extend import Array, DType, Kernel, Shape
+from texelflow.extend import Array, DType, Kernel, Shape, splice
 from texelflow.kernels import shape as kernels
 from texelflow_conformance._accuracy import Exact
+from texelflow_conformance._entries.factors import (
+    AXES,
+    DTYPES,
+    GROWN_SIZE,
+    MARGINS,
+    TENSOR,
+    chosen_axes,
+    images,
+    margins,
+)
 from texelflow_conformance._entry import Example, Invalid, entry
 from texelflow_conformance._maker import PAST_TEXTURE_SIDE, Maker
+from texelflow_conformance._one_of import OneOf
+from texelflow_conformance._space import Choice, Size, of_rank, space
 
 MOVED = Exact(signed_zeros=True)
 OTHER_DTYPES: tuple[DType, ...] = ("int32", "bool", "complex64", "string")
@@ -143,3 +155,233 @@ def depth_to_space(make: Maker, kind: type[kernels.DepthToSpace]) -> Iterator[Ex
     calls = (kind(2), (2, 3, 2, 12)), (kind(3), (1, 2, 3, 36)), (kind(2, "NCHW"), (2, 8, 3, 2))
     yield from moving(make, *calls)
     yield Invalid(kind(2), make.floats(1, 2, 2, 6))
+
+
+_PLAIN: dict[str, Any] = {"rows": Size(), "columns": Size(), "dtype": DTYPES}
+
+
+@space(kernels.Identity, **_PLAIN, rank=(2, OneOf(1, 3, 4, 6)))
+def plain_call(make: Maker, kind: Any, rows: int, columns: int, dtype: DType, rank: int) -> Example:
+    return Example(kind(), make.of(dtype, *of_rank(rank, 1, rows, columns)))
+
+
+@space(kernels.ExpandDims, **_PLAIN, rank=(2, OneOf(1, 3, 4, 5)), dim=(OneOf(0, 1), OneOf(-1, -2)))
+def _expand_dims_call(make: Maker, kind: Any, dim: int, **point: Any) -> Example:
+    return Example(kind(dim), *plain_call(make, kind, **point).inputs)
+
+
+@space(
+    kernels.Reshape,
+    **TENSOR,
+    order=((0, 1, 2), (0, 2, 1), OneOf((1, 0, 2), (2, 0, 1), (1, 2, 0), (2, 1, 0))),
+    new_rank=(2, 3, 1, OneOf(4, 4, 5, 6)),
+    inferred=(False, True),
+    networks=[
+        *images((7, 512), new_rank=1),
+        *images((14, 768), new_rank=2, inferred=True),
+        {"planes": 197, "rows": 12, "columns": 64, "rank": 3, "new_rank": 4},
+    ],
+)
+def _reshape_call(
+    make: Maker,
+    kind: Any,
+    rank: int,
+    dtype: DType,
+    order: Shape,
+    new_rank: int,
+    inferred: bool,
+    **sizes: int,
+) -> Example:
+    lengths = [sizes[name] for name in ("planes", "rows", "columns")]
+    shape = of_rank(new_rank, *(lengths[i] for i in order))
+    shape = splice(shape, sum(shape) % new_rank, -1) if inferred else shape
+    return Example(kind(shape), make.of(dtype, *of_rank(rank, *lengths)))
+
+
+_USUAL_ORDERS = [(1, 0), (0, 2, 1), (0, 2, 1, 3), (0, 3, 1, 2), (0, 2, 3, 1)]
+_OTHER_ORDERS = [
+    *itertools.permutations(range(4)),
+    *((0, 1, 2, 4, 3), (0, 2, 1, 3, 4), (0, 4, 1, 2, 3), (0, 2, 3, 4, 1), (2, 0, 3, 1, 4)),
+    *((0, 1, 3, 2, 4, 5), (0, 1, 4, 2, 5, 3)),
+]
+
+
+@space(
+    kernels.Transpose,
+    planes=Size(),
+    rows=Size(),
+    columns=Size(),
+    perm=Choice(
+        [
+            *_USUAL_ORDERS,
+            OneOf((1, 0, 2), (1, 0, 2), (2, 0, 1), (1, 2, 0), (2, 1, 0), None),
+            OneOf((0, 1, 3, 2), (0, 1, 3, 2), (3, 2, 0, 1), (2, 3, 1, 0), (1, 0, 2, 3)),
+        ],
+        [order for order in _OTHER_ORDERS if order not in _USUAL_ORDERS],
+    ),
+    batch=(1, OneOf(2, 3)),
+    dtype=DTYPES,
+    most=2**15 + 2**12,
+    networks=[
+        dict(zip(("perm", "planes", "rows", "columns"), layer, strict=True))
+        for layer in (
+            *(((0, 2, 1, 3), 197, 12, 64), ((0, 2, 1, 3), 12, 197, 64), ((0, 2, 3, 1), 128, 8, 64)),
+            *(((0, 3, 1, 2), 224, 224, 3), ((0, 2, 3, 1), 3, 224, 224), ((0, 3, 1, 2), 7, 7, 1280)),
+            *(((0, 2, 3, 1), 64, 56, 56), ((1, 0), 1, 256, 256), ((1, 0), 1, 257, 300)),
+        )
+    ],
+)
+def _transpose_call(
+    make: Maker,
+    kind: Any,
+    planes: int,
+    rows: int,
+    columns: int,
+    perm: Shape | None,
+    batch: int,
+    dtype: DType,
+) -> Example:
+    rank = len(perm or range(3))
+    outer = (batch, 2, 2)[: max(0, rank - 3)]
+    return Example(
+        kind(perm), make.of(dtype, *outer, *of_rank(min(rank, 3), planes, rows, columns))
+    )
+
+
+@space(
+    kernels.BroadcastTo,
+    **TENSOR,
+    axes=AXES,
+    leading_ones=(True, False),
+    networks=images((14, 672), axes=(1, 2)) + images((128, 128), axes=(1,)),
+)
+def _broadcast_call(
+    make: Maker, kind: Any, dtype: DType, axes: Shape, leading_ones: bool, **point: int
+) -> Example:
+    shape = of_rank(**point)
+    given = [1 if axis in chosen_axes(axes, len(shape)) else n for axis, n in enumerate(shape)]
+    kept = given if leading_ones else itertools.dropwhile(lambda n: n == 1, given)
+    return Example(kind(shape), make.of(dtype, *kept))
+
+
+@space(
+    kernels.Tile,
+    **TENSOR,
+    axes=AXES,
+    count=(2, OneOf(3, 5, 7), OneOf(4, 8, 16), OneOf(9, 17, 33, 64, 257)),
+    most=2**13 + 2**9,
+    networks=[{"planes": 1, "rows": 1, "columns": 768, "axes": (2,), "count": 32}],
+)
+def _tile_call(
+    make: Maker, kind: Any, dtype: DType, axes: Shape, count: int, **point: int
+) -> Example:
+    shape = of_rank(**point)
+    reps = [1] * len(shape)
+    for turn, axis in enumerate(reversed(chosen_axes(axes, len(shape)))):
+        room = GROWN_SIZE // math.prod([*shape, *reps])
+        reps[axis] = max(1, min(count + turn * sum(shape) % 2, room))
+    return Example(kind(tuple(reps)), make.of(dtype, *shape))
+
+
+BOXED: dict[str, Any] = TENSOR | {
+    "axes": AXES,
+    "before": MARGINS,
+    "after": MARGINS,
+    "most": 2**14 + 2**9,
+}
+_HALOS = [
+    *images((224, 3), axes=(1, 2), before=3, after=3),
+    *images((112, 32), axes=(1, 2), before=0, after=1),
+    *images((14, 256), axes=(1, 2), before=1, after=1),
+    *images((56, 56), axes=(0, 1), before=1, after=1),
+    *images((32, 24), axes=(0,), before=0, after=24),
+]
+
+
+@space(kernels.PadV2, **BOXED, value=(0.0, OneOf(7.0, -1.0, -2.5, -math.inf)), networks=_HALOS)
+@space(kernels.MirrorPad, **BOXED, value=("reflect", "symmetric"), networks=_HALOS)
+def _pad_call(
+    make: Maker,
+    kind: Any,
+    dtype: DType,
+    axes: Shape,
+    before: int,
+    after: int,
+    value: Any,
+    **point: int,
+) -> Example:
+    shape = of_rank(**point)
+    pairs = margins(shape, axes, before, after)
+    if kind is kernels.MirrorPad:
+        limits = [n - (value == "reflect") for n in shape]
+        pairs = tuple((min(a, n), min(b, n)) for (a, b), n in zip(pairs, limits, strict=True))
+    elif dtype != "float32":
+        value = int(max(value, -(2**31))) if dtype == "int32" else bool(value)
+    return Example(kind(pairs, value), make.of(dtype, *shape))
+
+
+@space(
+    kernels.SpaceToBatchND,
+    kernels.BatchToSpaceND,
+    height=Size(),
+    width=Size(),
+    channels=Size(),
+    batch=(1, OneOf(2, 3)),
+    block=((2, 2), OneOf((3, 3), (4, 4), (2, 3), (4, 1), (1, 2), (2,), (3,), (8,))),
+    before=(0, OneOf(1, 2, 4, 5)),
+    after=(0, OneOf(1, 2, 3, 4)),
+    dtype=Choice(["float32"], ["int32", "bool"]),
+    most=2**13 + 2**9,
+    networks=[{"height": 33, "width": 33, "channels": 256, "before": 2, "after": 2}],
+)
+def _blocks_call(
+    make: Maker,
+    kind: Any,
+    height: int,
+    width: int,
+    channels: int,
+    batch: int,
+    block: Shape,
+    before: int,
+    after: int,
+    dtype: DType,
+) -> Example:
+    """The sizes are those of the space, lengthened so that with its margins it fills the blocks."""
+    pairs = ((before, after), (after, before))[: len(block)]
+    counts = [-(-(n + before + after) // b) for n, b in zip((height, width), block, strict=False)]
+    rest = (width, channels)[len(block) - 1 :]
+    if kind is kernels.BatchToSpaceND:
+        return Example(kind(block, pairs), make.of(dtype, batch * math.prod(block), *counts, *rest))
+    lengths = [n * b - before - after for n, b in zip(counts, block, strict=True)]
+    return Example(kind(block, pairs), make.of(dtype, batch, *lengths, *rest))
+
+
+@space(
+    kernels.DepthToSpace,
+    height=Size(),
+    width=Size(),
+    channels=Size(longest=257),
+    batch=(1, 2),
+    block=Choice([2, OneOf(3, 4)], [1, 5, 8]),
+    data_format=("NHWC", "NCHW"),
+    dtype=Choice(["float32"], ["int32", "bool"]),
+    most=2**12 + 2**8,
+    networks=[
+        {"height": side, "width": side, "channels": channels, "block": block, "data_format": layout}
+        for side, channels, block in ((64, 3, 4), (48, 64, 2), (224, 1, 3))
+        for layout in ("NHWC", "NCHW")
+    ],
+)
+def _depth_to_space_call(
+    make: Maker,
+    kind: Any,
+    height: int,
+    width: int,
+    channels: int,
+    batch: int,
+    block: int,
+    data_format: str,
+    dtype: DType,
+) -> Example:
+    x = make.of(dtype, batch, height, width, channels * block**2)
+    return Example(kind(block, data_format), np.moveaxis(x, 3, 1) if data_format == "NCHW" else x)

@@ -1,13 +1,27 @@
-from collections.abc import Iterator
+import itertools
+import math
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
-from texelflow.extend import Array, splice
+from texelflow.extend import Array, DType, Shape, splice
 from texelflow.kernels import slicing as kernels
-from texelflow_conformance._entries.shape import MOVED, OTHER_DTYPES, RANK_8, moving
+from texelflow_conformance._entries.factors import (
+    AXES,
+    GROWN_SIZE,
+    MARGINS,
+    TENSOR,
+    chosen_axes,
+    images,
+    margins,
+    spelled,
+)
+from texelflow_conformance._entries.shape import BOXED, MOVED, OTHER_DTYPES, RANK_8, moving
 from texelflow_conformance._entry import Example, Invalid, entry
 from texelflow_conformance._maker import PAST_TEXTURE_SIDE, Maker
+from texelflow_conformance._one_of import OneOf
+from texelflow_conformance._space import Choice, of_rank, space
 
 
 def _slice(k: kernels.Slice, x: Array) -> Any:
@@ -116,3 +130,187 @@ def split(make: Maker, kind: type[kernels.SplitV]) -> Iterator[Example]:
     splits = kind((1, -1, 5), -1), kind(3, 1), kind((2, 0, 2), 0), kind(1)
     yield from moving(make, *((k, (4, 9)) for k in splits))
     yield from (Invalid(kind(sizes), make.floats(4)) for sizes in (3, (1, 2), (1, -1, -1), (5, -1)))
+
+
+@space(
+    kernels.Slice,
+    **BOXED,
+    open_ended=(False, True),
+    networks=[
+        {"planes": 1, "rows": 197, "columns": 64, "before": 64, "after": 64},
+        {"planes": 4, "rows": 1, "columns": 768, "axes": (1,), "after": 196},
+        *images((224, 3), (56, 64), axes=(1, 2), before=16, after=16),
+    ],
+)
+def _slice_call(
+    make: Maker,
+    kind: Any,
+    dtype: DType,
+    axes: Shape,
+    before: int,
+    after: int,
+    open_ended: bool,
+    **point: int,
+) -> Example:
+    shape = of_rank(**point)
+    boxed = list(zip(shape, margins(shape, axes, before, after), strict=True))
+    begin = tuple(start for _, (start, _) in boxed)
+    size = tuple(-1 if open_ended and not rest else n for n, (_, rest) in boxed)
+    return Example(kind(begin, size), make.of(dtype, *(n + sum(pair) for n, pair in boxed)))
+
+
+@space(
+    kernels.Reverse, **TENSOR, axes=AXES, most=2**15 + 2**12, networks=images((224, 3), (16, 256))
+)
+def _reverse_call(make: Maker, kind: Any, dtype: DType, axes: Shape, **point: int) -> Example:
+    shape = of_rank(**point)
+    dims = tuple(spelled(axis, shape) for axis in chosen_axes(axes, len(shape)))
+    return Example(kind(dims), make.of(dtype, *shape))
+
+
+@space(
+    kernels.StridedSlice,
+    **TENSOR,
+    axes=AXES,
+    stride=(1, 2, -1, OneOf(3, 4, 8, 17, -2, -2, -3, -4)),
+    before=MARGINS,
+    after=(0, OneOf(1, 2, 3, 4, 9)),
+    bounds=("plain", "negative", "masked", "beyond"),
+    extra=(None, "ellipsis", "new axis", "shrink"),
+    most=2**15 + 2**12,
+    networks=[
+        *images((224, 3), (56, 96), axes=(1, 2), stride=2, before=1, bounds="masked"),
+        {"planes": 12, "rows": 128, "columns": 64, "stride": 2, "before": 1, "extra": "ellipsis"},
+    ],
+)
+def _strided_slice_call(
+    make: Maker,
+    kind: Any,
+    dtype: DType,
+    axes: Shape,
+    stride: int,
+    before: int,
+    after: int,
+    bounds: str,
+    extra: str | None,
+    **point: int,
+) -> Example:
+    shape = of_rank(**point)
+    chosen = chosen_axes(axes, len(shape))
+    index: list[Any] = [
+        _stretch(n, stride, before, after, bounds) if axis in chosen else slice(None)
+        for axis, n in enumerate(shape)
+    ]
+    at = sum(shape) % len(shape)
+    if extra == "ellipsis":
+        index[: chosen[0]] = [...]
+    elif extra == "new axis":
+        index.insert(at, None)
+    elif extra == "shrink":
+        index[at] = before % shape[at] if bounds == "plain" else -1 - after % shape[at]
+    return Example(_indexing(index), make.of(dtype, *shape))
+
+
+def _stretch(length: int, stride: int, before: int, after: int, bounds: str) -> slice:
+    """All but the margins, which shrink so that something is left."""
+    before, after = (min(n, (length - 1) // 2) for n in (before, after))
+    low, high = before, length - 1 - after
+    ends = (low, high + 1) if stride > 0 else (high, low - 1)
+
+    def written(at: int, outermost: bool, outwards: int) -> int | None:
+        if outermost and bounds in ("masked", "beyond"):
+            return None if bounds == "masked" else outwards * (2**31 - 1)
+        return at - length if at < 0 or (bounds == "negative" and at < length) else at
+
+    sign = 1 if stride > 0 else -1
+    first, last = (not before, not after)[::sign]
+    return slice(written(ends[0], first, -sign), written(ends[1], last, sign), stride)
+
+
+def _indexing(index: list[Any]) -> kernels.StridedSlice:
+    slices = [
+        x if isinstance(x, slice) else slice(x if isinstance(x, int) else 0, 0) for x in index
+    ]
+
+    def mask(flags: Iterable[bool]) -> int:
+        return sum(flag << i for i, flag in enumerate(flags))
+
+    return kernels.StridedSlice(
+        tuple(x.start or 0 for x in slices),
+        tuple(x.stop or 0 for x in slices),
+        tuple(x.step or 1 for x in slices),
+        begin_mask=mask(x.start is None for x in slices),
+        end_mask=mask(x.stop is None for x in slices),
+        ellipsis_mask=mask(x is ... for x in index),
+        new_axis_mask=mask(x is None for x in index),
+        shrink_axis_mask=mask(isinstance(x, int) for x in index),
+    )
+
+
+#: The sizes are those of the first part.
+_PARTS: dict[str, Any] = TENSOR | {
+    "axis": (-1, -2, 0, 1),
+    "count": Choice([2, 3, OneOf(4, 5), OneOf(6, 7, 8, 9)], [1, 16, 17, 32, 33, 65, 130]),
+    "most": 2**14 + 2**9,
+}
+_LENGTHS = ("equal", "uneven", "aligned", OneOf("short", "gap"))
+
+
+def _part_lengths(shape: Shape, axis: int, count: int, lengths: str | Shape) -> Shape:
+    if not isinstance(lengths, str):
+        return lengths
+    first = shape[axis]
+    others = {
+        "equal": [first],
+        "uneven": [first + 1, first // 2 + 2, first + 3],
+        "aligned": [4 * (first // 8 + 1), 4, 8 * (first // 8 + 1)],
+        "short": [1, 2, 3],
+        "gap": [0, first + 2, first],
+    }[lengths]
+    room = max(3, GROWN_SIZE // math.prod(shape))
+    return (first, *itertools.islice(itertools.cycle(others), min(count, room) - 1))
+
+
+@space(
+    kernels.Concat,
+    kernels.SplitV,
+    **_PARTS,
+    lengths=_LENGTHS,
+    networks=[
+        *images((28, 64), lengths=(64, 128, 32, 32)),
+        *images((14, 256), lengths=(256, 32)),
+        *images((20, 256), lengths=(256,) * 4),
+        {"planes": 1, "rows": 197, "columns": 192, "count": 3},
+        {"planes": 1, "rows": 1, "columns": 768, "axis": 1, "lengths": (1, 196)},
+        {"planes": 12, "rows": 127, "columns": 64, "axis": 1, "lengths": (127, 1)},
+    ],
+)
+def _parts_call(
+    make: Maker, kind: Any, dtype: DType, axis: int, count: int, lengths: str | Shape, **point: int
+) -> Example:
+    shape = of_rank(**point)
+    axis %= len(shape)
+    sizes = _part_lengths(shape, axis, count, lengths)
+    if kind is kernels.Concat:
+        parts = (make.of(dtype, *splice(shape, axis, n)) for n in sizes)
+        return Example(kind(spelled(axis, shape)), *parts)
+    x = make.of(dtype, *splice(shape, axis, sum(sizes)))
+    sizes = splice(sizes, count // 2 % len(sizes), -1) if lengths == "uneven" else sizes
+    return Example(kind(len(sizes) if lengths == "equal" else sizes, spelled(axis, shape)), x)
+
+
+_STACKS: dict[str, Any] = _PARTS | {
+    "rank": (2, 3, OneOf(1, 4)),
+    "axis": (-1, 0, OneOf(1, -2)),
+    "count": Choice([2, OneOf(3, 4), OneOf(5, 8, 9)], [1, 16, 17, 33, 65]),
+    "most": 2**13 + 2**9,
+}
+
+
+@space(kernels.Pack, kernels.Unpack, **_STACKS, networks=images((197, 64), axis=0, count=3))
+def _stack_call(
+    make: Maker, kind: Any, dtype: DType, axis: int, count: int, **point: int
+) -> Example:
+    shape = of_rank(**point)
+    parts = [make.of(dtype, *shape) for _ in _part_lengths(shape, 0, count, "equal")]
+    return Example(kind(axis), *(parts if kind is kernels.Pack else [np.stack(parts, axis)]))

@@ -1,15 +1,15 @@
-import bisect
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from texelflow.extend import Array, Shape
+from texelflow.extend import Array, DType, Shape
 from texelflow.kernels.sort import LowerBound, Search, SearchSorted, TopK, UpperBound
-from texelflow_conformance._accuracy import Exact
+from texelflow_conformance._accuracy import Exact, Statistical
+from texelflow_conformance._entries.factors import index_shape
 from texelflow_conformance._entries.shape import MOVED
-from texelflow_conformance._entry import Example, Invalid, entry
+from texelflow_conformance._entry import Example, Invalid, entry, widened
 from texelflow_conformance._maker import (
     PAST_LOOP_BUDGET,
     PAST_TEXTURE_SIDE,
@@ -17,17 +17,17 @@ from texelflow_conformance._maker import (
     SPECIAL_INTS,
     Maker,
 )
+from texelflow_conformance._one_of import OneOf
+from texelflow_conformance._space import Size, space
 
 
-def _keys(row: Array) -> list[tuple[bool, float]]:
-    return [(True, 0) if math.isnan(value) else (False, value) for value in row.tolist()]
+def _keys(x: Array) -> Array:
+    """In the order of the elements. Widened values leave room for NaN above infinity."""
+    return np.nan_to_num(x, nan=2e300, posinf=1e300, neginf=-1e300)
 
 
 def _largest(k: TopK, x: Array) -> Any:
-    indices = np.zeros((*x.shape[:-1], k.k), np.int64)
-    for at in np.ndindex(x.shape[:-1]):
-        keys = _keys(x[at])
-        indices[at] = sorted(range(len(keys)), key=keys.__getitem__, reverse=True)[: k.k]
+    indices = np.argsort(-_keys(x), kind="stable")[..., : k.k]
     return np.take_along_axis(x, indices, -1), indices
 
 
@@ -54,16 +54,13 @@ def topk(make: Maker, kind: type[TopK]) -> Iterator[Example]:
     yield Invalid(kind(1), make.of("complex64", 3))
 
 
-def _bisected(k: Search, sequence: Array, values: Array) -> Any:
+def _count_before(k: Search, sequence: Array, values: Array) -> Any:
     right = isinstance(k, UpperBound) or k.attributes.get("side") == "right"
-    find, y = bisect.bisect_right if right else bisect.bisect_left, np.zeros(values.shape, np.int64)
-    for at in np.ndindex(values.shape[:-1]):
-        keys = _keys(sequence[at])
-        y[at] = [find(keys, key) for key in _keys(values[at])]
-    return y
+    before = np.less_equal if right else np.less
+    return before(_keys(sequence)[..., None, :], _keys(values)[..., None]).sum(-1)
 
 
-@entry(SearchSorted, LowerBound, UpperBound, reference=_bisected, accuracy=Exact())
+@entry(SearchSorted, LowerBound, UpperBound, reference=_count_before, accuracy=Exact())
 def search(make: Maker, kind: Any) -> Iterator[Example]:
     calls: list[tuple[Shape, int, int]] = [
         *(((3,), length, 6 - length) for length in range(7)),
@@ -82,3 +79,100 @@ def search(make: Maker, kind: Any) -> Iterator[Example]:
     yield Invalid(kind(), make.floats(2, 3), make.floats(3, 3))
     yield Invalid(kind(), make.floats(1, 3), make.ints(1, 3))
     yield Invalid(kind(), 1.0, 1.0)
+
+
+class _AnyOrder(Statistical):
+    """TopK without `sorted`: the right elements, each beside its index."""
+
+    def objection(self, k: Any, inputs: Sequence[Array], outputs: Sequence[Array]) -> str | None:
+        x, (values, indices) = inputs[0], outputs
+        if not np.array_equal(np.sort(indices), np.sort(_largest(k, widened(x))[1])):
+            return f"the indices are not those of the {k.k} largest elements, in any order"
+        if not np.array_equal(values, np.take_along_axis(x, indices, -1), equal_nan=True):
+            return "the values are not those at the indices"
+        return None
+
+
+def _ranked(make: Maker, dtype: DType, values: str, *shape: int) -> Array:
+    if values == "special":
+        return make.of(dtype, *shape)
+    spread = max(2, shape[-1] // 6) if values == "tied" else 2**13
+    x = make.ints(*shape, low=-spread, high=0 if values == "negative" else spread)
+    if values in ("rising", "falling"):
+        x = np.sort(x)[..., :: 1 if values == "rising" else -1]
+    if values == "close":  # Apart only in their last bits.
+        return x + 2**30 if dtype == "int32" else 1.5 + x / 2**23
+    return x if dtype == "int32" else x / 64
+
+
+@space(
+    TopK,
+    rows=Size(),
+    length=Size(),
+    # A negative k counts back from the length, and a fraction is a share of it.
+    k=(
+        1,
+        OneOf(2, 3, 4, 5),
+        OneOf(7, 8, 10, 16, 17, 32, 33, 64, 100),
+        OneOf(0.25, 0.5, 0.75, -1),
+        1.0,
+    ),
+    values=("spread", "tied", OneOf("special", "close"), OneOf("negative", "rising", "falling")),
+    rank=(2, OneOf(1, 3, 4)),
+    in_order=(True, False),
+    dtype=("float32", "int32"),
+    most=2**14 + 2**9,
+    networks=[
+        {"rows": rows, "length": length, "k": k, "values": values}
+        for rows, length, k in ((8, 1000, 5), (1, 50257, 50), (1, 8400, 300), (512, 8, 2))
+        for values in ("spread", "tied")
+    ],
+)
+def _topk_call(
+    make: Maker,
+    kind: Any,
+    rows: int,
+    length: int,
+    k: float,
+    values: str,
+    rank: int,
+    in_order: bool,
+    dtype: DType,
+) -> Example:
+    count = math.ceil(k * length) if isinstance(k, float) else length + k if k < 0 else k
+    x = _ranked(make, dtype, values, *index_shape(rank - 1, rows), length)
+    accuracy = None if in_order else _AnyOrder()
+    return Example(kind(min(max(count, 1), length), in_order), x, accuracy=accuracy)
+
+
+@space(
+    SearchSorted,
+    LowerBound,
+    UpperBound,
+    rows=Size(longest=257),
+    length=Size(),
+    count=Size(),
+    rank=(2, OneOf(1, 3)),
+    values=("spread", "tied", OneOf("special", "close")),
+    sorted_values=(False, True),
+    side=lambda kind: [("left",), ("right",)] if kind is SearchSorted else [()],
+    dtype=("float32", "int32"),
+    most=2**17,
+)
+def _search_call(
+    make: Maker,
+    kind: Any,
+    rows: int,
+    length: int,
+    count: int,
+    rank: int,
+    values: str,
+    sorted_values: bool,
+    side: tuple[str, ...],
+    dtype: DType,
+) -> Example:
+    batch = index_shape(rank - 1, rows)
+    sequence, others = np.split(_ranked(make, dtype, values, *batch, length + count), [length], -1)
+    members = np.take_along_axis(sequence, make.ints(*batch, count, low=0, high=length), -1)
+    sought = np.where(make.bools(*batch, count), members, others)
+    return Example(kind(*side), np.sort(sequence), np.sort(sought) if sorted_values else sought)

@@ -4,13 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from texelflow.extend import Array, Kernel
+from texelflow.extend import Array, DType, Kernel, Shape, splice
 from texelflow.kernels import sparse as kernels
 from texelflow_conformance._accuracy import Scaled
+from texelflow_conformance._entries.factors import HOST_DTYPES, coordinates, picks, terms
 from texelflow_conformance._entries.ragged import NONE
 from texelflow_conformance._entries.shape import MOVED, OTHER_DTYPES
 from texelflow_conformance._entry import Example, Invalid, entry
 from texelflow_conformance._maker import Maker
+from texelflow_conformance._one_of import OneOf
+from texelflow_conformance._space import Size, of_rank, space
 
 
 def _filled(k: Kernel, indices: Array, values: Array, shape: Array, default: Array) -> Any:
@@ -82,3 +85,53 @@ def segments(make: Maker, kind: type[Kernel]) -> Iterator[Example]:
     yield from (Invalid(kind(), make.floats(2), [0, 1], bad) for bad in ([1, 0], [-1, 0], [0]))
     yield from (Invalid(kind(), make.floats(2), bad, [0]) for bad in ([2], [-1], [0.0]))
     yield Invalid(kind(), 1.0, [0], [0])
+
+
+_EXTENTS = (OneOf(1, 3, 8, 17), OneOf(64, 129, 300))
+
+
+@space(
+    kernels.SparseFillEmptyRows,
+    count=Size(),
+    rows=_EXTENTS,
+    others=((5,), OneOf((), (300,), (4, 3))),
+    order=("random", "sorted"),
+    dtype=HOST_DTYPES,
+)
+def _fill_empty_rows_call(
+    make: Maker, kind: Any, count: int, rows: int, others: Shape, order: str, dtype: DType
+) -> Example:
+    shape = (rows, *others)
+    indices = coordinates(make, order, shape, count)
+    return Example(kind(), indices, make.of(dtype, count), shape, make.of(dtype))
+
+
+@space(
+    kernels.SparseReshape,
+    count=Size(longest=257),
+    columns=_EXTENTS,
+    rank=(2, OneOf(1, 3, 4)),
+    new_rank=(OneOf(1, 2), OneOf(3, 4)),
+    inferred=(False, True),
+)
+def _sparse_reshape_call(
+    make: Maker, kind: Any, count: int, columns: int, rank: int, new_rank: int, inferred: bool
+) -> Example:
+    old, new = of_rank(rank, 6, 7, columns), of_rank(new_rank, columns, 6, 7)
+    new = splice(new, count % new_rank, -1) if inferred else new
+    return Example(kind(), coordinates(make, "random", old, count), old, new)
+
+
+@space(
+    kernels.SparseSegmentSum,
+    kernels.SparseSegmentMean,
+    count=Size(),
+    rows=_EXTENTS,
+    segments=_EXTENTS,
+    inner=(OneOf((), (3,), (2, 5)), OneOf((8,), (33,), (64,))),
+)
+def _segments_call(
+    make: Maker, kind: Any, count: int, rows: int, segments: int, inner: Shape
+) -> Example:
+    indices, ids = picks(make, "random", rows, count), picks(make, "sorted", segments, count)
+    return Example(kind(), terms(make, "float32", count, rows, *inner), indices, ids)

@@ -3,12 +3,15 @@ from typing import Any
 
 import numpy as np
 
-from texelflow.extend import Array
+from texelflow.extend import Array, Shape
 from texelflow.kernels import strings as kernels
 from texelflow_conformance._accuracy import Exact
-from texelflow_conformance._entries.ragged import as_splits, cut
+from texelflow_conformance._entries.factors import index_shape, picks
+from texelflow_conformance._entries.ragged import ROW_LENGTHS, as_splits, cut, nested_splits
 from texelflow_conformance._entry import Example, Invalid, entry
 from texelflow_conformance._maker import Maker
+from texelflow_conformance._one_of import OneOf
+from texelflow_conformance._space import Choice, Size, space
 
 _NO_STRINGS = np.zeros(0, object)
 
@@ -121,3 +124,63 @@ def hash_buckets(make: Maker, kind: type[kernels.StringToHashBucketFast]) -> Ite
     yield from (Example(kind(7), x) for x in (b"a", _NO_STRINGS))
     yield from (Invalid(kind(count), [b"a"]) for count in (0, 2**31 + 1))
     yield Invalid(kind(2), [1])
+
+
+def _among(make: Maker, texts: list[bytes], rank: int, count: int) -> Array:
+    return np.array(texts, object)[picks(make, "random", len(texts), *index_shape(rank, count))]
+
+
+_LISTS: dict[str, Any] = {"count": Size(longest=257), "rank": (1, OneOf(2, 3))}
+
+
+@space(kernels.StaticRegexReplace, **_LISTS, attributes=Choice([OneOf(*_REPLACEMENTS)]))
+def _replace_call(
+    make: Maker, kind: Any, count: int, rank: int, attributes: tuple[bytes, bytes, bool]
+) -> Example:
+    return Example(kind(*attributes), _among(make, list(_REPLACEMENTS[attributes]), rank, count))
+
+
+@space(
+    kernels.StringToHashBucketFast, **_LISTS, buckets=(OneOf(2, 256, 2**20), OneOf(3, 1000, 10**9))
+)
+def _hash_call(make: Maker, kind: Any, count: int, rank: int, buckets: int) -> Example:
+    return Example(kind(buckets), _among(make, list(_FINGERPRINTS), rank, count))
+
+
+@space(
+    kernels.StringNGrams,
+    rows=Size(longest=129),
+    longest=ROW_LENGTHS,
+    widths=(OneOf((1,), (2,), (3,), (8,)), OneOf((1, 2), (4, 2, 3))),
+    pad=(0, OneOf(-1, 1, 2)),
+    separator=(b" ", OneOf(b"", b"--")),
+    preserve=(False, True),
+)
+def _ngrams_call(
+    make: Maker,
+    kind: Any,
+    rows: int,
+    longest: int,
+    widths: Shape,
+    pad: int,
+    separator: bytes,
+    preserve: bool,
+) -> Example:
+    [splits] = nested_splits(rows, longest)
+    k = kind(widths, separator, b"<", b">", pad, preserve)
+    return Example(k, make.of("string", splits[-1]), splits)
+
+
+@space(
+    kernels.StringSplit,
+    count=Size(longest=257),
+    longest=(OneOf(3, 8), OneOf(33, 70)),
+    delimiter=(b" ", OneOf(b"", b",", b", ")),
+    skip_empty=(True, False),
+)
+def _split_call(
+    make: Maker, kind: Any, count: int, longest: int, delimiter: bytes, skip_empty: bool
+) -> Example:
+    letters = np.frombuffer(b"abcd\xff  ,", np.uint8)[make.ints(count, longest, low=0, high=8)]
+    texts = [row[: make.random.integers(longest + 1)].tobytes() for row in letters]
+    return Example(kind(skip_empty), np.array(texts, object), delimiter)

@@ -1,0 +1,99 @@
+"""Factors and values that the spaces of kernels which move or pick elements have in common."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from texelflow.extend import Array, DType, Shape
+from texelflow_conformance._maker import Maker
+from texelflow_conformance._one_of import OneOf
+from texelflow_conformance._space import Choice, Size
+
+DTYPES = Choice(["float32", "int32"], ["bool"])
+#: For a kernel that runs on the host, whose space is small.
+HOST_DTYPES = ("float32", OneOf("int32", "bool", "complex64", "string"))
+#: One input, whose shape `of_rank` makes.
+TENSOR: dict[str, Any] = {
+    "planes": Size(),
+    "rows": Size(),
+    "columns": Size(),
+    "rank": Choice((3, 2, 4, 1), (5,)),
+    "dtype": DTYPES,
+}
+#: Counted from the last axis back, and round again where the rank is lower.
+AXES = ((0,), (1,), OneOf((1, 2), (1, 2), (0, 1)), OneOf((2,), (2,), (3,), (0, 2), (0, 1, 2, 3)))
+#: How many elements lie before or after a box: none, few, whole vectors, and many.
+MARGINS = (0, OneOf(1, 1, 2, 3), OneOf(4, 4, 8, 16), OneOf(5, 7, 9, 17, 32, 33, 64, 130))
+ORDERS = ("random", "sorted", OneOf("distinct", "descending"), OneOf("run", "ends", "same"))
+#: For kernels that a backend is likely to build from many passes.
+FEWER_ORDERS = (OneOf("random", "random", "distinct"), OneOf("sorted", "sorted", "run", "same"))
+#: No repeat, margin or operand takes a small tensor past this size.
+GROWN_SIZE = 2**16
+
+
+def images(*layers: tuple[int, int], **others: Any) -> list[dict[str, Any]]:
+    """Points of TENSOR for feature maps, each a side and a count of channels."""
+    return [
+        {"planes": side, "rows": side, "columns": channels, "rank": 4, **others}
+        for side, channels in layers
+    ]
+
+
+def chosen_axes(axes: Shape, rank: int) -> Shape:
+    return tuple(sorted({(-1 - axis) % rank for axis in axes}))
+
+
+def spelled(axis: int, shape: Shape) -> int:
+    """Counted from the start for some shapes, and from the end for the others."""
+    return axis % len(shape) - len(shape) * (sum(shape) % 2)
+
+
+def margins(shape: Shape, axes: Shape, before: int, after: int) -> tuple[tuple[int, int], ...]:
+    """A pair for each axis. Where there are several, every other one may have it turned round."""
+    pairs, grown = [(0, 0)] * len(shape), list(shape)
+    for turn, axis in enumerate(reversed(chosen_axes(axes, len(shape)))):
+        room = max(4, GROWN_SIZE * grown[axis] // math.prod(grown) // 2)
+        first, second = (after, before) if turn * sum(shape) % 2 else (before, after)
+        pairs[axis] = min(first, room), min(second, room)
+        grown[axis] += sum(pairs[axis])
+    return tuple(pairs)
+
+
+def index_shape(rank: int, count: int) -> Shape:
+    """A shape of up to three axes for `count` elements. Rank 0 holds just one."""
+    factor = next((n for n in (2, 3, 5) if count % n == 0), 1)
+    return ((), (count,), (factor, count // factor), (count // factor, 1, factor))[rank]
+
+
+def picks(make: Maker, order: str, length: int, *shape: int) -> Array:
+    """Indices below `length`. Those that should be distinct repeat once they have run out."""
+    count = math.prod(shape)
+    flat = make.ints(count, low=0, high=length)
+    if order == "run":
+        flat = (make.random.integers(max(0, length - count) + 1) + np.arange(count)) % length
+    elif order == "distinct":
+        flat = np.resize(make.random.choice(length, min(length, count), replace=False), count)
+    elif order == "same":
+        flat[:] = flat[0]
+    else:
+        flat[flat.argmax()] = length - 1
+        if order != "random":
+            flat.sort()
+        if order == "ends" and count <= length:  # Its ends alone make it look like a run.
+            flat = np.concatenate([[length - count], flat[1:].clip(length - count)])
+    return np.asarray(flat[:: -1 if order == "descending" else 1], np.int32).reshape(shape)
+
+
+def coordinates(make: Maker, order: str, lengths: Shape, *entries: int) -> Array:
+    flat = picks(make, order, math.prod(lengths), *entries)
+    return np.stack(np.unravel_index(flat, lengths), -1)
+
+
+def terms(make: Maker, dtype: DType, count: int, *shape: int) -> Array:
+    """Any `count` of them add up exactly in any order, and none is so small that its loss hides."""
+    if dtype != "float32":
+        return make.of(dtype, *shape)
+    largest = max(2, min(2**14, 2**24 // count))
+    sizes = make.ints(*shape, low=largest // 2, high=largest)
+    return np.where(make.bools(*shape), sizes, -sizes).astype(np.float32) / np.float32(1024)
