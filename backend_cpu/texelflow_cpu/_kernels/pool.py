@@ -3,6 +3,7 @@ import numpy as np
 from texelflow.extend import Array, splice
 from texelflow.kernels.pool import AvgPooling, MaxPooling
 from texelflow.kernels.window import Window
+from texelflow_cpu._kernels.reduce import LONGEST_RUN
 from texelflow_cpu._table import cpu
 
 
@@ -12,10 +13,11 @@ def _combine(combine: np.ufunc, x: Array, window: Window, fill: float) -> Array:
     for axis, (size, stride, before, count) in enumerate(axes, 1):
         y = np.empty(splice(x.shape, axis, count), x.dtype)
         cells, totals = x.swapaxes(0, axis), y.swapaxes(0, axis)
-        if size > count:  # Few windows, so one call for each.
+        drifts = combine is np.add and size > LONGEST_RUN
+        if size > count or drifts:  # Few windows, or long ones, so one call for each.
             for i, start in enumerate(range(-before, count * stride - before, stride)):
                 seen = cells[max(start, 0) : max(start + size, 0)]
-                combine.reduce(seen, 0, out=totals[i], initial=fill)
+                totals[i] = combine.reduce(seen, 0, np.float64 if drifts else None, initial=fill)
         else:
             _combine_taps(combine, cells, totals, range(-before, size - before), stride, fill)
         x = y

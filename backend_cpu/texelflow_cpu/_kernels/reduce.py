@@ -14,30 +14,34 @@ _UFUNCS: dict[type[Kernel], np.ufunc] = {
     All: np.logical_and,
     Any: np.logical_or,
 }
-# numpy adds pairwise only along a contiguous axis. Elsewhere float32 drifts beyond this many terms.
-LONGEST_FLOAT32_SUM = 4096
-_RUN = 256
+# numpy adds pairwise only along a contiguous axis. Elsewhere float32 drifts beyond this many terms,
+# since equal ones, as in a flat part of an image, all round one way: by up to a ULP for every six.
+LONGEST_RUN = 64
+# Along a contiguous axis, einsum has several sums going at once.
+_LONGEST_CONTIGUOUS_RUN = 256
 
 
-def _sum_in_runs(terms: Array) -> Array:
+def _sum_in_runs(terms: Array, run: int) -> Array:
     """Along the middle one of three axes. Only the runs' sums pay for float64."""
     outer, length, inner = terms.shape
-    whole = length - length % _RUN
-    runs = np.einsum("abcd->abd", terms[:, :whole].reshape(outer, -1, _RUN, inner))
+    whole = length - length % run
+    runs = np.einsum("abcd->abd", terms[:, :whole].reshape(outer, whole // run, run, inner))
     return np.asarray(runs.sum(1, np.float64) + terms[:, whole:].sum(1, np.float64))
 
 
 @cpu.register(*_UFUNCS)
 def reduce(k: Reduction, x: Array) -> Array:
     axes = k.axes(x.ndim)
-    long = math.prod(x.shape[axis] for axis in axes) > LONGEST_FLOAT32_SUM
+    contiguous = axes == (x.ndim - 1,) and x.strides[-1] == x.itemsize
+    run = _LONGEST_CONTIGUOUS_RUN if contiguous else LONGEST_RUN
+    long = x.size and math.prod(x.shape[axis] for axis in axes) > run * (4 if contiguous else 1)
     if isinstance(k, Sum) and not long and axes == (x.ndim - 1,):
         sums: Array = np.einsum("...i->...", x)  # Several times faster over rows this short.
         return sums[..., None] if k.keep_dims else sums
     drifts = long and isinstance(k, Sum) and x.dtype == np.float32
     if drifts and axes[-1] - axes[0] == len(axes) - 1:
         terms = x.reshape(math.prod(x.shape[: axes[0]]), -1, math.prod(x.shape[axes[-1] + 1 :]))
-        return _sum_in_runs(terms).reshape(k.infer(Spec.of(x)).shape)
+        return _sum_in_runs(terms, run).reshape(k.infer(Spec.of(x)).shape)
     dtype = np.float64 if drifts else x.dtype
     return np.asarray(_UFUNCS[type(k)].reduce(x, axes, dtype, keepdims=k.keep_dims))
 

@@ -2,7 +2,7 @@ import math
 
 from texelflow.kernels.pool import AvgPooling, MaxPooling, Pooling
 from texelflow_webgl._ir.values import Value, webgl
-from texelflow_webgl._kernels.reduce import LONGEST_RUN, MAX, SUM, looped
+from texelflow_webgl._kernels.reduce import MAX, SUM, longest_run, looped
 from texelflow_webgl._kernels.window import geometry
 
 
@@ -13,8 +13,8 @@ def pool(k: Pooling, x: Value) -> Value:
         "pool",
         k.infer(x.spec).shape,
         {"x": x},
-        math.prod(window.size),
-        LONGEST_RUN,
+        taps := math.prod(window.size),
+        longest_run(taps),
         SUM if average else MAX,
         AVERAGE=average,
         **geometry(window),

@@ -33,6 +33,11 @@ _COMBINERS: dict[type[Kernel], Combiner] = {
 }
 
 
+def longest_run(steps: int) -> int:
+    """Where a sum takes two passes anyway, shorter runs make up for the second one's rounding."""
+    return LONGEST_RUN if steps <= LONGEST_RUN else LONGEST_RUN // 2
+
+
 def part_length(steps: int, invocations: int, longest: int, heavy: bool) -> int:
     """The steps in each part of a loop, so that the parts together fill the device.
 
@@ -87,12 +92,13 @@ def _reduced_run(x: Value, axes: list[int], combiner: Combiner) -> Value:
         inner = math.prod(x.shape[axes[-1] + 1 : -2])
         direction, skipped = (inner, 0, 0), (steps - 1) * inner
     arguments: dict[str, Any] = {"direction": direction, "inner": inner, "skipped": skipped}
+    longest = longest_run(steps)
     return looped(
         "reduce",
         shape,
         {"x": x},
         steps,
-        part_length(steps, Layout(*three_axes(shape), lanes()).positions, LONGEST_RUN, heavy=False),
+        part_length(steps, Layout(*three_axes(shape), lanes()).positions, longest, heavy=False),
         combiner,
         fetches=1,
         ACROSS_LANES=direction[2],
