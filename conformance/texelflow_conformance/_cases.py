@@ -125,6 +125,17 @@ def _ordinary(example: Example) -> Example:
     return example.on(example.kernel, inputs)
 
 
+def suitable_cases(id: str, example: Example, limit: int) -> list[Case]:
+    """A valid example under each check that suits it. Past `limit` elements, only `values` does."""
+    outputs = _outputs_on_device(example, limit)
+    checks = [check for check, each in _FURTHER.items() if outputs and each.suits(example, outputs)]
+    return [Case(id, example), *(_further_case(id, example, check) for check in checks)]
+
+
+def _further_case(id: str, example: Example, check: str) -> Case:
+    return Case(f"{id}-{check}", _ordinary(example) if check == "tiled" else example, check)
+
+
 #: Examples, each with its further checks.
 _Checked = Iterator[tuple[Example, list[str]]]
 
@@ -164,8 +175,7 @@ def _cases_of(entry: Entry, seed: int, full: bool, quick: bool) -> Iterator[Case
         repeats[key] += 1
         id = f"{name}-{hashlib.sha256(f'{key}{repeats[key]}'.encode()).hexdigest()[:8]}"
         yield Case(id, example, "error" if isinstance(example, Invalid) else "values")
-        for check in checks:
-            yield Case(f"{id}-{check}", _ordinary(example) if check == "tiled" else example, check)
+        yield from (_further_case(id, example, check) for check in checks)
 
 
 def cases(

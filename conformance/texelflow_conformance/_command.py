@@ -1,7 +1,9 @@
 """`texelflow conformance`."""
 
 import argparse
+import math
 import os
+import random
 import sys
 import tempfile
 from collections import Counter
@@ -15,6 +17,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 import texelflow as tx
 from texelflow.extend import add_input_arguments, load_backend, printable, write_file
 from texelflow_conformance._cases import CHECKS
+from texelflow_conformance._explore import Exploration
 from texelflow_conformance._html import as_html
 from texelflow_conformance._model import input_arguments, model_sources
 from texelflow_conformance._progress import Pace
@@ -47,6 +50,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
       texelflow conformance -b webgl -f reduce --full --seed 7
       texelflow conformance --html report.html --junit report.xml
       texelflow conformance -b webgl --model model.json --input photo.jpg
+      texelflow conformance -b webgl --explore 600
       texelflow conformance -b webgl --cases failure.jsonl
     """
     which = parser.add_argument_group("what to run")
@@ -67,9 +71,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--quick", action="store_true", help="only the hand-picked examples, for a slow backend"
     )
     which.add_argument(
-        "--seed", type=int, default=0, metavar="N", help="of the inputs (default: 0)"
+        "--seed", type=int, metavar="N", help="of the inputs (default: 0, or a new one to explore)"
     )
     instead = which.add_mutually_exclusive_group()
+    instead.add_argument(
+        "--explore",
+        type=float,
+        metavar="SECONDS",
+        help="draw new cases and random programs for this long instead",
+    )
     instead.add_argument(
         "--model", metavar="FILE", help="check the calls that this model makes instead"
     )
@@ -196,6 +206,10 @@ def _sources(
         return model_sources(options, selection, backends)
     if given := input_arguments(options):
         raise ValueError(f"{given[0].partition('=')[0]} is for the inputs of a --model")
+    if options.explore is not None:
+        exploration = Exploration(selection, options.explore)
+        next(exploration.cases())  # It raises if the filters leave nothing.
+        return [exploration] * len(backends)
     if next(iter(selection), None) is None:
         hint = "; most kernels have fused cases only with --full" * ("fused" in options.check)
         raise ValueError(f"no case passes all of these filters{hint}")
@@ -203,6 +217,10 @@ def _sources(
 
 
 def _run(options: argparse.Namespace) -> int:
+    if options.explore is not None and not 0 < options.explore < math.inf:
+        raise ValueError(f"--explore takes a number of seconds above 0, got {options.explore:g}")
+    if options.seed is None:
+        options.seed = random.randrange(10**9) if options.explore else 0
     if options.seed < 0:
         raise ValueError(f"the seed must be 0 or more, got {options.seed}")
     selection = Selection(
@@ -223,7 +241,7 @@ def _run(options: argparse.Namespace) -> int:
     if not backends:
         raise tx.BackendError("no backend starts")
     # One who names backends and cases needs no introduction.
-    if introduced := not options.backend or selection.is_whole:
+    if introduced := not options.backend or selection.is_whole or options.explore:
         _introduce(backends)
     sources = _sources(options, selection, backends)
     if introduced:

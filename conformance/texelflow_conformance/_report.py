@@ -46,8 +46,8 @@ class Cell(NamedTuple):
         )
 
     def __str__(self) -> str:
-        if not self.counts:  # A model may give each backend other kernels.
-            return "not called"
+        if not self.counts:  # A model or a search may give each backend other kernels.
+            return "not run"
         if self.failed:
             word = "unsupported" if self.counts["unsupported"] == self.failed else "failed"
             return f"{self.failed} of {self.counts.total()} {word}"
@@ -87,7 +87,10 @@ class Report:
         """The first of each kernel and backend. Likely causes come before what they broke."""
         firsts: dict[tuple[str, str], Outcome] = {}
         for outcome in self.failures:
-            firsts.setdefault((outcome.result.kernel, outcome.result.backend), outcome)
+            result, shrunk = outcome.result, outcome.shrunk
+            # Programs are alike if they shrink to the same kernels.
+            subject = shrunk.call if shrunk and not shrunk.file else result.kernel
+            firsts.setdefault((subject, result.backend), outcome)
         return sorted(firsts.values(), key=lambda o: (not is_direct(o.result), not o.shrunk))
 
     @property
@@ -172,5 +175,5 @@ def details(outcome: Outcome) -> list[str]:
     lines = [origin and f"node or layer: {origin}", call, *result.message.splitlines()]
     if shrunk and (shrunk.call, shrunk.message) != (call, result.message):
         lines += [f"shrunk to {shrunk.call}", *shrunk.message.splitlines()]
-    lines += [f"  {line}" for line in shrunk.inputs] if shrunk else []
+    lines += [f"  {line}" for line in shrunk.listing] if shrunk else []
     return [printable(line) for line in [*lines, replay and f"replay: {replay}"] if line]

@@ -43,7 +43,7 @@ class Result:
 def run_case(case: Case | SavedCase, backend: str) -> Result:
     """A backend's faults and exceptions become the result. None of them is raised."""
     with tx.backend(backend):
-        return _as_declared(attempt(case, backend))
+        return as_declared(attempt(case, backend))
 
 
 def attempt(case: Case | SavedCase, backend: str) -> Result:
@@ -63,17 +63,22 @@ def attempt(case: Case | SavedCase, backend: str) -> Result:
         if result.check == "gradient" and isinstance(case, Case):
             return _judged_gradients(trial, result)
         return _judged(trial, CALLS[trial.check](trial), result)
-    except tx.UnsupportedKernelError as error:
-        return replace(result, status="unsupported", message=str(error))
-    except (Skip, tx.MissingExtraError) as reason:
-        return replace(result, status="skipped", message=str(reason))
-    except Fault as fault:
-        return replace(result, status="failed", error=np.inf, message=str(fault))
     except Exception as error:
-        return replace(result, status="failed", message=f"{type(error).__name__}: {error}")
+        return failure_from(error, result)
 
 
-def _as_declared(result: Result) -> Result:
+def failure_from(error: Exception, result: Result) -> Result:
+    match error:
+        case tx.UnsupportedKernelError():
+            return replace(result, status="unsupported", message=str(error))
+        case Skip() | tx.MissingExtraError():
+            return replace(result, status="skipped", message=str(error))
+        case Fault():
+            return replace(result, status="failed", error=np.inf, message=str(error))
+    return replace(result, status="failed", message=f"{type(error).__name__}: {error}")
+
+
+def as_declared(result: Result) -> Result:
     """Apply the backend's expected failures. A pattern also excuses its cases' further checks."""
     plain_id = result.case_id.removesuffix(f"-{result.check}")
     took_part = result.status == "passed" and result.route in ("native", "decomposed")

@@ -2,6 +2,7 @@
 and a crash in a driver fails one case."""
 
 import contextlib
+import math
 import multiprocessing
 import re
 import shlex
@@ -19,12 +20,15 @@ from texelflow.extend import BackendError, SavedCase, load_backend, printable, w
 from texelflow_conformance._cases import Case, cases
 from texelflow_conformance._entry import ENTRIES
 from texelflow_conformance._model import ModelCase
+from texelflow_conformance._programs.program import Program
+from texelflow_conformance._programs.shrink import shrink_program
 from texelflow_conformance._runner import Result
 from texelflow_conformance._shrink import input_values, shrink
 from texelflow_conformance._source import Source
 from texelflow_conformance._trial import as_saved, check_of, kernel_of, trial_of
 
 #: For each backend: this many kernels that fail directly, and as many that fail through others.
+#: And as many programs.
 _MAX_SHRUNK = 10
 _MAX_CRASHES = 10
 
@@ -32,9 +36,10 @@ _MAX_CRASHES = 10
 class Shrunk(NamedTuple):
     call: str
     message: str
+    #: Empty for a program, which no case file can hold.
     file: str
-    #: A line for each input, with its values.
-    inputs: Sequence[str] = ()
+    #: A line for each input with its values, and for each step of a program.
+    listing: Sequence[str] = ()
 
 
 class Outcome(NamedTuple):
@@ -61,14 +66,16 @@ class Job:
     def command(self, *arguments: str) -> str:
         return shlex.join(["texelflow", "conformance", "-b", self.backend, *arguments])
 
-    def outcome(self, case: Case | SavedCase, result: Result) -> Outcome:
+    def outcome(self, case: Case | SavedCase | Program, result: Result) -> Outcome:
         origin = case.origin if isinstance(case, ModelCase) else ""
         if result.ok:
             return Outcome(result, origin=origin)
         call = "" if isinstance(case, SavedCase) else str(case)
         return Outcome(result, call, self.command(*self.source.arguments(case)), origin=origin)
 
-    def saved(self, outcome: Outcome, case: Case, message: str) -> Outcome:
+    def saved(self, outcome: Outcome, case: Case | Program, message: str) -> Outcome:
+        if isinstance(case, Program):
+            return outcome._replace(shrunk=Shrunk(str(case), message, "", case.listing()))
         file = self.folder / re.sub(r"[^\w.-]", "_", f"{self.backend}-{case.id}.jsonl")
         try:
             write_cases(file, [as_saved(trial := trial_of(case), case.id)])
@@ -103,6 +110,7 @@ def _stale_declarations(job: Job) -> Iterator[Outcome]:
 def _outcomes(job: Job) -> Iterator[Outcome]:
     direct: set[str] = set()
     indirect: set[str] = set()
+    programs = 0
     for case in job.source.cases(job.start, job.spent):
         outcome = job.outcome(case, result := job.source.run(case, job.backend))
         shrunk = direct if is_direct(result) else indirect
@@ -111,6 +119,10 @@ def _outcomes(job: Job) -> Iterator[Outcome]:
             shrunk.add(result.kernel)
             small, found = shrink(case, job.backend)
             outcome = job.saved(outcome, small, found.message)
+        elif result.status == "failed" and isinstance(case, Program) and programs < _MAX_SHRUNK:
+            programs += 1
+            short, found = shrink_program(case, result)
+            outcome = job.saved(outcome, short, found.message)
         yield outcome
     yield from _stale_declarations(job)
 
@@ -157,6 +169,8 @@ class _Worker:
     def successor(self) -> "_Worker":
         """Goes on after the case that the process was at."""
         spent = self.job.spent + time.monotonic() - self.began
+        if self.crashes + 1 == _MAX_CRASHES:  # A search has found enough, and ends with a report.
+            spent = math.inf
         return _Worker(replace(self.job, start=self.done + 1, spent=spent), self.crashes + 1)
 
     def crash(self) -> Outcome:
@@ -168,9 +182,11 @@ class _Worker:
             where = f", last at {printable(case.id)}" if case else ""
             raise RuntimeError(f"backend {job.backend!r} keeps crashing ({cause}){where}")
         message = f"the process died: {cause}"
-        result = Result(case.id, kernel_of(case), job.backend, "failed", message=message)
-        outcome = job.outcome(case, replace(result, check=check_of(case)))
-        return job.saved(outcome, case, message) if isinstance(case, Case) else outcome
+        whole = isinstance(case, Program)
+        kernel, check = (case.kernel, case.check) if whole else (kernel_of(case), check_of(case))
+        result = Result(case.id, kernel, job.backend, "failed", message=message, check=check)
+        outcome = job.outcome(case, result)
+        return outcome if isinstance(case, SavedCase) else job.saved(outcome, case, message)
 
 
 def run_jobs(jobs: Sequence[Job], in_process: bool = False) -> Iterator[Outcome]:

@@ -53,8 +53,13 @@ def _renumbered(value: Any, old: int, new: int) -> Any:
     return new if type(value) is int and value == old else value
 
 
-def _shorter(k: Kernel, inputs: Sequence[Array]) -> Iterator[_Call]:
-    """Axes of one length often belong together, and may be named in attributes too."""
+def renumbered(k: Kernel, old: int, new: int) -> Kernel:
+    """A length may be named in attributes too."""
+    return k.replace(**{name: _renumbered(v, old, new) for name, v in k.attributes.items()})
+
+
+def cuts(inputs: Sequence[Array]) -> Iterator[tuple[list[Array], int, int]]:
+    """Shorter arrays, with the old length and the new. Axes of one length often belong together."""
     for length in sorted({n for x in inputs for n in x.shape if n > 1}, reverse=True):
         alike = [(i, a) for i, x in enumerate(inputs) for a, n in enumerate(x.shape) if n == length]
         aligned = [
@@ -70,10 +75,12 @@ def _shorter(k: Kernel, inputs: Sequence[Array]) -> Iterator[_Call]:
                     _cut(x, [axis for owner, axis in group if owner == i], slice(start, stop))
                     for i, x in enumerate(inputs)
                 ]
-                yield k, cut
-                changes = {n: _renumbered(v, length, stop - start) for n, v in k.attributes.items()}
-                if (renumbered := k.replace(**changes)) != k:
-                    yield renumbered, cut
+                yield cut, length, stop - start
+
+
+def _shorter(k: Kernel, inputs: Sequence[Array]) -> Iterator[_Call]:
+    for cut, old, new in cuts(inputs):
+        yield from ((kernel, cut) for kernel in dict.fromkeys([k, renumbered(k, old, new)]))
 
 
 def _fewer(k: Kernel, inputs: Sequence[Array]) -> Iterator[_Call]:
@@ -83,11 +90,13 @@ def _fewer(k: Kernel, inputs: Sequence[Array]) -> Iterator[_Call]:
     yield k, lower
 
 
+def plainer_values(x: Array) -> list[Array]:
+    return [np.where(np.isfinite(x), x, 1), np.asarray(np.round(x))] if x.dtype.kind == "f" else []
+
+
 def _plainer(k: Kernel, inputs: Sequence[Array]) -> Iterator[_Call]:
     for i, x in enumerate(inputs):
-        if x.dtype.kind == "f":
-            for plain in (np.where(np.isfinite(x), x, 1), np.round(x)):
-                yield k, [*inputs[:i], plain, *inputs[i + 1 :]]
+        yield from ((k, [*inputs[:i], plain, *inputs[i + 1 :]]) for plain in plainer_values(x))
 
 
 def _fingerprint(example: Example) -> tuple[Any, ...]:
@@ -104,7 +113,7 @@ def _is_valid(example: Example) -> bool:
     return False
 
 
-def _symptom(result: Result) -> tuple[Any, ...]:
+def symptom_of(result: Result) -> tuple[Any, ...]:
     """A wrong result has an error above 1. An exception has none, and its type leads the text."""
     return result.status, result.error > 1 or result.message.partition(":")[0]
 
@@ -121,10 +130,10 @@ def shrink(case: Case, backend: str) -> tuple[Case, Result]:
         result = attempt(case, backend)
         if result.status != "failed" or case.check == "error":
             return case, result
-        symptom, attempts = _symptom(result), 0
+        symptom, attempts = symptom_of(result), 0
         if case.check != "gradient":
             simple = replace(case, check="values")
-            if _symptom(found := attempt(simple, backend)) == symptom:
+            if symptom_of(found := attempt(simple, backend)) == symptom:
                 case, result = simple, found
         seen, fair = {_fingerprint(case.example)}, _is_fair(case, backend)
         while True:
@@ -139,7 +148,7 @@ def shrink(case: Case, backend: str) -> tuple[Case, Result]:
                     return case, result
                 smaller = replace(case, example=example)
                 found = attempt(smaller, backend)
-                if _symptom(found) == symptom and (not fair or _is_fair(smaller, backend)):
+                if symptom_of(found) == symptom and (not fair or _is_fair(smaller, backend)):
                     case, result = smaller, found
                     break
             else:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from texelflow.extend import KERNELS, Array, Kernel, SavedCase, Spec, Tolerance
-from texelflow_conformance._accuracy import Statistical
+from texelflow_conformance._accuracy import Accuracy, Statistical
 from texelflow_conformance._cases import Case
 from texelflow_conformance._differences import differences
 from texelflow_conformance._entry import ENTRIES, Entry, Example, widened
@@ -66,8 +66,15 @@ def trial_of(case: Case | SavedCase) -> Trial:
 
 @functools.lru_cache(maxsize=1)  # The checks of one example come in a row.
 def _expected(entry: Entry, example: Example) -> tuple[list[Array], list[Any]]:
-    kernel, inputs = example.kernel, list(map(widened, example.inputs))
-    accuracy, outputs = example.accuracy or entry.accuracy, entry.evaluate(kernel, inputs)
+    inputs = list(map(widened, example.inputs))
+    return expected(entry, example.accuracy or entry.accuracy, example.kernel, inputs)
+
+
+def expected(
+    entry: Entry, accuracy: Accuracy, kernel: Kernel, inputs: Sequence[Array]
+) -> tuple[list[Array], list[Any]]:
+    """For widened inputs: the reference's outputs, and the error that each is allowed."""
+    outputs = entry.evaluate(kernel, inputs)
     with np.errstate(all="ignore"):
         bounds = [
             accuracy.allowed(y, entry.reference, kernel, inputs) if y.dtype.kind in "fc" else 0.0

@@ -117,7 +117,7 @@ def test_a_shrunk_failure_shows_its_input_values(run):
     [shrunk] = [
         r["shrunk"] for r in json.loads(Path("r.json").read_text())["results"] if r.get("shrunk")
     ]
-    [line] = shrunk["inputs"]
+    [line] = shrunk["listing"]
     assert f"    {line}\n" in text
     values = np.float32(json.loads(line.removeprefix("x = ")))
     np.testing.assert_array_equal(values, read_cases(shrunk["file"])[0].inputs["x"], strict=True)

@@ -1,0 +1,1 @@
+"""Random programs of several kernels: drawn, bounded by the references, judged and shrunk."""
