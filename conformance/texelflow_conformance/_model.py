@@ -1,6 +1,7 @@
 """The cases that certify a backend for one model: the calls that the model gives it."""
 
 import argparse
+import functools
 import hashlib
 import itertools
 from collections.abc import Iterator, Sequence
@@ -22,6 +23,8 @@ from texelflow_conformance._source import Source, Tally
 #: `fused` is how a model runs most calls: under jit, with its weights as constants.
 _USUAL_CHECKS = ("values", "fused")
 _ALL_CHECKS = (*_USUAL_CHECKS, "device", "tiled", "jit")
+#: A case takes about as long as this many more elements would.
+_CASE_COST = 50000
 
 
 @dataclass(frozen=True)
@@ -120,6 +123,15 @@ class ModelCalls(Source):
 
     def done(self, tally: Tally) -> float:
         return tally.cases
+
+    def work(self, count: float) -> float:
+        """A network's first layers have the largest tensors, and would make it look slow."""
+        return self._costs[int(count)]
+
+    @functools.cached_property
+    def _costs(self) -> list[int]:
+        sizes = (sum(x.size for x in case.example.inputs) for case in self.made)
+        return list(itertools.accumulate((size + _CASE_COST for size in sizes), initial=0))
 
     def cases(self, start: int = 0, spent: float = 0.0) -> Iterator[ModelCase]:
         return itertools.islice(self.made, start, None)

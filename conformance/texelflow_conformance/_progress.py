@@ -41,12 +41,12 @@ class Pace:
 
     def _left(self) -> str:
         """A range, since kernels differ widely in cost. It narrows as more have been timed."""
-        done, rest, seconds = self.done, self.total - self.done, self._tally.seconds
+        done, seconds, work = self.done, self._tally.seconds, self.source.work
         if self.source.unit == "seconds":
-            return _duration(rest)
+            return _duration(self.total - done)
         if not done or seconds < _FIRST_WAIT:
             return ""
-        likely, doubt = seconds * rest / done, 1.3 + 3 / math.sqrt(done)
+        likely, doubt = seconds * (work(self.total) / work(done) - 1), 1.3 + 3 / math.sqrt(done)
         return " to ".join(dict.fromkeys(map(_duration, (likely / doubt, likely * doubt))))
 
     @property

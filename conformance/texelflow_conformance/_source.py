@@ -50,6 +50,10 @@ class Source:
     def done(self, tally: Tally) -> float:
         return max(0, len(tally.kernels) - 1)
 
+    def work(self, count: float) -> float:
+        """What the first so many units are likely to cost, on any scale."""
+        return count
+
     def cases(self, start: int = 0, spent: float = 0.0) -> Iterator[Any]:
         """The same in any process. Earlier ones got through `start` cases in `spent` seconds."""
         return itertools.islice(self.selection, start, None)
