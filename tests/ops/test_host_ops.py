@@ -75,12 +75,16 @@ def test_sparse_ops():
     assert tx.sparse_segment_mean([1, 2], [0, 1], [1, 1]).tolist() == [0, 1.5]
 
 
+def test_a_string_is_hashed_to_its_bucket():
+    pytest.importorskip("farmhash")
+    assert tx.string_to_hash_bucket_fast(["a"], 1000).tolist() == [939]
+
+
 def test_string_ops():
     _, tokens, shape = tx.string_split(tx.regex_replace(["a, b!", "c"], "[[|||,!]", ""))
     assert lists([tokens, shape]) == [[b"a", b"b", b"c"], [2, 2]]
     grams = tx.string_ngrams(tokens, [0, 2, 3], 2, "_", preserve_short_sequences=True)
     assert lists(grams) == [[b"a_b", b"c"], [0, 1, 2]]
-    assert tx.string_to_hash_bucket_fast(["a"], 1000).tolist() == [939]
 
 
 def test_hashing_without_its_extra_is_skipped(monkeypatch):
