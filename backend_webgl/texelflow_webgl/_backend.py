@@ -64,8 +64,12 @@ class WebglBackend(Tunable[Stored]):
             self._device = device = shared_device()
             self._pool = _shared_pool(device)
         self.accelerated = device.hardware.kind != "software"
-        limits = self.style._replace(max_side=device.max_side, caps_loops=device.caps_loops)
-        self._limits = self._limited(limits)
+        if self.style.compute and device.gl_version < 430:
+            raise BackendError(
+                f"compute shaders need OpenGL 4.3, and this driver has {device.driver}; "
+                "update it, or use webgl"
+            )
+        self._limits = self.style._replace(max_side=device.max_side, caps_loops=device.caps_loops)
         self._verdicts: dict[Target, str | None] = {}
         usual = usual_target(self._limits, device.hardware, device.gl_version)
         self._aim(usual)
@@ -74,9 +78,6 @@ class WebglBackend(Tunable[Stored]):
                 self._aim(usual)
                 break
             self._aim(usual._replace(largest_tile=self._target.largest_tile // 2))
-
-    def _limited(self, target: Target) -> Target:
-        return target
 
     def _aim(self, target: Target) -> None:
         self._target = target
@@ -175,11 +176,3 @@ class ComputeBackend(WebglBackend):
     """The packed kernels as compute shaders, which need no graphics units and no render targets."""
 
     style = Target(lanes=4, largest_tile=16, compute=True)
-
-    def _limited(self, target: Target) -> Target:
-        if self._device.gl_version < 430:
-            raise BackendError(
-                f"compute shaders need OpenGL 4.3, and this driver has {self._device.driver}; "
-                "update it, or use webgl"
-            )
-        return target

@@ -171,10 +171,10 @@ class _Cover:
                 yield points[-1]
 
     def only_long(self, axis: int, aligned: bool) -> Point:
-        return tuple(
-            self._pick(i, [n for n in values if (_bulk(n) == aligned if i == axis else 1 < n <= 8)])
-            for i, values in enumerate(self._values)
-        )
+        lengths = [[n for n in values if 1 < n <= 8] for values in self._values]
+        longest = self._values[axis][-2:]
+        lengths[axis] = [n for n in self._values[axis] if _bulk(n) == aligned] or [*longest]
+        return tuple(itertools.starmap(self._pick, enumerate(lengths)))
 
     def all_at(self, length: int, choices: Point) -> Point:
         """Every size at one length. Where that is too much, some of them give way."""

@@ -71,6 +71,8 @@ class Report:
     ) -> None:
         self.source, self.backends = source, backends
         order = list(backends)
+        if source.is_whole_suite:  # Several processes may have shared it.
+            outcomes = sorted(outcomes, key=lambda o: o.result.kernel)
         self.outcomes = sorted(outcomes, key=lambda o: order.index(o.result.backend))
         self.failures = [outcome for outcome in self.outcomes if not outcome.result.ok]
         self.counts = Counter[str](outcome.result.status for outcome in self.outcomes)

@@ -40,6 +40,8 @@ class Selection:
     full: bool = False
     #: Only the hand-picked examples.
     quick: bool = False
+    #: Which share of the families, out of how many. A family's kernels tend to share shaders.
+    share: tuple[int, int] = (0, 1)
 
     @property
     def is_whole(self) -> bool:
@@ -58,7 +60,8 @@ class Selection:
         known = {case.kernel for case in saved} or set(ENTRIES)
         families = _matching("family", self.families, set(map(family_of, known)))
         names = _matching("kernel", self.kernels, known)
-        return sorted(name for name in names if family_of(name) in families)
+        mine = sorted(families)[self.share[0] :: self.share[1]]
+        return sorted(name for name in names if family_of(name) in mine)
 
     def kernel_names(self) -> list[str]:
         return self._kernel_names(self._saved())

@@ -1,9 +1,10 @@
-"""Runs a selection on several backends: each in a process of its own, so that they run side by side
+"""Runs a selection on several backends: each in processes of its own, so that they run side by side
 and a crash in a driver fails one case."""
 
 import contextlib
 import math
 import multiprocessing
+import os
 import re
 import shlex
 import signal
@@ -27,10 +28,11 @@ from texelflow_conformance._shrink import input_values, shrink
 from texelflow_conformance._source import Source
 from texelflow_conformance._trial import as_saved, check_of, kernel_of, trial_of
 
-#: For each backend: this many kernels that fail directly, and as many that fail through others.
+#: For each process: this many kernels that fail directly, and as many that fail through others.
 #: And as many programs.
 _MAX_SHRUNK = 10
 _MAX_CRASHES = 10
+_MAX_SHARES = 4
 
 
 class Shrunk(NamedTuple):
@@ -95,7 +97,7 @@ def is_direct(result: Result) -> bool:
 def _stale_declarations(job: Job) -> Iterator[Outcome]:
     """An expected failure that names no case excuses nothing, so it is a mistake."""
     declared = load_backend(job.backend).expected_failures
-    if declared and job.source.is_whole_suite:
+    if declared and job.source.is_whole_suite and job.source.selection.share[0] == 0:
         for pattern in declared:
             start = re.split(r"[*?[]", pattern)[0]
             names = [name for name in ENTRIES if f"{name}-"[: len(start)] == start[: len(name) + 1]]
@@ -189,6 +191,14 @@ class _Worker:
         return outcome if isinstance(case, SavedCase) else job.saved(outcome, case, message)
 
 
+def _shares(job: Job, backends: int) -> list[Job]:
+    """The whole suite is spread over the cores, since a process compiles one shader at a time."""
+    cores, source = os.cpu_count() or 1, job.source
+    count = max(1, min(_MAX_SHARES, cores, 2 * cores // backends)) if source.is_whole_suite else 1
+    selections = (replace(source.selection, share=(i, count)) for i in range(count))
+    return [replace(job, source=replace(source, selection=each)) for each in selections]
+
+
 def run_jobs(jobs: Sequence[Job], in_process: bool = False) -> Iterator[Outcome]:
     """A backend that was registered at run time exists only in this process, and so runs in it."""
     installed = set() if in_process else entry_points(group="texelflow.backends").names
@@ -196,8 +206,8 @@ def run_jobs(jobs: Sequence[Job], in_process: bool = False) -> Iterator[Outcome]
     try:
         for job in jobs:
             if job.backend in installed:
-                worker = _Worker(job)
-                workers[worker.pipe] = worker
+                for worker in map(_Worker, _shares(job, len(jobs))):
+                    workers[worker.pipe] = worker
         yield from (item for job in jobs if job.backend not in installed for item in _outcomes(job))
         while workers:
             for pipe in wait(list(workers)):

@@ -13,6 +13,9 @@ from faulty_backends import HIDDEN_FAULTS, KERNEL_FAULTS, Faulty, registered, sw
 from texelflow._cli.main import main
 from texelflow.extend import KERNELS, KernelTable, SavedCase, read_cases, save_case, write_cases
 from texelflow_conformance import cases, run_case, shrink
+from texelflow_conformance._selection import Selection
+from texelflow_conformance._session import Job, _shares
+from texelflow_conformance._source import Source
 
 
 @pytest.fixture
@@ -256,3 +259,12 @@ def test_a_kernel_whose_extra_is_missing_is_skipped_and_not_claimed(run):
 def test_a_faulty_kernel_is_listed_before_those_that_are_built_from_it(run):
     _, text = run("-b", declaring({}), "-k", "LinSpace,Sub")
     assert 0 < text.index(" Sub-") < text.index(" LinSpace-")
+
+
+@pytest.mark.parametrize(("cores", "backends", "count"), [(1, 1, 1), (2, 2, 2), (64, 2, 4)])
+def test_processes_share_out_every_kernel_once(monkeypatch, tmp_path, cores, backends, count):
+
+    monkeypatch.setattr("os.cpu_count", lambda: cores)
+    shares = _shares(Job("cpu", Source(Selection()), tmp_path), backends)
+    names = [name for job in shares for name in job.source.selection.kernel_names()]
+    assert len(shares) == count and sorted(names) == Selection().kernel_names()
