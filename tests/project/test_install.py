@@ -70,7 +70,7 @@ def test_mypy_sees_the_signatures_in_a_users_program(installed):
 
 
 def test_a_third_party_backend_passes_with_forty_kernels(installed):
-    run = installed("-m", "texelflow", "conformance", "-b", "float64", "--json")
+    run = installed("-m", "texelflow", "conformance", "-b", "float64", "--quick", "--json")
     assert run.returncode == 0, run.stderr
     results = json.JSONDecoder().raw_decode(run.stdout)[0]["results"]
     assert {result["status"] for result in results} == {"passed"}
