@@ -14,13 +14,14 @@ import pickle
 import signal
 import sys
 import tempfile
+import uuid
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from multiprocessing.connection import wait
 from pathlib import Path
 
-from mutation.baseline import record
+from mutation.baseline import Record, record
 from mutation.sites import (
     NUMPY,
     SHADERS,
@@ -32,7 +33,9 @@ from mutation.sites import (
 )
 from mutation.trial import FORK, Bench, Outcome, try_mutant
 from texelflow.extend import write_file
-from texelflow_conformance import cases, run_case
+from texelflow_conformance import Case, cases, run_case
+
+_CASES_TO_A_PROCESS = 3000
 
 
 def in_processes(tasks: Mapping[str, Callable], jobs: int) -> Iterator[tuple[str, object, int]]:
@@ -62,30 +65,48 @@ def in_processes(tasks: Mapping[str, Callable], jobs: int) -> Iterator[tuple[str
             process.kill()
 
 
-def _own_folder(options: argparse.Namespace, sources: Mapping[str, str]) -> Path:
-    """Results hold only for the code and the options that gave them."""
-    digest = hashlib.sha256(repr((sources, options.backends, options.kernels)).encode())
-    for package in ("texelflow", "texelflow_webgl", "texelflow_conformance"):
+def _folder_for(parent: Path, settings: object, *packages: str) -> Path:
+    """What is kept holds only for the code and the settings that gave it."""
+    digest = hashlib.sha256(repr(settings).encode())
+    for package in packages:
         for path in sorted(folder_of(package).rglob("*.py")):
             digest.update(path.read_bytes())
-    folder = options.folder / digest.hexdigest()[:12]
+    folder = parent / digest.hexdigest()[:12]
     folder.mkdir(parents=True, exist_ok=True)
     return folder
 
 
+def _key(case: Case) -> tuple[str, ...]:
+    values = (
+        repr(x.tolist()).encode() if x.dtype == object else x.tobytes() for x in case.example.inputs
+    )
+    return case.id, *(hashlib.sha1(each).hexdigest() for each in values)
+
+
 def _bench(options: argparse.Namespace, sources: Mapping[str, str], folder: Path) -> Bench:
-    every = list(cases(options.kernels))
-    files = {backend: folder / f"{backend}.pickle" for backend in options.backends}
-    tasks = {
-        backend: lambda report, backend=backend: report(record(every, backend, sources))
-        for backend, file in files.items()
-        if not file.exists()
-    }
-    for backend, records, _ in in_processes(tasks, options.jobs):
-        write_file(files[backend], pickle.dumps(records))
-    records = {backend: pickle.loads(file.read_bytes()) for backend, file in files.items()}
+    """After a change to the suite, the baseline runs only the cases that are new."""
+    every = {_key(case): case for case in cases(options.kernels)}
+
+    def kept(backend: str) -> dict[tuple[str, ...], Record]:
+        parts = (pickle.loads(file.read_bytes()) for file in folder.glob(f"{backend}.*"))
+        return {key: each for part in parts for key, each in part.items()}
+
+    def run(backend: str, keys: Sequence[tuple[str, ...]], report: Callable) -> None:
+        records = record([every[key] for key in keys], backend, sources)
+        report(dict(zip(keys, records, strict=True)))
+
+    tasks = {}
+    for backend in options.backends:
+        new = sorted(every.keys() - kept(backend).keys())
+        for start in range(0, len(new), _CASES_TO_A_PROCESS):
+            keys = new[start : start + _CASES_TO_A_PROCESS]
+            tasks[f"{backend}.{uuid.uuid4()}"] = functools.partial(run, backend, keys)
+    for name, part, _ in in_processes(tasks, options.jobs):
+        write_file(folder / name, pickle.dumps(part))
+    known = {backend: kept(backend) for backend in options.backends}
+    records = {backend: [part[key] for key in every] for backend, part in known.items()}
     gc.freeze()  # Or each process's collector would copy all of this.
-    by_id = {case.id: case for case in every}
+    by_id = {case.id: case for case in every.values()}
     return Bench(sources, by_id, records, options.patience, options.hang)
 
 
@@ -159,10 +180,12 @@ def main() -> None:
         every = (Mutant(m.site, new) for m in mutants for new in m.site.replacements)
         mutants = [m for m in every if any(fnmatchcase(m.id, glob) for glob in options.only)]
     mutants = mutants[: options.mutants]
-    folder = _own_folder(options, sources)
+    folder = _folder_for(options.folder, sources, "texelflow", "texelflow_webgl")
+    settings = (options.backends, options.kernels, options.patience)
+    log = _folder_for(folder, settings, "texelflow_conformance") / "outcomes.jsonl"
     with tempfile.TemporaryDirectory() as tempfile.tempdir:  # Takes what dead processes leave.
         bench = _bench(options, sources, folder)
-        outcomes = _outcomes(bench, mutants, folder / "outcomes.jsonl", options.jobs)
+        outcomes = _outcomes(bench, mutants, log, options.jobs)
         _require_true_kills(bench, outcomes)
     print(*summary(mutants, outcomes, sources), sep="\n")
 

@@ -6,6 +6,7 @@ import re
 import sys
 import threading
 import time
+import zlib
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -108,7 +109,9 @@ def _shader_records(
     @functools.cache
     def piece(shader) -> Piece:
         marks = re.findall(r"/\*(\d+)\*/", f"{shader.vertex}{shader.source}")
-        return frozenset([("program", hash(shader)), *(lines[int(mark)] for mark in marks)])
+        return frozenset(
+            [("program", zlib.crc32(shader.source.encode())), *(lines[int(mark)] for mark in marks)]
+        )
 
     with edited(SHADERS, marked):
         from texelflow_webgl._gl.device import Device

@@ -10,6 +10,7 @@ import numpy as np
 from texelflow.extend import Array
 from texelflow_conformance import Case, cases
 from texelflow_conformance._cases import _outputs_on_device
+from texelflow_conformance._entries.unary import _LARGEST_ANGLE
 from texelflow_conformance._entry import ENTRIES, Example
 from texelflow_conformance._maker import SPECIAL_FLOATS, SPECIAL_INTS, Maker
 from texelflow_conformance._space import SPACES
@@ -52,7 +53,10 @@ def _revalued(make: Maker, example: Example, hints: Sequence[float]) -> Example:
             return x
         return _other_floats(make, x.shape, hints) if x.dtype.kind == "f" else _other_ints(make, x)
 
-    return example.on(example.kernel, list(map(other, example.inputs)))
+    inputs = list(map(other, example.inputs))
+    if example.kernel.name in ("Sin", "Cos", "Tan"):  # No accuracy is promised beyond that angle.
+        inputs = [np.where(np.isinf(x), x, x.clip(-_LARGEST_ANGLE, _LARGEST_ANGLE)) for x in inputs]
+    return example.on(example.kernel, inputs)
 
 
 def candidates(near: Sequence[Case], hints: Sequence[float], seed: int) -> Iterator[Case]:

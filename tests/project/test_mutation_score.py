@@ -81,7 +81,7 @@ def score(folder, *arguments):
     command = [sys.executable, SCRIPT, folder, "--jobs=1", *arguments]
     run = subprocess.run(command, capture_output=True, text=True)
     assert run.returncode == 0, run.stderr
-    [log] = folder.glob("*/outcomes.jsonl")
+    [log] = folder.rglob("outcomes.jsonl")
     return run, dict(map(json.loads, log.read_text().splitlines()))
 
 
@@ -146,7 +146,7 @@ script.main()
     command = [sys.executable, "-c", program, *arguments]
     run = subprocess.run(command, cwd=SCRIPT.parent, capture_output=True, text=True)
     assert run.returncode == 0, run.stderr
-    [log] = tmp_path.glob("*/outcomes.jsonl")
+    [log] = tmp_path.rglob("outcomes.jsonl")
     _, outcome = json.loads(log.read_text())
     assert outcome["verdict"] == verdict
     assert message in outcome["message"]
