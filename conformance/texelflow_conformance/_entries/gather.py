@@ -3,7 +3,7 @@ from typing import Any
 
 import numpy as np
 
-from texelflow.extend import Array, DType, Shape
+from texelflow.extend import Array, DType, Kernel, Shape
 from texelflow.kernels.gather import GatherNd, GatherV2, OneHot
 from texelflow_conformance._entries.factors import (
     DTYPES,
@@ -93,6 +93,15 @@ def one_hot(make: Maker, kind: Any) -> Iterator[Example]:
 _INDEX_RANKS = (1, 2, OneOf(0, 3))
 
 
+def _straying(make: Maker, k: Kernel, x: Array, indices: Array, length: int) -> Example:
+    """For a third of the lengths some indices are out of range, and so come from the backend."""
+    if length % 3 or x.dtype == object:
+        return Example(k, x, indices)
+    outside = make.random.choice([-1, -length, length, length + 1, 2**31 - 1], indices.shape)
+    indices = np.where(make.random.random(indices.shape) < 0.2, outside, indices)
+    return Example(k, x, indices, computed=(1,))
+
+
 @space(
     GatherV2,
     count=Size(),
@@ -141,7 +150,7 @@ def _gather_call(
     if batch and layout == "columns":  # Each row has indices of its own, as after a sort.
         batch, batch_dims = x.shape[:-1], x.ndim - 1
     k = kind(spelled(-1 - len(inner), x.shape), batch_dims)
-    return Example(k, x, picks(make, order, length, *batch, *entries))
+    return _straying(make, k, x, picks(make, order, length, *batch, *entries), length)
 
 
 #: A table of `length` slices, and `count` coordinates in it.
@@ -174,7 +183,7 @@ def _gather_nd_call(
 ) -> Example:
     lengths, inner = addressed(**point)
     indices = coordinates(make, order, lengths, *index_shape(index_rank, count))
-    return Example(kind(), make.of(dtype, *lengths, *inner), indices)
+    return _straying(make, kind(), make.of(dtype, *lengths, *inner), indices, point["length"])
 
 
 @space(
