@@ -103,13 +103,17 @@ def deviation(got: Array, want: Array, allowed: Any, signed_zeros: bool = False)
         )
     if got.dtype.kind == "f":
         with np.errstate(all="ignore"):
-            rounded = want.astype(np.float32)
-            same = (got == rounded) | (np.isnan(got) & np.isnan(want))
-            error = np.abs(got.astype(np.float64) - want)
-            shares = np.where(same | np.isinf(allowed), 0, error / (allowed + _SMALLEST_NORMAL))
-        inexact = np.isnan(shares) | ((shares > 1) & (np.asarray(allowed) == 0))
-        flipped = signed_zeros & (want == 0) & (np.signbit(got) != np.signbit(want))
-        shares = np.where(inexact | flipped, np.inf, shares)
+            differs = got != want.astype(np.float32)
+            shares = np.zeros(got.shape)
+            if differs.any():
+                error = np.abs(got - want.astype(np.float64, copy=False))
+                np.divide(error, allowed + _SMALLEST_NORMAL, shares, where=differs)
+        if not shares.max() <= 1:  # Else there is no NaN, and no mismatch to excuse.
+            shares = np.where((np.isnan(got) & np.isnan(want)) | np.isinf(allowed), 0, shares)
+            inexact = np.isnan(shares) | ((shares > 1) & (np.asarray(allowed) == 0))
+            shares = np.where(inexact, np.inf, shares)
+        if signed_zeros:
+            shares = np.where((want == 0) & (np.signbit(got) != np.signbit(want)), np.inf, shares)
     else:
         shares = np.where(got == want, 0.0, np.inf)
     index = tuple(map(int, np.unravel_index(shares.argmax(), shares.shape)))

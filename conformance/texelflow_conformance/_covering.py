@@ -105,6 +105,12 @@ class _Demand:
     def key(self, point: dict[int, int]) -> tuple[Hashable, ...]:
         return tuple([keys[point[i]] for i, keys in zip(self.members, self.keys, strict=True)])
 
+    def hits(self, point: dict[int, int], i: int, values: Sequence[int]) -> list[bool]:
+        """For each value of the factor i, whether the point would have a missing combination."""
+        key, place = self.key(point), self.members.index(i)
+        before, own, after = key[:place], self.keys[place], key[place + 1 :]
+        return [(*before, own[x], *after) in self.missing for x in values]
+
 
 class _Cover:
     """Greedy: a point starts from a missing combination, and each further value adds the most."""
@@ -141,10 +147,9 @@ class _Cover:
                 place = first.members.index(i)
                 candidates = [x for x in candidates if first.keys[place][x] == keys[place]]
             point[i] = candidates[0]
-            decided = [d for d in demands if i in d.members and point.keys() >= set(d.members)]
-            gains = []
-            for point[i] in candidates:
-                gains.append(sum([d.key(point) in d.missing for d in decided]))
+            decided = [d for d in demands if i in d.members and all(j in point for j in d.members)]
+            hits = [demand.hits(point, i, candidates) for demand in decided]
+            gains = list(map(sum, zip([0] * len(candidates), *hits, strict=True)))
             best = max(gains)
             point[i] = self._pick(
                 i, [x for x, g in zip(candidates, gains, strict=True) if g == best]
@@ -175,6 +180,15 @@ class _Cover:
         longest = self._values[axis][-2:]
         lengths[axis] = [n for n in self._values[axis] if _bulk(n) == aligned] or [*longest]
         return tuple(itertools.starmap(self._pick, enumerate(lengths)))
+
+    def moderate(self, aligned: bool) -> Point:
+        """Every size past the short ones, or as many of the last ones as fit."""
+        point: dict[int, int] = {}
+        for i in reversed(self._sizes):
+            fitting = self._fitting(i, point)
+            suited = [n for n in fitting if _bulk(n) == aligned and n <= 65]
+            point[i] = self._pick(i, suited or [n for n in fitting if n > 1][:4] or fitting)
+        return tuple(point[i] for i in self._sizes)
 
     def all_at(self, length: int, choices: Point) -> Point:
         """Every size at one length. Where that is too much, some of them give way."""
@@ -212,3 +226,8 @@ def size_covering(sizes: tuple[Factor, ...], most: int, full: bool, seed: int) -
     cover = _Cover(sizes, most, seed)
     lone = [cover.only_long(i, aligned) for i in range(len(sizes)) for aligned in (False, True)]
     return [*lone, *cover.points(full, "usual")]
+
+
+def moderate_sizes(sizes: tuple[Factor, ...], most: int, seed: int) -> list[Point]:
+    """All multiples of 8, and then none."""
+    return list(map(_Cover(sizes, most, seed).moderate, (True, False)))

@@ -37,7 +37,7 @@ class Example:
 
     @property
     def specs(self) -> list[Spec]:
-        return [Spec.of(x) for x in self.inputs]
+        return list(map(Spec.of, self.inputs))
 
 
 class Invalid(Example):

@@ -2,6 +2,7 @@
 and a crash in a driver fails one case."""
 
 import contextlib
+import gc
 import math
 import multiprocessing
 import os
@@ -19,7 +20,7 @@ from typing import Any, NamedTuple
 
 from texelflow.extend import BackendError, SavedCase, load_backend, printable, write_cases
 from texelflow_conformance._cases import Case, cases
-from texelflow_conformance._entry import ENTRIES
+from texelflow_conformance._entry import ENTRIES, family_of
 from texelflow_conformance._model import ModelCase
 from texelflow_conformance._programs.program import Program
 from texelflow_conformance._programs.shrink import shrink_program
@@ -32,7 +33,7 @@ from texelflow_conformance._trial import as_saved, check_of, kernel_of, trial_of
 #: And as many programs.
 _MAX_SHRUNK = 10
 _MAX_CRASHES = 10
-_MAX_SHARES = 4
+_MAX_WORKERS = 4
 
 
 class Shrunk(NamedTuple):
@@ -64,6 +65,8 @@ class Job:
     #: How many cases earlier processes got through, and in how many seconds.
     start: int = 0
     spent: float = 0.0
+    #: Whether cpu takes each case first, so that its inputs and reference are made only once.
+    with_cpu: bool = False
 
     def command(self, *arguments: str) -> str:
         return shlex.join(["texelflow", "conformance", "-b", self.backend, *arguments])
@@ -109,35 +112,50 @@ def _stale_declarations(job: Job) -> Iterator[Outcome]:
                 )
 
 
-def _outcomes(job: Job) -> Iterator[Outcome]:
-    direct: set[str] = set()
-    indirect: set[str] = set()
-    programs = 0
-    for case in job.source.cases(job.start, job.spent):
+class _Runner:
+    """Runs the jobs of one process, and shrinks their first failures."""
+
+    def __init__(self) -> None:
+        self._direct: set[str] = set()
+        self._indirect: set[str] = set()
+        self._programs = 0
+
+    def outcomes(self, job: Job) -> Iterator[Outcome]:
+        jobs = [replace(job, backend="cpu")] * job.with_cpu + [job]
+        for case in job.source.cases(job.start, job.spent):
+            yield from (self._outcome(each, case) for each in jobs)
+        yield from _stale_declarations(job)
+
+    def _outcome(self, job: Job, case: Any) -> Outcome:
         outcome = job.outcome(case, result := job.source.run(case, job.backend))
-        shrunk = direct if is_direct(result) else indirect
-        first = result.kernel not in direct | indirect and len(shrunk) < _MAX_SHRUNK
-        if result.status == "failed" and isinstance(case, Case) and first:
-            shrunk.add(result.kernel)
+        if result.status != "failed":
+            return outcome
+        kernels = self._direct if is_direct(result) else self._indirect
+        first = result.kernel not in self._direct | self._indirect
+        if isinstance(case, Case) and first and len(kernels) < _MAX_SHRUNK:
+            kernels.add(result.kernel)
             small, found = shrink(case, job.backend)
-            outcome = job.saved(outcome, small, found.message)
-        elif result.status == "failed" and isinstance(case, Program) and programs < _MAX_SHRUNK:
-            programs += 1
+            return job.saved(outcome, small, found.message)
+        if isinstance(case, Program) and self._programs < _MAX_SHRUNK:
+            self._programs += 1
             short, found = shrink_program(case, result)
-            outcome = job.saved(outcome, short, found.message)
-        yield outcome
-    yield from _stale_declarations(job)
+            return job.saved(outcome, short, found.message)
+        return outcome
 
 
-def _serve(job: Job, pipe: Connection) -> None:
+def _serve(pipe: Connection) -> None:
+    """Ends each job's outcomes with None, and takes None for the end of the jobs."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent ends its workers.
-    with contextlib.suppress(BrokenPipeError):
-        try:
-            for outcome in _outcomes(job):
-                pipe.send(outcome)
-        except (ValueError, BackendError) as error:
-            pipe.send(error)
-        pipe.send(None)
+    gc.set_threshold(50_000)  # The usual collections would walk the caches again and again.
+    runner = _Runner()
+    with contextlib.suppress(ConnectionError, EOFError):
+        while job := pipe.recv():
+            try:
+                for outcome in runner.outcomes(job):
+                    pipe.send(outcome)
+            except (ValueError, BackendError) as error:
+                pipe.send(error)
+            pipe.send(None)
 
 
 @contextlib.contextmanager
@@ -150,17 +168,35 @@ def _ctrl_c_ignored() -> Iterator[None]:
         yield
 
 
+@contextlib.contextmanager
+def _one_blas_thread() -> Iterator[None]:
+    """Where workers fill the cores, OpenBLAS's threads spend their time waiting for each other."""
+    with contextlib.ExitStack() as afterwards:
+        if (name := "OPENBLAS_NUM_THREADS") not in os.environ:
+            os.environ[name] = "1"
+            afterwards.callback(os.environ.pop, name)
+        yield
+
+
 class _Worker:
     def __init__(self, job: Job, crashes: int = 0) -> None:
         # A forked process cannot use GL.
         context = multiprocessing.get_context("spawn")
-        self.job, self.done, self.crashes = job, job.start, crashes
-        self.pipe, theirs = context.Pipe(duplex=False)
-        self.process = context.Process(target=_serve, args=(job, theirs), daemon=True)
-        with _ctrl_c_ignored():
+        self.crashes = crashes
+        self.pipe, theirs = context.Pipe()
+        self.process = context.Process(target=_serve, args=(theirs,), daemon=True)
+        with _ctrl_c_ignored(), _one_blas_thread():
             self.process.start()
         theirs.close()
-        self.began = time.monotonic()
+        self.take(job)
+
+    def take(self, job: Job) -> None:
+        self.job, self.done, self.began = job, job.start, time.monotonic()
+        self.tell(job)
+
+    def tell(self, job: Job | None) -> None:
+        with contextlib.suppress(OSError):  # If it has died, that shows on reading.
+            self.pipe.send(job)
 
     def stop(self, patience: float) -> None:
         self.process.join(patience)
@@ -191,24 +227,36 @@ class _Worker:
         return outcome if isinstance(case, SavedCase) else job.saved(outcome, case, message)
 
 
-def _shares(job: Job, backends: int) -> list[Job]:
-    """The whole suite is spread over the cores, since a process compiles one shader at a time."""
-    cores, source = os.cpu_count() or 1, job.source
-    count = max(1, min(_MAX_SHARES, cores, 2 * cores // backends)) if source.is_whole_suite else 1
-    selections = (replace(source.selection, share=(i, count)) for i in range(count))
+def _shares(job: Job) -> list[Job]:
+    """The whole suite goes family by family to whichever process is free, the largest first."""
+    if not (source := job.source).is_whole_suite:
+        return [job]
+    count = len(set(map(family_of, ENTRIES)))
+    selections = [replace(source.selection, share=(i, count)) for i in range(count)]
+    selections.sort(key=lambda each: -len(each.kernel_names()))
     return [replace(job, source=replace(source, selection=each)) for each in selections]
 
 
 def run_jobs(jobs: Sequence[Job], in_process: bool = False) -> Iterator[Outcome]:
     """A backend that was registered at run time exists only in this process, and so runs in it."""
     installed = set() if in_process else entry_points(group="texelflow.backends").names
+    waiting = {job.backend: _shares(job) for job in jobs if job.backend in installed}
+    if "cpu" in waiting and len(waiting) > 1 and jobs[0].source.is_whole_suite:
+        del waiting["cpu"]  # Every process has it anyway, for the host's work.
+        shares = next(iter(waiting.values()))
+        shares[:] = [replace(share, with_cpu=True) for share in shares]
+    # Several for each backend, since a process compiles one shader at a time.
+    cores = os.cpu_count() or 1
+    count = max(1, min(_MAX_WORKERS, cores, 2 * cores // (len(waiting) or 1)))
     workers: dict[Any, _Worker] = {}
     try:
+        for shares in waiting.values():
+            for _ in shares[:count]:
+                worker = _Worker(shares.pop(0))
+                workers[worker.pipe] = worker
         for job in jobs:
-            if job.backend in installed:
-                for worker in map(_Worker, _shares(job, len(jobs))):
-                    workers[worker.pipe] = worker
-        yield from (item for job in jobs if job.backend not in installed for item in _outcomes(job))
+            if job.backend not in installed:
+                yield from _Runner().outcomes(job)
         while workers:
             for pipe in wait(list(workers)):
                 worker = workers[pipe]
@@ -221,10 +269,13 @@ def run_jobs(jobs: Sequence[Job], in_process: bool = False) -> Iterator[Outcome]
                     workers[successor.pipe] = successor
                 if isinstance(message, Exception):
                     raise message
-                if message is None:
+                if message is None and (shares := waiting[worker.job.backend]):
+                    worker.take(shares.pop(0))
+                elif message is None:
+                    worker.tell(None)
                     workers.pop(pipe).stop(5)
                 else:
-                    worker.done += 1
+                    worker.done += message.result.backend == worker.job.backend
                     yield message
     finally:
         for worker in workers.values():

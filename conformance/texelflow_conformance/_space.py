@@ -1,12 +1,13 @@
 """A kernel's space: the sizes and choices from which its calls are made, none picked by hand."""
 
+import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
 from texelflow.extend import DType, Kernel, Shape
-from texelflow_conformance._covering import Factor, Options, covering, size_covering
+from texelflow_conformance._covering import Factor, Options, covering, moderate_sizes, size_covering
 from texelflow_conformance._covering import Size as Size
 from texelflow_conformance._entry import Example
 from texelflow_conformance._maker import Maker
@@ -38,6 +39,8 @@ class Space:
     #: Sets of choices that are likely to have a fast path, and so meet all sizes by themselves.
     #: Here and in `networks`, a factor that is left out has its first value.
     usual: Sequence[Mapping[str, Any]]
+    #: Values of choices, of which every combination occurs, with sizes aligned and not.
+    crossed: Mapping[str, Sequence[Any]]
     #: Layers of common networks.
     networks: Sequence[Mapping[str, Any]]
 
@@ -63,6 +66,11 @@ class Space:
         for seed, choices in enumerate(self.usual):
             for point in size_covering(lengths, self.most, full, seed):
                 yield first | dict(zip(sizes, point, strict=True)) | dict(choices)
+        combinations = itertools.product(*self.crossed.values()) if self.crossed else ()
+        for seed, combination in enumerate(combinations):
+            for point in moderate_sizes(lengths, self.most, seed):
+                crossing = dict(zip(self.crossed, combination, strict=True))
+                yield first | dict(zip(sizes, point, strict=True)) | crossing
         for layer in self.networks:
             real = first | dict(layer)
             yield (cropped := self._cropped(real))
@@ -105,6 +113,7 @@ def space(
     *kinds: type[Kernel],
     most: int = 257**2,
     usual: Sequence[Mapping[str, Any]] = (),
+    crossed: Mapping[str, Sequence[Any]] | None = None,
     networks: Sequence[Mapping[str, Any]] = (),
     **factors: Described,
 ) -> Callable[[_Build], _Build]:
@@ -113,7 +122,7 @@ def space(
     def add(build: _Build) -> _Build:
         for kind in kinds:
             resolved = {name: _factor(each, kind) for name, each in factors.items()}
-            SPACES[kind.name] = Space(build, resolved, most, usual, networks)
+            SPACES[kind.name] = Space(build, resolved, most, usual, crossed or {}, networks)
         return build
 
     return add

@@ -54,14 +54,19 @@ def trial_of(case: Case | SavedCase) -> Trial:
     if case.check == "error":
         return plain
     if case.check == "gradient":
-        random = np.random.default_rng(zlib.crc32(case.id.encode()))
-        inputs, dy, found, allowed = differences(entry, plain.kernel, plain.inputs, random)
+        inputs, dy, found, allowed = _slopes(entry, example, case.id)
         want, moving = list(found.values()), list(found)
         return replace(plain, inputs=inputs, want=want, allowed=allowed, dy=dy, moving=moving)
     want, allowed = _expected(entry, example)
     accuracy = example.accuracy or entry.accuracy
     trial = replace(plain, want=want, allowed=allowed, signed_zeros=accuracy.signed_zeros)
     return replace(trial, statistics=accuracy) if isinstance(accuracy, Statistical) else trial
+
+
+@functools.lru_cache(maxsize=1)  # Two backends may take a case in a row.
+def _slopes(entry: Entry, example: Example, id: str) -> Any:
+    random = np.random.default_rng(zlib.crc32(id.encode()))
+    return differences(entry, example.kernel, example.inputs, random)
 
 
 @functools.lru_cache(maxsize=1)  # The checks of one example come in a row.
@@ -82,7 +87,7 @@ def expected(
         ]
     # Integer arithmetic wraps round.
     wrapped = [y.astype(np.int32) if y.dtype.kind in "iu" else y for y in outputs]
-    return wrapped, [np.nan_to_num(bound, posinf=0) for bound in bounds]
+    return wrapped, [np.where(np.isfinite(bound), bound, 0.0) for bound in bounds]
 
 
 def _listed(value: Array | list[Array]) -> list[Array]:

@@ -261,10 +261,7 @@ def test_a_faulty_kernel_is_listed_before_those_that_are_built_from_it(run):
     assert 0 < text.index(" Sub-") < text.index(" LinSpace-")
 
 
-@pytest.mark.parametrize(("cores", "backends", "count"), [(1, 1, 1), (2, 2, 2), (64, 2, 4)])
-def test_processes_share_out_every_kernel_once(monkeypatch, tmp_path, cores, backends, count):
-
-    monkeypatch.setattr("os.cpu_count", lambda: cores)
-    shares = _shares(Job("cpu", Source(Selection()), tmp_path), backends)
+def test_processes_share_out_every_kernel_once(tmp_path):
+    shares = _shares(Job("cpu", Source(Selection()), tmp_path))
     names = [name for job in shares for name in job.source.selection.kernel_names()]
-    assert len(shares) == count and sorted(names) == Selection().kernel_names()
+    assert len(shares) > 4 and sorted(names) == Selection().kernel_names()

@@ -93,7 +93,7 @@ def test_the_public_attributes_and_keys(planted):
     assert public(found) == "backend exception fault faulty_kernels outputs verdict"
     assert " ".join(entry) == "verdict outputs exception faulty_kernels fault"
     for thing, keys, expected in [
-        (found.fault, entry["fault"], "case difference exception step"),
+        (found.fault, entry["fault"], "case decomposed difference exception primitive step"),
         (
             found.fault.difference,
             entry["fault"]["difference"],

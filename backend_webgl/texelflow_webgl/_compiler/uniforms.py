@@ -1,7 +1,9 @@
 """How sizes and attributes reach a shader."""
 
+import functools
 import re
 import string
+import sys
 
 import numpy as np
 
@@ -51,22 +53,25 @@ class Uniforms:
         passed = f"flat in ivec4 passed[{min(count, self._passed)}];\n" if self._passed else ""
         return f"uniform ivec4 arguments[{count}];\n{passed}"
 
-    def _word(self, i: int) -> str:
-        return f"{'passed' if i // 4 < self._passed else 'arguments'}[{i // 4}].{'xyzw'[i % 4]}"
-
     def _stored(self, item: float | tuple[float, ...]) -> tuple[str, str]:
         """Its GLSL type, and the expression that reads it."""
         parts, first = item if isinstance(item, tuple) else (item,), len(self.words)
-        floating = any(isinstance(part, float) for part in parts)
-        with np.errstate(over="ignore"):
-            self.words += [w.tobytes() for w in np.array(parts).astype("f4" if floating else "i4")]
-        read = ", ".join(map(self._word, range(first, len(self.words))))
-        whole, real = (
-            ("int", "float") if len(parts) == 1 else (f"ivec{len(parts)}", f"vec{len(parts)}")
-        )
-        return (
-            (real, f"intBitsToFloat({whole}({read}))") if floating else (whole, f"{whole}({read})")
-        )
+        if floating := any(isinstance(part, float) for part in parts):
+            with np.errstate(over="ignore"):
+                self.words += [word.tobytes() for word in np.array(parts).astype("f4")]
+        else:
+            self.words += [(int(part) % 2**32).to_bytes(4, sys.byteorder) for part in parts]
+        return _reading(first, len(parts), floating, self._passed)
+
+
+@functools.cache
+def _reading(first: int, count: int, floating: bool, passed: int) -> tuple[str, str]:
+    read = ", ".join(
+        f"{'passed' if i // 4 < passed else 'arguments'}[{i // 4}].{'xyzw'[i % 4]}"
+        for i in range(first, first + count)
+    )
+    whole, real = ("int", "float") if count == 1 else (f"ivec{count}", f"vec{count}")
+    return (real, f"intBitsToFloat({whole}({read}))") if floating else (whole, f"{whole}({read})")
 
 
 def vertex_shader(declarations: str) -> str:

@@ -1,3 +1,4 @@
+import itertools
 import operator
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -159,15 +160,22 @@ def _broadcast_from(shape: Shape, kept: Shape) -> Shape:
     return tuple(n if keep else 1 for n, keep in zip(shape[::-1], flags, strict=False))[::-1]
 
 
-@space(
-    *_REFERENCES,
-    rows=Size(),
-    columns=Size(),
-    rank=Choice(RANKS[:1], RANKS[1:]),
-    kept=_BROADCASTING,
-    dtype=numeric_dtypes,
-    special=Choice([False], [True]),
-)
+_FACTORS: dict[str, Any] = {
+    "rows": Size(),
+    "columns": Size(),
+    "rank": Choice(RANKS[:1], RANKS[1:]),
+    "kept": _BROADCASTING,
+    "dtype": numeric_dtypes,
+    "special": Choice([False], [True]),
+}
+#: Networks scale and shift their feature maps with these, along any of the four axes.
+_ARITHMETIC = (kernels.Add, kernels.Sub, kernels.Multiply, kernels.RealDiv)
+_WHOLE, *_PARTS = itertools.product((1, 0), repeat=4)
+_FOUR_AXES = [pair for part in _PARTS for pair in ((_WHOLE, part), (part, _WHOLE))]
+
+
+@space(*_ARITHMETIC, **_FACTORS, crossed={"kept": _FOUR_AXES})
+@space(*(kind for kind in _REFERENCES if kind not in _ARITHMETIC), **_FACTORS)
 def _binary_call(
     make: Maker,
     kind: type[Binary],
@@ -179,6 +187,7 @@ def _binary_call(
     special: bool,
 ) -> Example:
     shape = of_rank(rank, 1 + rank % 3 if rank > 2 else 1, rows, columns)
+    shape = (2, 3, rows, columns) if len(kept[0]) == 4 else shape
     a, b = (operand(make, dtype, _broadcast_from(shape, each), special) for each in kept)
     if dtype == "float32" and kind in _ON_A_GRID:
         a, b = np.round(a * 4) / 4, np.round(b * 4) / 4

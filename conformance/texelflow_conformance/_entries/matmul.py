@@ -62,6 +62,9 @@ def fused_matmul(make: Maker, kind: type[FusedMatMul]) -> Iterator[Example]:
 
 
 _SIZES: dict[str, Any] = {"rows": Size(), "inner": Size(), "columns": Size()}
+_BOTH = (False, True)
+#: As attention has them, in every way that they can broadcast.
+_TWO_BATCH_AXES = list(itertools.product([(2, 3), (2, 1), (1, 3), (3,), ()], repeat=2))
 _DENSE = [
     {"rows": rows, "inner": inner, "columns": columns}
     for rows, inner, columns in (
@@ -85,6 +88,7 @@ _DENSE = [
     transpose_b=(False, True),
     dtype=Choice(["float32"], ["int32"]),
     usual=[{}, {"transpose_b": True}, {"batches": (("n",), ("n",))}],
+    crossed={"batches": _TWO_BATCH_AXES, "transpose_a": _BOTH, "transpose_b": _BOTH},
     networks=[
         *_DENSE,
         {"rows": 197, "inner": 64, "columns": 197, "batches": ((3,), (3,)), "transpose_b": True},

@@ -95,8 +95,8 @@ def _factors(make: Maker, shape: Shape, axis: int) -> Array:
     columns=Size(),
     rank=(3, 2, OneOf(1, 4)),
     axis=(-1, -2, 0),
-    mode=_MODES,
     # Each way to scan a product costs several shaders.
+    mode=lambda kind: _MODES if kind is Cumsum else Choice(_MODES[:1], _MODES[1:]),
     dtype=lambda kind: DTYPES if kind is Cumsum else Choice(["float32"], ["int32", "bool"]),
     most=2**14 + 2**9,
     networks=[

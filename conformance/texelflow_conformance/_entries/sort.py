@@ -100,6 +100,8 @@ def _ranked(make: Maker, dtype: DType, values: str, *shape: int) -> Array:
     x = make.ints(*shape, low=-spread, high=0 if values == "negative" else spread)
     if values in ("rising", "falling"):
         x = np.sort(x)[..., :: 1 if values == "rising" else -1]
+    if values == "spread" and x.size > shape[-1]:  # In one row, the largest are neighbours.
+        x.reshape(-1, shape[-1])[-1].sort()
     if values == "close":  # Apart only in their last bits.
         return x + 2**30 if dtype == "int32" else 1.5 + x / 2**23
     return x if dtype == "int32" else x / 64
@@ -125,7 +127,7 @@ def _ranked(make: Maker, dtype: DType, values: str, *shape: int) -> Array:
     networks=[
         {"rows": rows, "length": length, "k": k, "values": values}
         for rows, length, k in ((8, 1000, 5), (1, 50257, 50), (1, 8400, 300), (512, 8, 2))
-        for values in ("spread", "tied")
+        for values in ("spread", "tied", "rising")
     ],
 )
 def _topk_call(

@@ -1,5 +1,6 @@
 """What the entries of convolutions and pools share."""
 
+import functools
 import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -15,6 +16,7 @@ from texelflow_conformance._space import Choice, Size
 _PATCH_ELEMENTS = 2**21
 
 
+@functools.lru_cache(maxsize=2)  # A reference runs at least twice for each call.
 def cells(k: Kernel, lengths: Shape, size: Any) -> Array:
     """For each output position and tap, the row-major number of the cell read, or -1 for padding.
 
@@ -28,7 +30,7 @@ def cells(k: Kernel, lengths: Shape, size: Any) -> Array:
     pad = 0 if given["pad"] == "valid" else given["pad"]
     if isinstance(pad, tuple) and len(pad) > rank:
         pad = pad[2:] if is_channels_first(k) else pad[1:-1]
-    number, real = np.zeros((1,) * 2 * rank, np.int64), np.ones((1,) * 2 * rank, bool)
+    number = np.zeros((1,) * 2 * rank, np.int64)
     for axis, (n, taps, stride, dilation) in enumerate(
         zip(lengths, sizes, strides, dilations, strict=True)
     ):
@@ -47,8 +49,10 @@ def cells(k: Kernel, lengths: Shape, size: Any) -> Array:
             )
         read = np.arange(count)[:, None] * stride + np.arange(taps) * dilation - before
         read = np.expand_dims(read, [i for i in range(2 * rank) if i % rank != axis])
-        number, real = number * n + read, real & (read >= 0) & (read < n)
-    return np.where(real, number, -1).reshape(*number.shape[:rank], math.prod(sizes))
+        # Padding counts for so far below 0 that no other axis brings it back.
+        step = math.prod(lengths[axis + 1 :])
+        number = number + np.where((read >= 0) & (read < n), read * step, -math.prod(lengths) - 1)
+    return number.clip(-1).reshape(*number.shape[:rank], math.prod(sizes))
 
 
 def is_channels_first(k: Kernel) -> bool:
@@ -77,7 +81,7 @@ def over_patches(
     ending = np.full((len(x), 1, x.shape[-1]), fill, x.dtype)
     flat, read = np.concatenate([flat, ending], 1), cells(k, x.shape[1:-1], size)
     count = min(len(read), read.size * ending.size // _PATCH_ELEMENTS) or 1
-    return np.concatenate([combine(flat[:, rows]) for rows in np.array_split(read, count)], 1)
+    return np.concatenate([combine(flat.take(rows, 1)) for rows in np.array_split(read, count)], 1)
 
 
 def result_shape(k: Kernel, image: Shape, size: Any, channels: int | None = None) -> Shape:
