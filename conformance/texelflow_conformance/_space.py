@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
@@ -17,6 +17,12 @@ from texelflow_conformance._one_of import settled
 #: valid call, whose shapes and attributes depend on nothing else.
 Build = Callable[..., Example]
 _Build = TypeVar("_Build", bound=Build)
+Crossed = Sequence[Sequence[Mapping[str, Any]]]
+
+
+def each_of(**values: Iterable[Any]) -> list[list[dict[str, Any]]]:
+    """For `crossed`: every combination of these factors' values."""
+    return [[{name: x} for x in each] for name, each in values.items()]
 
 
 class Choice(NamedTuple):
@@ -39,8 +45,9 @@ class Space:
     #: Sets of choices that are likely to have a fast path, and so meet all sizes by themselves.
     #: Here and in `networks`, a factor that is left out has its first value.
     usual: Sequence[Mapping[str, Any]]
-    #: Values of choices, of which every combination occurs, with sizes aligned and not.
-    crossed: Mapping[str, Sequence[Any]]
+    #: Lists of partial points, of which every combination occurs. Unless they give the sizes,
+    #: those are moderate: once aligned, and once not.
+    crossed: Crossed
     #: Layers of common networks.
     networks: Sequence[Mapping[str, Any]]
 
@@ -66,10 +73,10 @@ class Space:
         for seed, choices in enumerate(self.usual):
             for point in size_covering(lengths, self.most, full, seed):
                 yield first | dict(zip(sizes, point, strict=True)) | dict(choices)
-        combinations = itertools.product(*self.crossed.values()) if self.crossed else ()
-        for seed, combination in enumerate(combinations):
-            for point in moderate_sizes(lengths, self.most, seed):
-                crossing = dict(zip(self.crossed, combination, strict=True))
+        for seed, parts in enumerate(itertools.product(*self.crossed) if self.crossed else ()):
+            crossing = {name: x for part in parts for name, x in part.items() if name in first}
+            sized = not crossing.keys().isdisjoint(sizes)
+            for point in moderate_sizes(lengths, self.most, seed)[: 2 - sized]:
                 yield first | dict(zip(sizes, point, strict=True)) | crossing
         for layer in self.networks:
             real = first | dict(layer)
@@ -113,7 +120,7 @@ def space(
     *kinds: type[Kernel],
     most: int = 257**2,
     usual: Sequence[Mapping[str, Any]] = (),
-    crossed: Mapping[str, Sequence[Any]] | None = None,
+    crossed: Crossed = (),
     networks: Sequence[Mapping[str, Any]] = (),
     **factors: Described,
 ) -> Callable[[_Build], _Build]:
@@ -122,7 +129,7 @@ def space(
     def add(build: _Build) -> _Build:
         for kind in kinds:
             resolved = {name: _factor(each, kind) for name, each in factors.items()}
-            SPACES[kind.name] = Space(build, resolved, most, usual, crossed or {}, networks)
+            SPACES[kind.name] = Space(build, resolved, most, usual, crossed, networks)
         return build
 
     return add

@@ -12,7 +12,16 @@ from texelflow_conformance._accuracy import Accuracy, Exact, Scaled, Ulps
 from texelflow_conformance._entries.unary import FUNCTION, operand, saturated
 from texelflow_conformance._entry import Example, Invalid, entry
 from texelflow_conformance._maker import PAST_TEXTURE_SIDE, SPECIAL_FLOATS, SPECIAL_INTS, Maker
-from texelflow_conformance._space import RANKS, STORED, Choice, Size, numeric_dtypes, of_rank, space
+from texelflow_conformance._space import (
+    RANKS,
+    STORED,
+    Choice,
+    Size,
+    each_of,
+    numeric_dtypes,
+    of_rank,
+    space,
+)
 
 _BROADCASTS: list[tuple[Shape, Shape]] = [
     ((), (2, 5)),
@@ -170,11 +179,12 @@ _FACTORS: dict[str, Any] = {
 }
 #: Networks scale and shift their feature maps with these, along any of the four axes.
 _ARITHMETIC = (kernels.Add, kernels.Sub, kernels.Multiply, kernels.RealDiv)
-_WHOLE, *_PARTS = itertools.product((1, 0), repeat=4)
-_FOUR_AXES = [pair for part in _PARTS for pair in ((_WHOLE, part), (part, _WHOLE))]
+_FOUR_AXES = [
+    tuple(zip(*axes, strict=True)) for axes in itertools.product(((1, 1), (1, 0), (0, 1)), repeat=4)
+]
 
 
-@space(*_ARITHMETIC, **_FACTORS, crossed={"kept": _FOUR_AXES})
+@space(*_ARITHMETIC, **_FACTORS, crossed=each_of(kept=_FOUR_AXES))
 @space(*(kind for kind in _REFERENCES if kind not in _ARITHMETIC), **_FACTORS)
 def _binary_call(
     make: Maker,

@@ -17,6 +17,7 @@ from texelflow_conformance._entries.fused import (
 )
 from texelflow_conformance._entries.window import (
     channel_counts,
+    crossed_windows,
     from_channels_last,
     geometries,
     layers,
@@ -114,14 +115,20 @@ DEPTHWISE: dict[str, Any] = {
     ),
 }
 VOLUME: dict[str, Any] = FULL | {"most": 2**15, "networks": layers((14, 32, 3, 1, 32))}
-
-
+FULL_WINDOWS = crossed_windows(1, 2, 3, 4, 5, (1, 3), (3, 1), dilated=True, produces=True)
+DEPTHWISE_WINDOWS = crossed_windows(3, 5, 7, dilated=True)
+_VOLUME_WINDOWS = crossed_windows(1, (3, 3, 3), (1, 1, 3), (3, 3, 1), produces=True)
 _USUAL = windows_of((3, 1, "same"), (1, 1, "valid"), (3, 2, "same"), (5, 1, "same"))
 
 
-@space(kernels.Conv2D, **FULL, usual=_USUAL)
-@space(kernels.Conv3D, **VOLUME)
-@space(kernels.DepthwiseConv2dNative, **DEPTHWISE, usual=[_USUAL[0], *_USUAL[2:]])
+@space(kernels.Conv2D, **FULL, usual=_USUAL, crossed=FULL_WINDOWS)
+@space(kernels.Conv3D, **VOLUME, crossed=_VOLUME_WINDOWS)
+@space(
+    kernels.DepthwiseConv2dNative,
+    **DEPTHWISE,
+    usual=[_USUAL[0], *_USUAL[2:]],
+    crossed=DEPTHWISE_WINDOWS,
+)
 def _conv_call(make: Maker, kind: type[Convolution], produced: int, **point: Any) -> Example:
     image, size, attributes = sliding(kind.spatial_rank, **point)
     filter = make.floats(*size, point["channels"], produced)

@@ -7,7 +7,7 @@ from texelflow.extend import Array, Shape
 from texelflow.kernels import conv_backprop as kernels
 from texelflow.kernels.conv_backprop import ConvBackpropFilter, ConvBackpropInput
 from texelflow_conformance._accuracy import Exact, Scaled
-from texelflow_conformance._entries.conv import DEPTHWISE, FULL
+from texelflow_conformance._entries.conv import DEPTHWISE, DEPTHWISE_WINDOWS, FULL, FULL_WINDOWS
 from texelflow_conformance._entries.window import (
     channel_counts,
     geometries,
@@ -124,12 +124,13 @@ _DEPTHWISE: dict[str, Any] = narrowed(DEPTHWISE, size=[3, 5], pad=["same", "vali
 }
 
 
-@space(kernels.Conv2DBackpropInput, kernels.Conv2DBackpropFilter, **_FULL)
+@space(kernels.Conv2DBackpropInput, kernels.Conv2DBackpropFilter, **_FULL, crossed=FULL_WINDOWS)
 @space(kernels.Conv3DBackpropInputV2, kernels.Conv3DBackpropFilterV2, **_VOLUME)
 @space(
     kernels.DepthwiseConv2dNativeBackpropInput,
     kernels.DepthwiseConv2dNativeBackpropFilter,
     **_DEPTHWISE,
+    crossed=DEPTHWISE_WINDOWS,
 )
 def _backprop_call(make: Maker, kind: Any, produced: int, **point: Any) -> Example:
     image, size, attributes = sliding(kind.spatial_rank, **point)

@@ -116,6 +116,7 @@ def _straying(make: Maker, k: Kernel, x: Array, indices: Array, length: int) -> 
     most=2**19,
     networks=[
         {"count": 128, "length": 30522, "width": 8, "index_rank": 2},
+        {"count": 16, "length": 50257, "width": 16},
         {"count": 64, "length": 512, "width": 768, "order": "run", "index_rank": 2},
         {"count": 1, "length": 197, "width": 192, "layout": "middle", "index_rank": 0},
         {"count": 2401, "length": 169, "width": 3},

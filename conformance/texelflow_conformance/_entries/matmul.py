@@ -16,7 +16,7 @@ from texelflow_conformance._entries.fused import (
 )
 from texelflow_conformance._entry import Example, Invalid, entry
 from texelflow_conformance._maker import PAST_LOOP_BUDGET, Maker
-from texelflow_conformance._space import Choice, Size, space
+from texelflow_conformance._space import Choice, Size, each_of, space
 
 _SHAPES: list[tuple[Shape, Shape]] = [
     *(
@@ -88,7 +88,7 @@ _DENSE = [
     transpose_b=(False, True),
     dtype=Choice(["float32"], ["int32"]),
     usual=[{}, {"transpose_b": True}, {"batches": (("n",), ("n",))}],
-    crossed={"batches": _TWO_BATCH_AXES, "transpose_a": _BOTH, "transpose_b": _BOTH},
+    crossed=each_of(batches=_TWO_BATCH_AXES, transpose_a=_BOTH, transpose_b=_BOTH),
     networks=[
         *_DENSE,
         {"rows": 197, "inner": 64, "columns": 197, "batches": ((3,), (3,)), "transpose_b": True},

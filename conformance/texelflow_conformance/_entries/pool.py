@@ -8,6 +8,7 @@ from texelflow.kernels.pool import AvgPool, AvgPool3D, MaxPool, MaxPool3D, MaxPo
 from texelflow_conformance._accuracy import Exact, Scaled
 from texelflow_conformance._entries.window import (
     channel_counts,
+    crossed_windows,
     from_channels_last,
     geometries,
     layers,
@@ -97,12 +98,11 @@ POOLING: dict[str, Any] = {
     ),
 }
 POOLING_VOLUME: dict[str, Any] = POOLING | {"most": 2**13, "networks": layers((28, 64, 2, 2))}
-
-
+POOL_WINDOWS = crossed_windows(2, 3, 5)
 _USUAL = windows_of((2, 2, "valid"), (3, 2, "same"), (3, 1, "same"), (0, 1, "valid"))
 
 
-@space(MaxPool, AvgPool, **POOLING, usual=_USUAL)
+@space(MaxPool, AvgPool, **POOLING, usual=_USUAL, crossed=POOL_WINDOWS)
 @space(MaxPool3D, AvgPool3D, **POOLING_VOLUME)
 def _pool_call(make: Maker, kind: type[Pooling], **point: Any) -> Example:
     image, size, attributes = sliding(kind.spatial_rank, **point)

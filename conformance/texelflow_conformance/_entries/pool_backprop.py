@@ -7,7 +7,7 @@ from texelflow.extend import Array
 from texelflow.kernels import pool_backprop as kernels
 from texelflow.kernels.pool_backprop import BasedOnPool, MaxPoolingGrad, MaxPoolWithArgmax
 from texelflow_conformance._accuracy import Exact, Scaled
-from texelflow_conformance._entries.pool import POOLING, max_pool
+from texelflow_conformance._entries.pool import POOL_WINDOWS, POOLING, max_pool
 from texelflow_conformance._entries.window import (
     channel_counts,
     geometries,
@@ -122,9 +122,9 @@ def _pooled_at(
     return k, -make.whole(*image) if values == "tied" else make.floats(*image) - 1.5
 
 
-@space(kernels.AvgPoolGrad, **_IMAGES)
+@space(kernels.AvgPoolGrad, **_IMAGES, crossed=POOL_WINDOWS)
 @space(kernels.AvgPool3DGrad, **_VOLUMES)
-@space(kernels.MaxPoolGrad, **_IMAGES, values=_VALUES)
+@space(kernels.MaxPoolGrad, **_IMAGES, crossed=POOL_WINDOWS, values=_VALUES)
 @space(kernels.MaxPool3DGrad, **_VOLUMES, values=_VALUES)
 def _pool_grad_call(make: Maker, kind: type[BasedOnPool], **point: Any) -> Example:
     k, x = _pooled_at(make, kind, **point)

@@ -21,7 +21,7 @@ from texelflow_conformance._entries.shape import BOXED, MOVED, OTHER_DTYPES, RAN
 from texelflow_conformance._entry import Example, Invalid, entry
 from texelflow_conformance._maker import PAST_TEXTURE_SIDE, Maker
 from texelflow_conformance._one_of import OneOf
-from texelflow_conformance._space import Choice, of_rank, space
+from texelflow_conformance._space import Choice, each_of, of_rank, space
 
 
 def _slice(k: kernels.Slice, x: Array) -> Any:
@@ -276,6 +276,7 @@ def _part_lengths(shape: Shape, axis: int, count: int, lengths: str | Shape) -> 
     kernels.SplitV,
     **_PARTS,
     lengths=_LENGTHS,
+    crossed=each_of(axis=(-1, -2, 0), count=(2, 3, 6), lengths=_LENGTHS[:3]),
     networks=[
         *images((28, 64), lengths=(64, 128, 32, 32)),
         *images((14, 256), lengths=(256, 32)),

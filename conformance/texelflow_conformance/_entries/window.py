@@ -11,7 +11,7 @@ import numpy as np
 
 from texelflow.extend import Array, Kernel, Shape
 from texelflow_conformance._maker import Maker
-from texelflow_conformance._space import Choice, Size
+from texelflow_conformance._space import Choice, Size, each_of
 
 _PATCH_ELEMENTS = 2**21
 
@@ -158,6 +158,19 @@ def sliding_factors(dilated: bool) -> dict[str, Any]:
     }
 
 
+def crossed_windows(
+    *sizes: int | Shape, dilated: bool = False, produces: bool = False
+) -> list[list[dict[str, Any]]]:
+    """The settings that networks use, in every combination, on small batches of wide features."""
+    steps: list[dict[str, Any]] = [{}, {"strides": 2}, *[{"dilations": 2}] * dilated]
+    images = [
+        {"batch": 2, "height": 9, "width": 11, "channels": 32},
+        {"batch": 3, "height": 10, "width": 16, "channels": 16},
+    ]
+    images = [image | {"produced": 16} for image in images] if produces else images
+    return [*each_of(size=sizes, pad=("same", "valid")), steps, images]
+
+
 def narrowed(factors: Mapping[str, Any], **common: Sequence[Any]) -> dict[str, Any]:
     """A space of fewer points: its images are low, and only the values given stay common."""
     choices = {
@@ -175,16 +188,20 @@ class Sliding(NamedTuple):
 
 
 def sliding(rank: int, batch: int, height: int, width: int, channels: int, **point: Any) -> Sliding:
-    """A valid geometry for a point of `sliding_factors`. A volume's depth comes from `batch`."""
+    """A valid geometry for a point of `sliding_factors`. A volume's depth comes from `batch`.
+
+    A third length in the window's size is its depth.
+    """
     size, strides, dilations = (
-        np.broadcast_to(point[name], 2).tolist() for name in ("size", "strides", "dilations")
+        np.resize(point[name], 2).tolist() for name in ("size", "strides", "dilations")
     )
     lengths, pad = [height, width], point["pad"]
     if point["size"] == 0:
         size, pad = lengths, "valid"
     if rank == 3:
         lengths, batch = [batch + 1, *lengths], 1 + height % 2
-        size, strides, dilations = [min(size[0], 2), *size], [strides[1], *strides], [1, *dilations]
+        depth = point["size"][2] if np.size(point["size"]) == 3 else min(size[0], 2)
+        size, strides, dilations = [depth, *size], [strides[1], *strides], [1, *dilations]
         pad = ((1, 0), *pad) if isinstance(pad, tuple) else pad
     if pad != "same":  # The window shrinks to the image, so that there is a result.
         spare = 2 * pad if isinstance(pad, int) else 0
