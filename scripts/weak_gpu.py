@@ -12,7 +12,7 @@ from collections.abc import Iterator
 import worst_accuracy
 from texelflow._cli.main import main
 from texelflow_webgl._backend import WebglBackend
-from texelflow_webgl._gl.hardware import Hardware
+from texelflow_webgl._ir.hardware import Hardware
 from texelflow_webgl._ir.schedule import Schedule, Shader
 from texelflow_webgl._ir.target import Target
 from texelflow_webgl._targets import usual_target

@@ -1,163 +1,34 @@
-"""The GPU backends: the compiler's Schedules, run on the device."""
+"""The backends on desktop OpenGL."""
 
-import copy
 import functools
 import os
 import threading
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, ClassVar, Self
+from typing import ClassVar
 
-import numpy as np
-
-from texelflow.extend import Array, BackendError, Call, Graph, PassInfo, Plan, Spec, Tunable
-from texelflow_webgl._compiler.lowering import Lowered, schedule_call
-from texelflow_webgl._gl.device import Device, shared_device
-from texelflow_webgl._gl.pool import Pool
-from texelflow_webgl._gl.runner import Runner, Stored
-from texelflow_webgl._ir.layout import Layout, real_spec, three_axes
-from texelflow_webgl._ir.schedule import Schedule
+from texelflow.extend import BackendError
+from texelflow_webgl._gl.device import shared_device
 from texelflow_webgl._ir.target import Target
-from texelflow_webgl._ir.values import webgl
-from texelflow_webgl._self_test import self_test
-from texelflow_webgl._targets import settings, usual_target
-
-MAX_PLANS = 2048
+from texelflow_webgl._running.pool import Pool
+from texelflow_webgl._shader_backend import ShaderBackend
 
 # By process, since a lock that is held at a fork stays held in the child.
 _starting: dict[int, threading.Lock] = {}
+_shared_pool = functools.cache(Pool)
 
 
-@functools.cache
-def _shared_pool(device: Device) -> Pool:
-    return Pool(device)
-
-
-class _GraphPlan(Plan[Stored]):
-    """Has a Schedule for each mix of layouts in which the inputs come."""
-
-    def __init__(
-        self, graph: Graph[Stored], target: Target, load: Callable[[Schedule], Runner]
-    ) -> None:
-        constants = {slot: data for slot, (_, data) in graph.constants.items()}
-        lowered = Lowered(graph, {slot: x.layout for slot, x in constants.items()}, target)
-        self._prepared = load(lowered.setup)(list(constants.values()))
-        self._scheduled = scheduled = functools.lru_cache(maxsize=8)(lowered.schedule)
-        self._runner = functools.lru_cache(maxsize=8)(lambda *layouts: load(scheduled(*layouts)[0]))
-
-    def passes(self, inputs: Sequence[Stored]) -> Sequence[PassInfo]:
-        return self._scheduled(*[x.layout for x in inputs])[1]
-
-    def __call__(
-        self, inputs: Sequence[Stored], after_each: Callable[[], None] | None = None
-    ) -> Sequence[Stored]:
-        runner = self._runner(*[x.layout for x in inputs])
-        return runner.replay([*inputs, *self._prepared], after_each)
-
-
-class WebglBackend(Tunable[Stored]):
-    kernels = webgl
+class WebglBackend(ShaderBackend):
     #: Its Target, but for what depends on the device, which may only lower the tile.
     style: ClassVar[Target]
 
     def __init__(self) -> None:
         with _starting.setdefault(os.getpid(), threading.Lock()):
-            self._device = device = shared_device()
-            self._pool = _shared_pool(device)
-        self.accelerated = device.hardware.kind != "software"
+            pool = _shared_pool(device := shared_device())
         if self.style.compute and device.gl_version < 430:
             raise BackendError(
                 f"compute shaders need OpenGL 4.3, and this driver has {device.driver}; "
                 "update it, or use webgl"
             )
-        self._limits = self.style._replace(max_side=device.max_side, caps_loops=device.caps_loops)
-        self._verdicts: dict[Target, str | None] = {}
-        usual = usual_target(self._limits, device.hardware, device.gl_version)
-        self._aim(usual)
-        while self.accelerated and self.self_test():
-            if self._target.largest_tile == 1:
-                self._aim(usual)
-                break
-            self._aim(usual._replace(largest_tile=self._target.largest_tile // 2))
-
-    def _aim(self, target: Target) -> None:
-        self._target = target
-        self._runner_for = functools.lru_cache(MAX_PLANS)(self._new_runner)
-
-    def self_test(self) -> str | None:
-        device, target = self._device, self._target
-        if target not in self._verdicts:
-            fault = self_test(self, (device.renderer, device.driver, target))
-            self._verdicts[target] = fault and f"on {device.renderer}, {fault}"
-        return self._verdicts[target]
-
-    def choices(self) -> Mapping[str, Sequence[int]]:
-        return {
-            field: list(dict.fromkeys([int(getattr(self._target, field)), *values]))
-            for field, values in settings(self._limits).items()
-        }
-
-    def variant(self, settings: Mapping[str, int]) -> Self:
-        changes: dict[str, Any] = dict(settings)
-        variant = copy.copy(self)
-        variant._aim(self._target._replace(**changes))
-        return variant
-
-    def upload(self, array: Array) -> Stored:
-        spec = real_spec(Spec.of(array))
-        layout = Layout(*three_axes(spec.shape), self._target.lanes)
-        format = layout.format(spec.dtype, self._target)
-        [lease] = self._pool.take([format])
-        values = np.stack([array.real, array.imag]) if array.dtype.kind == "c" else array
-        self._device.write(lease.texture, layout.pack(values, format))
-        return Stored(lease, layout)
-
-    def download(self, data: Stored, spec: Spec) -> Array:
-        values = data.layout.unpack(self._device.read(data.lease.texture), real_spec(spec).dtype)
-        if spec.dtype == "complex64":
-            values = np.ascontiguousarray(values.reshape(2, -1).T).view(np.complex64)
-        return values.reshape(spec.shape)
-
-    def run(self, call: Call, inputs: Sequence[Stored]) -> Sequence[Stored]:
-        return self._runner_for(call, *[x.layout for x in inputs])(inputs)
-
-    def compile(self, graph: Graph[Stored]) -> Plan[Stored]:
-        return _GraphPlan(graph, self._target, self._load)
-
-    def _new_runner(self, call: Call, *layouts: Layout) -> Runner:
-        return self._load(schedule_call(call, layouts, self._target))
-
-    def _load(self, schedule: Schedule) -> Runner:
-        return Runner(schedule, self._device, self._pool)
-
-    def describe(self) -> Mapping[str, str | int]:
-        device = self._device
-        return {
-            "device": device.renderer,
-            "kind": device.hardware.kind,
-            "driver": f"OpenGL {device.driver}",
-            "texture side": device.max_side,
-            "render targets": device.render_targets,
-            "samplers": device.samplers,
-        }
-
-    def counters(self) -> Mapping[str, int]:
-        kinds = ("passes", "compiles", "allocations", "uploads", "downloads")
-        return {kind: self._device.counters[kind] for kind in kinds}
-
-    def memory(self) -> Mapping[str, int]:
-        if self._device.thread.forked:  # All of it is the parent's.
-            return {}
-        programs = self._device.programs
-        return {**self._pool.memory(), "programs": len(programs), "bytes_programs": programs.nbytes}
-
-    def synchronize(self) -> None:
-        self._device.finish()
-
-    def clear_caches(self) -> None:
-        self._runner_for.cache_clear()
-        if not self._device.thread.forked:
-            self._pool.clear()
-            self._device.drop_programs()
+        super().__init__(device, pool, self.style, device.gl_version)
 
 
 class PackedBackend(WebglBackend):

@@ -1,6 +1,6 @@
 """The Target that each kind of device gets, and what `texelflow tune` may change in it."""
 
-from texelflow_webgl._gl.hardware import Hardware
+from texelflow_webgl._ir.hardware import Hardware
 from texelflow_webgl._ir.target import Target
 
 

@@ -119,7 +119,7 @@ def _backends(names: Sequence[str]) -> list[str]:
     if names:
         return [load_backend(name).name for name in dict.fromkeys(names)]
     started = []
-    for name in tx.list_backends():
+    for name in tx.list_backends(automatic=True):
         try:
             started.append(load_backend(name).name)
         except tx.BackendError as error:
@@ -158,7 +158,7 @@ def _with_progress(outcomes: Iterable[Outcome], jobs: Sequence[Job]) -> Iterator
     paces, on_terminal = {job.backend: Pace(job.source) for job in jobs}, sys.stderr.isatty()
     label, remark = TextColumn("{task.description}"), TextColumn("{task.fields[note]}")
     columns = (label, BarColumn(), MofNCompleteColumn(), remark)
-    console = Console(stderr=True)
+    console, told = Console(stderr=True), dict.fromkeys(paces, 0.0)
     with Progress(*columns, console=console, transient=True, disable=not on_terminal) as bar:
         tasks = {
             name: bar.add_task(name, total=pace.total, note=pace.source.unit)
@@ -167,6 +167,9 @@ def _with_progress(outcomes: Iterable[Outcome], jobs: Sequence[Job]) -> Iterator
         for outcome in outcomes:
             pace = paces[name := outcome.result.backend]
             due = pace.add(outcome.result, monotonic())
+            if due or pace.done > told[name]:
+                load_backend(name).show_progress(f"Conformance: {pace}", pace.done / pace.total)
+                told[name] = pace.done
             if on_terminal:
                 bar.update(tasks[name], completed=pace.done, note=pace.note)
             elif due:
@@ -250,6 +253,8 @@ def _run(options: argparse.Namespace) -> int:
     outcomes = _with_progress(run_jobs(jobs, options.in_process), jobs)
     described = {name: load_backend(name).describe() for name in backends}
     report = Report(sources[0], described, outcomes)
+    for name in backends:
+        load_backend(name).show_progress(f"Conformance: {report.verdict}", 1)
     for target, write in sorted(targets, key=lambda pair: pair[0] == "-"):
         if target == "-":
             sys.stdout.write(write(report))

@@ -13,12 +13,18 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
-from importlib.metadata import entry_points
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from texelflow.extend import BackendError, SavedCase, load_backend, printable, write_cases
+from texelflow.extend import (
+    BackendError,
+    SavedCase,
+    load_backend,
+    printable,
+    starts_in_workers,
+    write_cases,
+)
 from texelflow_conformance._cases import Case, cases
 from texelflow_conformance._entry import ENTRIES, family_of
 from texelflow_conformance._model import ModelCase
@@ -112,6 +118,15 @@ def _stale_declarations(job: Job) -> Iterator[Outcome]:
                 )
 
 
+def _why_gone(backend: str) -> str | None:
+    """Once a device is lost, every case would fail for that one reason."""
+    try:
+        load_backend(backend).synchronize()
+    except Exception as error:
+        return str(error) if isinstance(error, BackendError) else None
+    return None
+
+
 class _Runner:
     """Runs the jobs of one process, and shrinks their first failures."""
 
@@ -119,10 +134,13 @@ class _Runner:
         self._direct: set[str] = set()
         self._indirect: set[str] = set()
         self._programs = 0
+        self._gone: set[str] = set()
 
     def outcomes(self, job: Job) -> Iterator[Outcome]:
         jobs = [replace(job, backend="cpu")] * job.with_cpu + [job]
         for case in job.source.cases(job.start, job.spent):
+            if not (jobs := [each for each in jobs if each.backend not in self._gone]):
+                return
             yield from (self._outcome(each, case) for each in jobs)
         yield from _stale_declarations(job)
 
@@ -130,6 +148,10 @@ class _Runner:
         outcome = job.outcome(case, result := job.source.run(case, job.backend))
         if result.status != "failed":
             return outcome
+        if cause := _why_gone(job.backend):
+            self._gone.add(job.backend)
+            message = f"this case and those after it could not run, since {cause}"
+            return outcome._replace(result=replace(result, message=message))
         kernels = self._direct if is_direct(result) else self._indirect
         first = result.kernel not in self._direct | self._indirect
         if isinstance(case, Case) and first and len(kernels) < _MAX_SHRUNK:
@@ -238,8 +260,8 @@ def _shares(job: Job) -> list[Job]:
 
 
 def run_jobs(jobs: Sequence[Job], in_process: bool = False) -> Iterator[Outcome]:
-    """A backend that was registered at run time exists only in this process, and so runs in it."""
-    installed = set() if in_process else entry_points(group="texelflow.backends").names
+    """A backend that exists only in this process, as one registered at run time, runs in it."""
+    installed = {job.backend for job in jobs if not in_process and starts_in_workers(job.backend)}
     waiting = {job.backend: _shares(job) for job in jobs if job.backend in installed}
     if "cpu" in waiting and len(waiting) > 1 and jobs[0].source.is_whole_suite:
         del waiting["cpu"]  # Every process has it anyway, for the host's work.

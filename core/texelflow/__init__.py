@@ -60,6 +60,7 @@ _LAZY_MODULES = (
 _LAZY_NAMES = {
     "Comparison": "_tools.compare.report",
     "compare": "_tools.compare.run",
+    "export": "_export.export",
     "GraphModel": "_formats.tfjs.model",
     "ModelError": "_graphs.errors",
     "TensorInfo": "_graphs.tensor_info",
@@ -80,6 +81,7 @@ if TYPE_CHECKING:
     from texelflow import metrics as metrics
     from texelflow import optimizers as optimizers
     from texelflow import regularizers as regularizers
+    from texelflow._export.export import export as export
     from texelflow._formats.tfjs.model import GraphModel as GraphModel
     from texelflow._graphs.errors import ModelError as ModelError
     from texelflow._graphs.tensor_info import TensorInfo as TensorInfo

@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from texelflow._base.cache import cache_folder
+from texelflow._base.extras import import_extra
 from texelflow._base.kernel import KERNELS, HostKernel, Kernel, KernelTable, Trait, import_families
 from texelflow._base.order import in_order, last_uses
 from texelflow._base.spec import NUMPY_DTYPES, Array, DType, Shape, Spec, splice
@@ -14,13 +15,14 @@ from texelflow._runtime.context import Hook, intercept
 from texelflow._runtime.dispatch import DECOMPOSITIONS, apply, apply_many, infer, route_of
 from texelflow._runtime.graph import Call, Graph, Node, Route
 from texelflow._runtime.plan import PassInfo, Plan
-from texelflow._runtime.registry import load_backend, register_backend
+from texelflow._runtime.registry import load_backend, register_backend, starts_in_workers
 from texelflow._tools.case_files import SavedCase, Tolerance, read_cases, save_case, write_cases
 from texelflow._tools.rehearsal import rehearse
 from texelflow._transforms.tape import GRADIENTS, Pullback, Pullbacks
 from texelflow.kernels.custom import Elementwise
 
 if TYPE_CHECKING:
+    from texelflow._export.freeze import Frozen, FrozenInput, freeze
     from texelflow._options.inputs import add_input_arguments, model_and_inputs
 else:
 
@@ -28,6 +30,8 @@ else:
         # On first use, since they import the model formats, which a backend does not need.
         if name in ("add_input_arguments", "model_and_inputs"):
             return getattr(import_module("texelflow._options.inputs"), name)
+        if name in ("Frozen", "FrozenInput", "freeze"):
+            return getattr(import_module("texelflow._export.freeze"), name)
         raise AttributeError(f"module 'texelflow.extend' has no attribute {name!r}")
 
 
@@ -42,6 +46,8 @@ __all__ = [
     "Call",
     "DType",
     "Elementwise",
+    "Frozen",
+    "FrozenInput",
     "Graph",
     "Hook",
     "HostKernel",
@@ -64,6 +70,8 @@ __all__ = [
     "apply",
     "apply_many",
     "cache_folder",
+    "freeze",
+    "import_extra",
     "import_families",
     "in_order",
     "infer",
@@ -78,6 +86,7 @@ __all__ = [
     "route_of",
     "save_case",
     "splice",
+    "starts_in_workers",
     "write_cases",
     "write_file",
 ]

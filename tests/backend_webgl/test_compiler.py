@@ -13,7 +13,7 @@ from texelflow._transforms.trace import Trace
 from texelflow.extend import Backend, Spec
 from texelflow_webgl._compiler.lowering import Lowered
 from texelflow_webgl._compiler.storage import assign_slots
-from texelflow_webgl._gl.hardware import Hardware
+from texelflow_webgl._ir.hardware import Hardware
 from texelflow_webgl._ir.layout import Format, Layout, three_axes
 from texelflow_webgl._ir.target import Target
 from texelflow_webgl._ir.values import webgl

@@ -12,7 +12,7 @@ from pretended_gpu import on_a_gpu
 from texelflow._runtime.context import changed_context
 from texelflow.extend import register_backend
 from texelflow_conformance import cases, run_case
-from texelflow_webgl._gl.hardware import Hardware
+from texelflow_webgl._ir.hardware import Hardware
 from texelflow_webgl._targets import usual_target
 
 RANDOM = np.random.default_rng(0)

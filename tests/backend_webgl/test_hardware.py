@@ -1,6 +1,6 @@
 import pytest
 
-from texelflow_webgl._gl.hardware import recognised
+from texelflow_webgl._ir.hardware import recognised
 
 ATI, NVIDIA, MICROSOFT = "ATI Technologies Inc.", "NVIDIA Corporation", "Microsoft Corporation"
 DEVICES = {

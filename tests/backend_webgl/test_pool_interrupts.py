@@ -9,7 +9,7 @@ import pytest
 
 import texelflow as tx
 from interrupts import interrupt_everywhere
-from texelflow_webgl._gl import pool
+from texelflow_webgl._running import pool
 
 pytestmark = pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 

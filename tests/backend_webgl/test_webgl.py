@@ -11,9 +11,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 import texelflow as tx
 from texelflow.extend import KERNELS, Trait
 from texelflow_shaders import _linker
-from texelflow_webgl._gl import pool as _pool
-from texelflow_webgl._gl import programs
 from texelflow_webgl._kernels.unary import _function_name
+from texelflow_webgl._running import pool as _pool
+from texelflow_webgl._running import programs
 
 RANDOM = np.random.default_rng(0)
 

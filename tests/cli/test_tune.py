@@ -11,10 +11,10 @@ pytestmark = pytest.mark.usefixtures("webgl")
 # One small workload, and a clock by which 4 rows and the compute backend are best.
 TUNE = """
 from texelflow._cli.bench import trials
-from texelflow_webgl import _backend
+from texelflow_webgl import _shader_backend
 trials._SCALES = {"matmul-odd": 1}
 few = {"largest_tile": [4, 8], "sampled": [0, 1]}
-_backend.settings = lambda style: few if style.lanes > 1 else {}
+_shader_backend.settings = lambda style: few if style.lanes > 1 else {}
 def seconds(entrant):
     target = getattr(entrant.backend, "_target", None)
     return 9 if target is None else 1 + abs(target.largest_tile - 4) - target.compute / 2

@@ -8,13 +8,14 @@ _PRELUDE = """
 import sys, numpy as np, texelflow as tx
 from texelflow._cli.main import main
 from texelflow.extend import load_backend
-from texelflow_webgl._gl import device, hardware
+from texelflow_webgl._gl import device
+from texelflow_webgl._ir import hardware
 device.recognised = lambda *strings: hardware.Hardware("amd", "discrete")
-draw = device.Device._draw
+draw = device.GlDevice._draw
 def drawn(self, draws, textures):
     skipped = lambda d, tile: {skipped}
     draw(self, [d for d in draws if not skipped(d, textures[d.output].format.layers)], textures)
-device.Device._draw = drawn
+device.GlDevice._draw = drawn
 """
 
 

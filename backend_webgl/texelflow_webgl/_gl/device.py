@@ -16,30 +16,29 @@ import numpy as np
 from texelflow.extend import Array
 from texelflow_webgl._gl.canary import Canary
 from texelflow_webgl._gl.context import open_context
-from texelflow_webgl._gl.hardware import recognised
 from texelflow_webgl._gl.pacer import Pacer
-from texelflow_webgl._gl.programs import Programs
+from texelflow_webgl._gl.program import Program, compiled
 from texelflow_webgl._gl.thread import OwnerThread
+from texelflow_webgl._ir.hardware import recognised
 from texelflow_webgl._ir.layout import Format
 from texelflow_webgl._ir.schedule import CUT_SHORT, Draw, Shader
+from texelflow_webgl._running.device import MAX_BACKLOG, Device, Texture
+from texelflow_webgl._running.programs import Programs
 
 _Result = TypeVar("_Result")
 
 _GL_FRAMEBUFFER, _GL_COLOR_ATTACHMENT0, _GL_FRAMEBUFFER_COMPLETE = 0x8D40, 0x8CE0, 0x8CD5
-# Callers wait once this many submissions' worth is queued, so that Ctrl-C leaves little behind.
-_MAX_BACKLOG = 4
 
 
 @dataclass(eq=False)
-class Texture:
-    format: Format
+class GlTexture(Texture):
     layers: moderngl.TextureArray
     target: moderngl.Framebuffer
     #: Set where the work that should have filled it failed, so that it is never read as numbers.
     failure: Exception | None = None
 
 
-class _Release(weakref.ref[Texture]):
+class _Release(weakref.ref[GlTexture]):
     """Frees a texture's GL objects. It is posted as a job when the texture dies."""
 
     __slots__ = ("free",)
@@ -49,7 +48,7 @@ class _Release(weakref.ref[Texture]):
         self.free()
 
 
-class Device:
+class GlDevice(Device[GlTexture]):
     def __init__(self) -> None:
         self.counters: Counter[str] = Counter()
         self.thread = OwnerThread()
@@ -68,7 +67,7 @@ class Device:
     def _open(self) -> None:
         self._gl, loader = open_context()
         info = self._gl.info
-        self.renderer, self.driver = str(info["GL_RENDERER"]), str(info["GL_VERSION"])
+        self.renderer, self.driver = str(info["GL_RENDERER"]), f"OpenGL {info['GL_VERSION']}"
         self.max_side = min(int(info["GL_MAX_TEXTURE_SIZE"]), *info["GL_MAX_VIEWPORT_DIMS"])
         self.render_targets = int(info["GL_MAX_DRAW_BUFFERS"])
         self.samplers = int(info["GL_MAX_TEXTURE_IMAGE_UNITS"])
@@ -76,7 +75,6 @@ class Device:
         self.hardware = recognised(str(info["GL_VENDOR"]), self.renderer)
         # Without a flush, Intel's driver on macOS may draw into the earlier framebuffer.
         self._flushes_between_targets = sys.platform == "darwin" and self.hardware.vendor == "intel"
-        self.caps_loops = "llvmpipe" in self.renderer
         # moderngl attaches no layer of an array texture.
         unsigned = ctypes.c_uint
         attach = ctypes.PYFUNCTYPE(None, *[unsigned] * 5)
@@ -87,21 +85,29 @@ class Device:
         self._placeholders = [self._gl.texture((1, 1), 4) for _ in range(self.render_targets)]
         self._idle_target = self._gl.framebuffer(self._placeholders[:1])
         self._idle_target.use()
-        self.programs = Programs(self._gl, self.counters)
+        self.programs: Programs[Program] = Programs(self._compile, Program.release)
         self._pacer, self._canary = Pacer(loader.load), Canary(self._gl, loader.load)
 
-    def allocate(self, format: Format) -> Texture:
-        """Raises MemoryError where the driver refuses. It is released with its last reference."""
+    @property
+    def forked(self) -> bool:
+        return self.thread.forked
+
+    def require_same_process(self) -> None:
+        self.thread.require_same_process()
+
+    def allocate(self, format: Format) -> GlTexture:
         self.counters["allocations"] += 1
         return self._call(lambda: self._allocate(format))
 
-    def _allocate(self, format: Format) -> Texture:
+    def _allocate(self, format: Format) -> GlTexture:
         layers = self._gl.texture_array(
             format[:3], format.lanes, dtype="i4" if format.integer else "f4"
         )
         layers.filter = (moderngl.NEAREST, moderngl.NEAREST)
         layers.repeat_x = layers.repeat_y = False
-        texture = Texture(format, layers, self._gl.framebuffer(self._placeholders[: format.layers]))
+        texture = GlTexture(
+            format, layers, self._gl.framebuffer(self._placeholders[: format.layers])
+        )
         texture.target.use()
         for layer in range(min(format.layers, self.render_targets)):
             self._attach_layer(_GL_FRAMEBUFFER, _GL_COLOR_ATTACHMENT0 + layer, layers.glo, 0, layer)
@@ -123,15 +129,18 @@ class Device:
         layers.release()
 
     def compile(self, shader: Shader) -> None:
-        """Ahead of its first draw, so that a shader which the driver rejects raises here."""
+        """It waits, so that a shader which the driver rejects raises here."""
         if shader not in self.programs:
             self._call(lambda: self.programs[shader])
+
+    def _compile(self, shader: Shader) -> Program:
+        self.counters["compiles"] += 1
+        return compiled(self._gl, shader)
 
     def drop_programs(self) -> None:
         self._call(lambda: self.programs.trim(0))
 
-    def write(self, texture: Texture, rows: Array) -> None:
-        """Fill the first rows of the first layer. `rows` must not change afterwards."""
+    def write(self, texture: GlTexture, rows: Array) -> None:
         self.counters["uploads"] += 1
         viewport = (0, 0, 0, texture.format.width, len(rows), 1)
 
@@ -142,16 +151,17 @@ class Device:
 
         self._submit(upload, [texture])
 
-    def draw(self, draws: Sequence[Draw], textures: Sequence[Texture], first_written: int) -> None:
-        """Run passes that only read the textures before `first_written`."""
-        if self._backlog > _MAX_BACKLOG:
+    def draw(
+        self, draws: Sequence[Draw], textures: Sequence[GlTexture], first_written: int
+    ) -> None:
+        if self._backlog > MAX_BACKLOG:
             self._call(lambda: None)
         for draw in draws:
             self.counters["passes"] += len(draw.bands)
             self._backlog += len(draw.bands) * draw.load
         self._submit(lambda: self._draw(draws, textures), textures[first_written:])
 
-    def _draw(self, draws: Sequence[Draw], textures: Sequence[Texture]) -> None:
+    def _draw(self, draws: Sequence[Draw], textures: Sequence[GlTexture]) -> None:
         for draw in draws:
             program, output, failure = self.programs[draw.shader], textures[draw.output], None
             for unit, position in enumerate(draw.inputs):
@@ -197,7 +207,7 @@ class Device:
             target.use()
             triangle.render(moderngl.TRIANGLE_STRIP, 3 if fits else 4)
 
-    def _loop_failure(self, texture: Texture, texels: int) -> Exception | None:
+    def _loop_failure(self, texture: GlTexture, texels: int) -> Exception | None:
         self._pacer.finish()
         if CUT_SHORT not in np.frombuffer(
             texture.layers.read(), np.int32, texels * texture.format.lanes
@@ -208,22 +218,21 @@ class Device:
             "took more, so this tensor has no values; split the work into several calls, or use cpu"
         )
 
-    def read(self, texture: Texture) -> Array:
-        """All texels, as (layers, height, width, lanes)."""
-        self.counters["downloads"] += 1
-        width, height, layers, lanes, _ = texture.format
-        texels = np.empty((layers, height, width, lanes), texture.format.element)
+    def read(self, textures: Sequence[GlTexture]) -> list[Array]:
+        self.counters["downloads"] += len(textures)
+        arrays: list[Array] = [np.empty(t.format.shape, t.format.element) for t in textures]
 
         def download() -> None:
             self._canary.send()
             self._pacer.finish()
-            texture.layers.read_into(texels)
+            for texture, texels in zip(textures, arrays, strict=True):
+                texture.layers.read_into(texels)
             self._require_context()
-            if failure := self._failure() or texture.failure:
+            if failure := self._failure() or next((t.failure for t in textures if t.failure), None):
                 raise type(failure)(*failure.args)
 
         self._call(download)
-        return texels
+        return arrays
 
     def finish(self) -> None:
         self._call(self._pacer.finish)
@@ -248,7 +257,7 @@ class Device:
         self._backlog = 0
         return result
 
-    def _submit(self, work: Callable[[], None], written: Sequence[Texture]) -> None:
+    def _submit(self, work: Callable[[], None], written: Sequence[GlTexture]) -> None:
         def checked() -> None:
             try:
                 work()
@@ -274,5 +283,5 @@ class Device:
 
 
 @functools.cache
-def shared_device() -> Device:
-    return Device()
+def shared_device() -> GlDevice:
+    return GlDevice()

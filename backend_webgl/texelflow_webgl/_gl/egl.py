@@ -9,7 +9,7 @@ import ctypes
 import itertools
 from typing import Any, NamedTuple
 
-from texelflow_webgl._gl.hardware import recognised
+from texelflow_webgl._ir.hardware import recognised
 
 _NONE, _EXTENSIONS, _PLATFORM_DEVICE, _OPENGL_API = 0x3038, 0x3055, 0x313F, 0x30A2
 _SURFACE_TYPE, _PBUFFER_BIT, _RENDERABLE_TYPE, _OPENGL_BIT = 0x3033, 1, 0x3040, 8

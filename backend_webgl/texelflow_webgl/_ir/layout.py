@@ -34,6 +34,11 @@ class Format(NamedTuple):
         return self.width * self.height * self.layers * self.lanes * 4
 
     @property
+    def shape(self) -> Shape:
+        """That of its texels as an array."""
+        return self.layers, self.height, self.width, self.lanes
+
+    @property
     def element(self) -> type[np.int32 | np.float32]:
         return np.int32 if self.integer else np.float32
 

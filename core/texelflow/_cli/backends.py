@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import json
+import os
 from typing import Any
 
 from texelflow._base.text import table
@@ -15,9 +16,18 @@ from texelflow._runtime.tuning import settings_of
 def configure(parser: argparse.ArgumentParser) -> None:
     """Show each backend's device, driver, limits and self-test, or why it cannot start.
 
-    example:
+    examples:
       texelflow backends --json
+      texelflow backends -b browser
     """
+    parser.add_argument(
+        "-b",
+        "--backend",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="also start this one, which starts only when named",
+    )
     parser.add_argument("--json", action="store_true", help="print JSON instead of a table")
     parser.set_defaults(run=_run)
 
@@ -35,12 +45,20 @@ def _status(name: str) -> dict[str, Any]:
     return {"starts": True, "details": details}
 
 
+def _untried(name: str) -> dict[str, Any]:
+    return {"starts": None, "details": {"note": f"it starts only when named; add -b {name}"}}
+
+
 def settings_text(backend: Tunable[Any]) -> str:
     return " ".join(f"{setting}={value}" for setting, value in settings_of(backend).items())
 
 
 def _run(options: argparse.Namespace) -> int:
-    found = {name: _status(name) for name in list_backends()}
+    tried = {*list_backends(automatic=True), *options.backend, os.environ.get("TEXELFLOW_BACKEND")}
+    found = {
+        name: _status(name) if name in tried else _untried(name)
+        for name in sorted({*list_backends(), *options.backend})
+    }
     with contextlib.suppress(BackendError, ValueError):  # The table says why.
         found[get_backend()]["default"] = True
     if options.json:
@@ -53,7 +71,7 @@ def _run(options: argparse.Namespace) -> int:
         rows.append(
             (
                 name + " (default)" * ("default" in status),
-                "yes" if status["starts"] else "no",
+                {True: "yes", False: "no", None: "untried"}[status["starts"]],
                 first,
             )
         )

@@ -39,7 +39,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def _tunable() -> list[Tunable[Any]]:
     found = []
-    for name in sorted(list_backends(), key=lambda name: name != "webgl"):  # It wins a tie.
+    names = list_backends(automatic=True)
+    for name in sorted(names, key=lambda name: name != "webgl"):  # It wins a tie.
         try:
             if isinstance(backend := start_untuned(name), Tunable) and backend.choices():
                 found.append(backend)

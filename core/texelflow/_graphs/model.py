@@ -5,14 +5,14 @@ from collections.abc import Collection, Mapping, Sequence, Set
 from typing import Any
 
 from texelflow._base.text import printable
-from texelflow._base.tree import map_leaves
+from texelflow._base.tree import flatten, unflatten
 from texelflow._graphs.nodes import DEAD, Port, Values
 from texelflow._graphs.program import Program
 from texelflow._graphs.runner import Runner
 from texelflow._graphs.table import Store
 from texelflow._graphs.tensor_info import TensorInfo, match_inputs
 from texelflow._graphs.topology import Topology
-from texelflow._runtime.tensor import Tensor
+from texelflow._runtime.tensor import Tensor, read_together
 
 MAX_ITERATIONS = 100_000
 
@@ -74,7 +74,8 @@ class BaseGraphModel:
         `outputs` names outputs or nodes to return instead: one name gives an array, and a list of
         names a dict. A dict of inputs may name nodes too, and then replaces their values.
         """
-        return map_leaves(Tensor.numpy, self(inputs, outputs))
+        tensors, structure = flatten(self(inputs, outputs))
+        return unflatten(structure, read_together(tensors))
 
     def __call__(self, inputs: Any = (), outputs: str | Sequence[str] | None = None) -> Any:
         """Like `predict`, but gives tensors, and works inside `grad` and `jit`."""

@@ -14,7 +14,7 @@ from texelflow._base.text import printable
 from texelflow._formats.tfjs.model import GraphModel
 from texelflow._graphs.model import MAX_ITERATIONS
 from texelflow._graphs.tensor_info import TensorInfo
-from texelflow._options.pictures import IMAGE_MODES, read_pixels
+from texelflow._options.pictures import picture_axes, read_pixels
 from texelflow._options.values import at_least, number
 from texelflow._training.load import load_model
 
@@ -145,22 +145,14 @@ def _value_range(info: TensorInfo, options: argparse.Namespace) -> tuple[float, 
     return low, high
 
 
-def _channels_first(shape: Sequence[int | None]) -> bool:
-    return shape[-1] not in IMAGE_MODES and shape[-3] in IMAGE_MODES
-
-
 def _read_image(path: Path, info: TensorInfo, options: argparse.Namespace) -> Array:
     shape = (None, None, None, 3) if info.shape is None else info.shape
-    misfit = ValueError(
-        f"{path} is not .npy or .npz, and the input {info.name!r} ({info}) does not take an image"
-    )
-    if len(shape) not in (3, 4) or info.dtype not in ("float32", "int32", None):
-        raise misfit
-    first = _channels_first(shape)
-    height, width, channels = (*shape[-2:], shape[-3]) if first else shape[-3:]
-    if (channels or 3) not in IMAGE_MODES:
-        raise misfit
-    pixels = read_pixels(path, channels or 3, (height, width), options.image_size)
+    if (axes := picture_axes(shape)) is None or info.dtype not in ("float32", "int32", None):
+        raise ValueError(
+            f"{path} is not .npy or .npz, and the input {info.name!r} ({info}) does not take an "
+            "image"
+        )
+    pixels = read_pixels(path, axes.channels, axes[:2], options.image_size)
     low, high = _value_range(info, options)
     print(
         f"{printable(path)}: {pixels.shape[1]} wide, {pixels.shape[0]} high, "
@@ -168,7 +160,7 @@ def _read_image(path: Path, info: TensorInfo, options: argparse.Namespace) -> Ar
         file=sys.stderr,
     )
     values = pixels * ((high - low) / 255) + low
-    values = values.transpose(2, 0, 1) if first else values
+    values = values.transpose(2, 0, 1) if axes.first else values
     values = values[None] if len(shape) == 4 else values
     return frozen_copy(np.rint(values), "int32") if info.dtype == "int32" else values
 
@@ -180,7 +172,8 @@ def _random_input(
     free = [1, *[FREE_LENGTH] * len(lengths)]
     if len(lengths) == 4:
         height, width = options.image_size or (FREE_LENGTH, FREE_LENGTH)
-        free = [1, 3, height, width] if _channels_first(lengths) else [1, height, width, 3]
+        axes = picture_axes(lengths)
+        free = [1, 3, height, width] if axes and axes.first else [1, height, width, 3]
     shape = [free[axis] if length is None else length for axis, length in enumerate(lengths)]
     low, high = sorted(_value_range(info, options))
     if info.dtype == "int32" and len(shape) != 4 and not options.image_range:

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,6 +14,26 @@ from texelflow._base.text import printable
 IMAGE_MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 # From this level up in every colour, ink does not show on white.
 _NEARLY_WHITE = 240
+
+
+class PictureAxes(NamedTuple):
+    """None stands for a length that a model leaves open."""
+
+    height: int | None
+    width: int | None
+    channels: int
+    #: Whether the channels come before the rows.
+    first: bool
+
+
+def picture_axes(shape: Sequence[int | None]) -> PictureAxes | None:
+    """None if no picture, or batch of them, can have this shape."""
+    if len(shape) not in (3, 4):
+        return None
+    first = shape[-1] not in IMAGE_MODES and shape[-3] in IMAGE_MODES
+    height, width, channels = (*shape[-2:], shape[-3]) if first else shape[-3:]
+    axes = PictureAxes(height, width, channels or 3, first)
+    return axes if axes.channels in IMAGE_MODES else None
 
 
 def read_pixels(

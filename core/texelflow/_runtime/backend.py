@@ -28,6 +28,8 @@ class Backend(ABC, Generic[Data]):
     kernels: KernelTable
     #: Whether it runs on hardware that makes it a better default than `cpu`.
     accelerated = False
+    #: Whether only one process can have it, as when a person must connect it.
+    exclusive = False
     #: Conformance cases known to fail: a reason for each glob pattern of case ids.
     expected_failures: Mapping[str, str] = {}
 
@@ -38,6 +40,10 @@ class Backend(ABC, Generic[Data]):
     @abstractmethod
     def download(self, data: Data, spec: Spec) -> Array:
         """Return the values as a new array, which the caller may change."""
+
+    def download_all(self, data: Sequence[Data], specs: Sequence[Spec]) -> list[Array]:
+        """`download` for several, which lets a device that is slow to answer be asked once."""
+        return list(map(self.download, data, specs))
 
     def run(self, call: Call, inputs: Sequence[Data]) -> Sequence[Data]:
         """Run one kernel. Inputs are never changed."""
@@ -65,6 +71,9 @@ class Backend(ABC, Generic[Data]):
 
     def clear_caches(self) -> None:
         """Free what is kept only for speed."""
+
+    def show_progress(self, text: str, share: float) -> None:
+        """Hear how far a long run has got, from 0 to 1. It is for a device with a screen."""
 
 
 class Tunable(Backend[Data]):

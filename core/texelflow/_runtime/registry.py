@@ -20,23 +20,33 @@ _unreported: dict[str, str] = {}
 _starting = ProcessLock()
 
 
-def _entry_points() -> dict[str, Any]:
+def _entry_points(automatic: bool = False) -> dict[str, Any]:
+    """One that starts only on request gives way to any other of its name."""
     from importlib.metadata import entry_points  # Slow to import, and not always needed.
 
-    return {entry.name: entry for entry in entry_points(group="texelflow.backends")}
+    groups = ["texelflow.backends_on_request"] * (not automatic) + ["texelflow.backends"]
+    return {entry.name: entry for group in groups for entry in entry_points(group=group)}
 
 
-def list_backends() -> list[str]:
-    """The names of all installed and registered backends, whether or not they can start."""
-    return sorted(_entry_points().keys() | _factories.keys())
+def list_backends(*, automatic: bool = False) -> list[str]:
+    """The names of all installed and registered backends, whether or not they can start.
+
+    `automatic` leaves out those that are to start only when a user names them, as `browser` is.
+    """
+    return sorted(_entry_points(automatic).keys() | _factories.keys())
 
 
 def register_backend(name: str, factory: Factory) -> None:
     """Make a backend selectable by name in this process. `factory` is called on first use."""
     with _starting.here():
-        if name in list_backends():
+        if name in list_backends(automatic=True) or name in _started:
             raise ValueError(f"a backend named {name!r} already exists")
         _factories[name] = factory
+
+
+def starts_in_workers(name: str) -> bool:
+    """Whether a spawned process can start a backend of this name for itself."""
+    return name not in _factories and not load_quietly(name).exclusive
 
 
 def load_backend(name: str) -> Backend[Any]:

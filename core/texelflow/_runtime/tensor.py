@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NewType, TypeAlias
 
 import numpy as np
@@ -104,6 +105,20 @@ class Tensor(Operand):
             return f"Tensor(<traced>, {self.spec})"
         values = np.array2string(self._read(), separator=", ", prefix="Tensor(")
         return f"Tensor({values}, {self.spec})"
+
+
+def read_together(tensors: Sequence[Tensor]) -> list[Array]:
+    """`numpy` for each, with one request to a backend that holds several."""
+    arrays: dict[int, Array] = {}
+    held: dict[Backend[Any], dict[int, Any]] = {}
+    for i, x in enumerate(tensors):
+        if x._host is None and x._traced is None:
+            backend, data = next(iter(x._copies.copy().items()))
+            held.setdefault(backend, {})[i] = data
+    for backend, group in held.items():
+        read = backend.download_all(list(group.values()), [tensors[i].spec for i in group])
+        arrays.update(zip(group, read, strict=True))
+    return [arrays[i] if i in arrays else x.numpy() for i, x in enumerate(tensors)]
 
 
 def from_host(value: Any, dtype: DType | None = None) -> Tensor:

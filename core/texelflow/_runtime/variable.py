@@ -1,6 +1,7 @@
 """The one mutable thing: a holder of a tensor."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from typing import Any, NoReturn, TypeVar
 
 import numpy.typing as npt
@@ -51,7 +52,7 @@ class Variable(Operand):
         if recorder is None:
             return self._value
         if self not in recorder.state:
-            recorder.state[self] = recorder.feed(lambda: self._value, self.spec)
+            recorder.state[self] = recorder.feed(Reading(self), self.spec)
         return recorder.state[self]
 
     def assign(self, value: TensorLike) -> None:
@@ -99,6 +100,16 @@ class Variable(Operand):
 
     def __repr__(self) -> str:
         return f"Variable({self.name!r}, {self._value!r})"
+
+
+@dataclass(eq=False)
+class Reading:
+    """How a trace fetches a variable's value for each replay."""
+
+    variable: Variable
+
+    def __call__(self) -> Tensor:
+        return self.variable._value
 
 
 def writes_to(values: Iterable[tuple[Variable, Tensor]]) -> list[Write]:

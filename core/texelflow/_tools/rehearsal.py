@@ -19,6 +19,10 @@ from texelflow._runtime.variable import always_undone
 Observer = Callable[[Kernel, Sequence[Array], str | None], object]
 
 
+def _unobserved(kernel: Kernel, inputs: Sequence[Array], origin: str | None) -> None:
+    pass
+
+
 class _Borrowed(KernelTable):
     """Has one function for all the calls that another table has any for."""
 
@@ -31,13 +35,13 @@ class _Borrowed(KernelTable):
         return self._function if stands_in or self._lender.find(kernel, specs) else None
 
 
-class _Understudy(Backend[Array]):
-    """Is given what another backend would be, and has the host compute it."""
+class Understudy(Backend[Array]):
+    """Is given what a backend with these kernels would be, and has the host compute it."""
 
-    def __init__(self, original: Backend[Any], observe: Observer, lenient: bool) -> None:
-        """A `lenient` one also takes the calls that the original cannot run at all."""
-        self.name, self.observe = original.name, observe
-        self.kernels = _Borrowed(original.kernels, self._compute, lenient)
+    def __init__(self, name: str, kernels: KernelTable, lenient: bool = False) -> None:
+        """A `lenient` one also takes the calls that such a backend cannot run at all."""
+        self.name, self.kernels = name, _Borrowed(kernels, self.compute, lenient)
+        self.observe: Observer = _unobserved
 
     def upload(self, array: Array) -> Array:
         return array
@@ -47,12 +51,12 @@ class _Understudy(Backend[Array]):
 
     def compile(self, graph: Graph[Array]) -> Replay[Array]:
         def knowing_its_origin(node: Node) -> Node:
-            function = functools.partial(self._compute, origin=node.origin)
+            function = functools.partial(self.compute, origin=node.origin)
             return replace(node, call=replace(node.call, function=function))
 
         return super().compile(replace(graph, nodes=tuple(map(knowing_its_origin, graph.nodes))))
 
-    def _compute(self, kernel: Kernel, *inputs: Array, origin: str | None = None) -> list[Array]:
+    def compute(self, kernel: Kernel, *inputs: Array, origin: str | None = None) -> list[Array]:
         self.observe(kernel, inputs, origin or ORIGIN.get())
         host = host_backend()
         # As the host's own results, so that an index out of range is not refused.
@@ -71,12 +75,13 @@ def rehearse(function: Callable[[], object], backend: str, observe: Observer) ->
     """
 
     def attempt(lenient: bool) -> None:
-        understudy = _Understudy(load_backend(backend), observe, lenient)
+        understudy = Understudy(backend, load_backend(backend).kernels, lenient)
+        understudy.observe = observe
         try:
             with private_seeds(0):
                 run_in_context(lambda: always_undone(function), backend=understudy, hooks=())
         finally:  # Caches keep the understudy, and must not keep what was observed.
-            understudy.observe = lambda *call: None
+            understudy.observe = _unobserved
 
     try:
         attempt(lenient=False)  # Leniency would let in rewrites that the backend does not get.

@@ -10,6 +10,7 @@ import numpy as np
 from texelflow._base.fields import number_in, whole_number
 from texelflow._base.spec import Array
 from texelflow._graphs.tensor_info import TensorInfo
+from texelflow._runtime.tensor import read_together
 from texelflow._training.callbacks import Callback, History, Logs, checked
 from texelflow._training.data import Batch, Samples, Stream, input_arrays, is_stream, unpacked
 from texelflow._training.objective import Objective
@@ -82,7 +83,7 @@ class Trainable(Network):
         samples = self._samples(x)
         traces = self._kept()
         batches = samples.batches(samples.batch_size(batch_size))
-        parts = [[y.numpy() for y in traces.predict(batch.inputs)] for batch in batches]
+        parts = [read_together(traces.predict(batch.inputs)) for batch in batches]
         outputs = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
         named: dict[str, Array] = dict(zip((y.name for y in traces.outputs), outputs, strict=True))
         return named if len(named) > 1 else named.popitem()[1]

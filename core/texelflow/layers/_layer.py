@@ -14,7 +14,7 @@ from texelflow._base.spec import as_dtype
 from texelflow._base.tree import flatten, map_leaves, unflatten
 from texelflow._ops import every as ops
 from texelflow._runtime.context import CONTEXT, changed_context, origin, run_in_context
-from texelflow._runtime.tensor import Tensor, TensorLike, as_tensor
+from texelflow._runtime.tensor import Tensor, TensorLike, TracingError, as_tensor
 from texelflow._runtime.variable import Variable
 from texelflow.layers._fields import RegularizerLike, whole
 from texelflow.layers._parts.configs import (
@@ -257,7 +257,11 @@ class Layer(Weighted, Configurable):
         inputs = as_tensor(inputs) if is_literal else map_leaves(as_tensor, inputs)
         self._ensure_built(inputs)
         with origin(self.name):
-            return self._apply(inputs, options)
+            try:
+                return self._apply(inputs, options)
+            except TracingError as error:
+                error.args = (f"the layer {self.name!r}: {error}",)
+                raise
 
     def _apply(self, inputs: Any, options: Mapping[str, Any]) -> Any:
         outer, options = CONTEXT.get(), dict(options)

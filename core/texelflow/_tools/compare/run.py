@@ -1,6 +1,7 @@
 """`compare`."""
 
 import contextlib
+import dataclasses
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -83,7 +84,7 @@ def _verdict(report: BackendReport, stepwise_error: float, tolerance: float) -> 
 
 def backends_that_start() -> list[str]:
     names = []
-    for name in list_backends():
+    for name in list_backends(automatic=True):
         with contextlib.suppress(BackendError):
             names.append(load_backend(name).name)
     return names
@@ -107,12 +108,18 @@ def _rehearsed(name: str, function: Callable[..., Any], args: Sequence[Any]) -> 
     # Containers of its own for each call, since the function may change them.
     given = built((nest := Nest()).add(tuple(args)), iter(nest.leaves), [])
     with backend(name), private_seeds(0):
-        return always_undone(lambda: dict(_named(function(*given), "")))
+        return always_undone(
+            lambda: {name: as_tensor(y) for name, y in named_results(function(*given))}
+        )
 
 
-def _named(result: Any, path: str) -> Iterator[tuple[str, Tensor]]:
+def named_results(result: Any, path: str = "") -> Iterator[tuple[str, Any]]:
+    """The tensors, arrays and numbers in it, by their paths."""
     if isinstance(result, Mapping | tuple | list):
         for key, item in result.items() if isinstance(result, Mapping) else enumerate(result):
-            yield from _named(item, f"{path}/{key}" if path else str(key))
+            yield from named_results(item, f"{path}/{key}" if path else str(key))
+    elif dataclasses.is_dataclass(result):
+        fields = {field.name: getattr(result, field.name) for field in dataclasses.fields(result)}
+        yield from named_results(fields, path)
     elif isinstance(result, Operand | np.ndarray | np.generic | int | float | complex):
-        yield path or "output", as_tensor(result)
+        yield path or "output", result

@@ -1,12 +1,12 @@
 """Runs Schedules on the device, with textures from the pool."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from texelflow_webgl._gl.device import Device
-from texelflow_webgl._gl.pool import Lease, Pool, Workspace
 from texelflow_webgl._ir.layout import Layout
 from texelflow_webgl._ir.schedule import Schedule
+from texelflow_webgl._running.device import Device
+from texelflow_webgl._running.pool import Lease, Pool, Workspace
 
 
 class Stored(NamedTuple):
@@ -19,7 +19,7 @@ class Stored(NamedTuple):
 class Runner:
     """A Schedule whose shaders are compiled."""
 
-    def __init__(self, schedule: Schedule, device: Device, pool: Pool) -> None:
+    def __init__(self, schedule: Schedule, device: Device[Any], pool: Pool) -> None:
         self._device, self._pool, self._schedule = device, pool, schedule
         for draw in schedule.draws:
             device.compile(draw.shader)

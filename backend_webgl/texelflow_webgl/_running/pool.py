@@ -4,9 +4,10 @@ import threading
 import weakref
 from collections import OrderedDict, deque
 from collections.abc import Sequence
+from typing import Any
 
-from texelflow_webgl._gl.device import Device, Texture
 from texelflow_webgl._ir.layout import Format
+from texelflow_webgl._running.device import Device, Texture
 
 MAX_IDLE_BYTES = 256 * 2**20
 MAX_IDLE_TEXTURES = 1024
@@ -65,8 +66,8 @@ class _Shelf:
 class Pool:
     """Work runs in the order it was handed over, so a texture can be reused while it is pending."""
 
-    def __init__(self, device: Device) -> None:
-        self._device = device
+    def __init__(self, device: Device[Any]) -> None:
+        self._device: Device[Texture] = device
         self._lock = threading.Lock()
         self._lent: set[_Receipt] = set()
         self._returned: deque[_Receipt] = deque()
@@ -76,7 +77,7 @@ class Pool:
         self._workspaces: list[weakref.ref[Workspace]] = []
 
     def take(self, formats: Sequence[Format]) -> list[Lease]:
-        self._device.thread.require_same_process()
+        self._device.require_same_process()
         with self._lock:
             shelf = self._open_shelf()
             leases = [self._lend(shelf.take(f) or self._allocate(f, shelf)) for f in formats]
@@ -87,7 +88,7 @@ class Pool:
     def furnish(self, workspace: Workspace) -> list[Lease]:
         """Its textures. Threads may share them, since the device runs each call as a whole."""
         latest, leases = weakref.ref(workspace), workspace.leases or self.take(workspace.formats)
-        self._device.thread.require_same_process()
+        self._device.require_same_process()
         with self._lock:
             if self._workspaces[:1] != [latest]:
                 others = [ref for ref in self._workspaces if ref != latest and ref() is not None]

@@ -11,7 +11,7 @@ class Hardware(NamedTuple):
     kind: Literal["discrete", "integrated", "software"]
 
 
-_SOFTWARE = r"llvmpipe|softpipe|lavapipe|swiftshader|software|basic render|gdi generic|^swr\b"
+SOFTWARE = r"llvmpipe|softpipe|lavapipe|swiftshader|software|basic render|gdi generic|^swr\b"
 _VENDORS: dict[Vendor, str] = {
     "nvidia": r"nvidia|geforce|quadro|tegra|nouveau|^nv[0-9a-f]{2,3}\b",
     "amd": r"\b(amd|ati|radv)\b|radeon|firepro",
@@ -34,7 +34,7 @@ _NVIDIA_INTEGRATED = r"tegra|\b(orin|xavier|gb10|ion|geforce (9400m|320m)|nv(1[2
 def recognised(vendor: str, renderer: str) -> Hardware:
     """A GPU that is not known to be a card counts as integrated, which is the weaker kind."""
     name = " ".join(re.sub(r"\((r|tm)\)|[®™]", " ", renderer.lower()).split())
-    if re.search(_SOFTWARE, name):
+    if re.search(SOFTWARE, name):
         return Hardware("other", "software")
     # A layer such as Zink or D3D12 gives its own maker as the vendor, and the GPU's in the name.
     maker = _maker(name) or _maker(vendor.lower()) or "other"

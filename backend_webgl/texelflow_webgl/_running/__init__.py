@@ -1,0 +1,1 @@
+"""What running a Schedule takes on any device: textures, their pool, and programs."""

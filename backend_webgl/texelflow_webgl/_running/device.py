@@ -1,0 +1,80 @@
+"""What a backend needs of the place where its draws run."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+from texelflow.extend import Array
+from texelflow_webgl._ir.hardware import Hardware
+from texelflow_webgl._ir.layout import Format
+from texelflow_webgl._ir.schedule import Draw, Shader
+from texelflow_webgl._running.programs import Programs
+
+#: Callers wait once this many submissions' worth is queued, so that Ctrl-C leaves little behind.
+MAX_BACKLOG = 4
+
+
+@dataclass(eq=False)
+class Texture:
+    """It is released with its last reference."""
+
+    format: Format
+
+
+_Texture = TypeVar("_Texture", bound=Texture)
+
+
+class Device(ABC, Generic[_Texture]):
+    """Does work in the order in which any thread handed it over.
+
+    Work that fails marks its outputs and all that is computed from them, and reading those raises.
+    """
+
+    renderer: str
+    driver: str
+    hardware: Hardware
+    max_side: int
+    render_targets: int
+    samplers: int
+    counters: Counter[str]
+    programs: Programs[Any]
+
+    @property
+    def caps_loops(self) -> bool:
+        return "llvmpipe" in self.renderer
+
+    @property
+    @abstractmethod
+    def forked(self) -> bool:
+        """Whether it belongs to the parent of this process."""
+
+    @abstractmethod
+    def require_same_process(self) -> None: ...
+
+    @abstractmethod
+    def allocate(self, format: Format) -> _Texture:
+        """A refusal raises MemoryError, here or on reading."""
+
+    @abstractmethod
+    def compile(self, shader: Shader) -> None:
+        """Ahead of its first draw."""
+
+    @abstractmethod
+    def drop_programs(self) -> None: ...
+
+    @abstractmethod
+    def write(self, texture: _Texture, rows: Array) -> None:
+        """Fill the first rows of the first layer. `rows` must not change afterwards."""
+
+    @abstractmethod
+    def draw(self, draws: Sequence[Draw], textures: Sequence[_Texture], first_written: int) -> None:
+        """Run passes that only read the textures before `first_written`."""
+
+    @abstractmethod
+    def read(self, textures: Sequence[_Texture]) -> list[Array]:
+        """All texels of each, as (layers, height, width, lanes)."""
+
+    @abstractmethod
+    def finish(self) -> None: ...

@@ -1,0 +1,1 @@
+"""WebGL 2: the JavaScript runtime, the `browser` backend and export."""

@@ -1,0 +1,1 @@
+"""Functions and models as static graphs, for use outside Python."""

@@ -1,0 +1,146 @@
+"""Traces a function or a model into a graph that needs no Python to run."""
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+from texelflow._base.kernel import KernelTable
+from texelflow._base.spec import Array
+from texelflow._export.naming import named
+from texelflow._options.pictures import PictureAxes, picture_axes
+from texelflow._runtime.context import run_in_context
+from texelflow._runtime.graph import Graph, Node
+from texelflow._runtime.tensor import Tensor, TracingError, from_host
+from texelflow._runtime.variable import Reading
+from texelflow._tools.rehearsal import Understudy
+from texelflow._transforms.calls import Traced
+
+#: Of the coordinates in one index.
+_MOST_COORDINATES = 8
+
+
+class FrozenInput(NamedTuple):
+    name: str
+    example: Array
+    #: The least and the largest value that Python would accept, if it holds indices.
+    limits: tuple[int, int] | None
+    #: If its shape is that of one picture: the height, width and channels, and whether those lead.
+    picture: PictureAxes | None
+
+
+@dataclass(frozen=True)
+class Frozen:
+    """Its graph takes the inputs, seeds and state, and gives the outputs and a new state."""
+
+    graph: Graph[Array]
+    inputs: Sequence[FrozenInput]
+    outputs: Sequence[str]
+    #: How many int32[2] it takes, which are to be drawn anew for each call.
+    seeds: int
+    #: The present values of the variables that it assigns. The others are among the constants.
+    state: Sequence[Array]
+
+    def on_cpu(self, seeds: Sequence[Array]) -> list[Array]:
+        """The outputs of a first call on the examples."""
+        replay = Understudy("cpu", KernelTable()).compile(self.graph)
+        results = replay([*(x.example for x in self.inputs), *seeds, *self.state])
+        return list(results[: len(self.outputs)])
+
+
+def _running(node: Node, function: Callable[..., Any] | None) -> Node:
+    assert function is not None
+    return replace(node, call=replace(node.call, function=function))
+
+
+def _limits(example: Array, check: Callable[[Tensor], object]) -> tuple[int, int] | None:
+    """Found by asking, since only a check knows what it refuses."""
+
+    def passes_at(position: int, value: int) -> bool:
+        trial = example.copy()
+        trial.flat[position] = value
+        try:
+            check(from_host(trial))
+        except IndexError:
+            return False
+        return True
+
+    def passes(value: int) -> bool:
+        return any(passes_at(i, value) for i in range(min(example.size, _MOST_COORDINATES)))
+
+    def furthest(bad: int) -> int:
+        good = int(example.flat[0])
+        while abs(bad - good) > 1:
+            middle = (good + bad) // 2
+            good, bad = (middle, bad) if passes(middle) else (good, middle)
+        return good
+
+    if example.dtype.kind not in "if" or not example.size or passes(2**31 - 1):
+        return None
+    return furthest(-(2**31)), furthest(2**31 - 1)
+
+
+def _traced(function: Callable[..., Any], arguments: Any, kernels: KernelTable) -> Traced:
+    backend = Understudy("export", kernels)
+    traced = run_in_context(lambda: Traced(function, arguments, backend), hooks=())
+    if traced.trace.new_variables:  # A call that makes variables is unlike the later ones.
+        traced = run_in_context(lambda: Traced(function, arguments, backend), hooks=())
+    if traced.edits is not None:
+        raise TracingError("the function changes an argument; return the value, or use a Variable")
+    if any(variable in traced.trace.assigned for variable in traced.trace.new_variables):
+        raise TracingError("the function creates and assigns a variable; create it outside")
+    return traced
+
+
+def freeze(function: Callable[..., Any], inputs: Sequence[Any], kernels: KernelTable) -> Frozen:
+    """A function or a model, at the shapes of these inputs, as calls of a table's kernels.
+
+    No backend but cpu runs anything, and no variable changes. What is not static raises
+    TracingError.
+    """
+    listing, arguments, infos, names = named(function, inputs)
+    traced = _traced(listing, arguments, kernels)
+    trace, given = traced.trace, arguments.inputs()
+    if not names:
+        raise ValueError("the function must return tensors")
+    results = traced.leaves[len(trace.assigned) :]
+    specs = zip(names, (y.spec for y in results), strict=True)
+    if texts := [name for name, spec in specs if spec.dtype == "string"]:
+        raise TracingError(f"the output {texts[0]!r} holds strings, which live on the host")
+
+    slots = list(trace.inputs)
+    sources = dict(zip(slots[len(given) :], trace.sources, strict=True))
+    variables = {s: read.variable for s, read in sources.items() if isinstance(read, Reading)}
+    state = {s: v for s, v in variables.items() if v in trace.assigned}
+    fixed = {s: v._value._read() for s, v in variables.items() if s not in state}
+    seeds = [s for s in sources if s not in variables]
+    graph = trace.graph([*results, *(trace.assigned[v] for v in state.values())])
+    used = {*graph.outputs, *(s for node in graph.nodes for s in node.inputs)}
+    fixed = {s: x for s, x in fixed.items() if s in used}
+    graph = Graph(
+        {s: trace.inputs[s] for s in (*slots[: len(given)], *seeds, *state)},
+        {**graph.constants, **{s: (trace.inputs[s], x) for s, x in fixed.items()}},
+        {**graph.scalars, **{s: x for s, x in fixed.items() if x.size == 1}},
+        tuple(_running(n, kernels.find(n.call.kernel, n.call.inputs)) for n in graph.nodes),
+        graph.outputs,
+    )
+
+    def check(position: int, x: Tensor) -> None:
+        infos[position]._accept(x)
+        for each, positions in trace.checks:
+            if position in positions:
+                each([x if i == position else None for i in positions])
+
+    described = []
+    for position, (info, x) in enumerate(zip(infos, given, strict=True)):
+        check(position, from_host(example := x._read()))
+        limits = _limits(example, functools.partial(check, position))
+        described.append(FrozenInput(info.name, example, limits, _picture(example, limits)))
+    return Frozen(graph, described, names, len(seeds), [v._value._read() for v in state.values()])
+
+
+def _picture(example: Array, limits: object) -> PictureAxes | None:
+    axes = picture_axes(example.shape) if example.dtype.kind in "if" and not limits else None
+    if axes is None or 1 in (axes.height, axes.width) or example.shape[:-3] not in ((), (1,)):
+        return None
+    return axes if example.size else None
