@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import time
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -19,6 +20,8 @@ from texelflow_webgl._kernels.reduce import reduce
 from texelflow_webgl._kernels.unary import lanewise
 
 _PASSED, _FAILED = "passed\n", "failed: "
+# A failure may have been a passing trouble, so it is tried again after this long.
+_FAILURE_SECONDS = 3600
 
 
 class _Probe(NamedTuple):
@@ -74,7 +77,7 @@ def self_test(backend: Backend[Any], conditions: object) -> str | None:
         verdict = file.read_text("ascii")
         if verdict == _PASSED:
             return None
-        if verdict.startswith(_FAILED):
+        if verdict.startswith(_FAILED) and time.time() - file.stat().st_mtime < _FAILURE_SECONDS:
             return verdict.removeprefix(_FAILED).strip() or "no cause is known"
     try:
         fault = _wrong_answer(backend)

@@ -23,8 +23,9 @@ from texelflow_conformance._model import input_arguments, model_sources
 from texelflow_conformance._progress import Pace
 from texelflow_conformance._report import LEGEND, Report, details, headline
 from texelflow_conformance._selection import Selection
-from texelflow_conformance._session import Job, Outcome, run_jobs
+from texelflow_conformance._session import Job, Outcome
 from texelflow_conformance._source import Source
+from texelflow_conformance._workers import run_jobs
 
 _FAILURES_SHOWN, _REASONS_SHOWN = 20, 8
 _WRITERS: dict[str, Callable[[Report], str]] = {
@@ -177,6 +178,21 @@ def _with_progress(outcomes: Iterable[Outcome], jobs: Sequence[Job]) -> Iterator
             yield outcome
 
 
+def _kept_at_ctrl_c(outcomes: Iterable[Outcome]) -> list[Outcome]:
+    """A run that is cut short has no report, which could pass for a whole one, but has failures."""
+    found: list[Outcome] = []
+    try:
+        found += outcomes
+    except KeyboardInterrupt:
+        failures = sorted((o for o in found if not o.result.ok), key=lambda o: not o.shrunk)
+        for outcome in failures[:_FAILURES_SHOWN]:
+            print(headline(outcome.result), *details(outcome), sep="\n  ", end="\n\n")
+        if failures:
+            print(f"Interrupted; {len(failures)} of {len(found)} cases had failed.")
+        raise
+    return found
+
+
 def _show(report: Report) -> None:
     # Padded by hand, so that a narrow terminal or a pipe never cuts a name or a command short.
     console = Console(highlight=False, markup=False, emoji=False, soft_wrap=True)
@@ -250,7 +266,7 @@ def _run(options: argparse.Namespace) -> int:
     if introduced:
         _tell(sources[0].outlook)
     jobs = [Job(*pair, options.save_to) for pair in zip(backends, sources, strict=True)]
-    outcomes = _with_progress(run_jobs(jobs, options.in_process), jobs)
+    outcomes = _kept_at_ctrl_c(_with_progress(run_jobs(jobs, options.in_process), jobs))
     described = {name: load_backend(name).describe() for name in backends}
     report = Report(sources[0], described, outcomes)
     for name in backends:

@@ -143,7 +143,7 @@ def numeric_dtypes(kind: Any) -> Choice:
 
 #: For kernels that only move elements.
 STORED: Sequence[DType] = ("float32", "int32", "bool")
-RANKS = (2, 1, 3, 4, 6)
+RANKS = (2, 1, 3, 4, 6, 5)
 
 
 def of_rank(rank: int, planes: int, rows: int, columns: int) -> Shape:

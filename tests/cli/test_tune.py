@@ -85,8 +85,17 @@ def test_a_fast_setting_that_is_wrong_is_not_taken(tmp_path):
 def test_where_every_setting_is_wrong_the_default_is_cpu(tmp_path):
     done = on_a_gpu(TUNE.replace('"tune"', '"tune", "--json"'), tmp_path, "True")
     printed = json.loads(done.stdout)
-    assert (done.returncode, printed["fastest"], printed["backends"]) == (1, "cpu", {})
+    assert (done.returncode, printed["fastest"]) == (1, "cpu")
+    assert all(entry["fault"] for entry in printed["backends"].values())
     assert all(trial["fault"] for trial in printed["trials"])
+
+
+def test_a_fault_that_only_tuning_finds_holds_for_later_processes_until_the_next_tuning(tmp_path):
+    large_draws = "textures[d.output].format.nbytes > 100_000"
+    assert on_a_gpu(TUNE, tmp_path, large_draws).returncode == 1
+    later = on_a_gpu("print(tx.get_backend()); tx.set_backend('webgl')", tmp_path, large_draws)
+    assert later.stdout == "cpu\n" and "'webgl' failed its self-test" in later.stderr
+    assert on_a_gpu(TUNE, tmp_path).returncode == 0
 
 
 def test_an_entrant_runs_and_times_the_real_workloads(webgl):

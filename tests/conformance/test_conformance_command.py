@@ -14,8 +14,9 @@ from texelflow._cli.main import main
 from texelflow.extend import KERNELS, KernelTable, SavedCase, read_cases, save_case, write_cases
 from texelflow_conformance import cases, run_case, shrink
 from texelflow_conformance._selection import Selection
-from texelflow_conformance._session import Job, _shares
+from texelflow_conformance._session import Job
 from texelflow_conformance._source import Source
+from texelflow_conformance._workers import _shares
 
 
 @pytest.fixture
@@ -208,19 +209,90 @@ def test_a_backend_with_one_kernel_can_check_it_and_declare_the_rest():
     assert {run_case(case, name).status for case in plain} == {"passed", "skipped"}
 
 
-def test_a_crash_fails_one_case_and_the_run_goes_on(run, tmp_path, monkeypatch):
-    (tmp_path / "dying_backend.py").write_text(
-        "import os, texelflow_cpu\n"
-        "class Dying(texelflow_cpu.CpuBackend):\n"
-        "    def run(self, call, inputs):\n"
-        "        if call.kernel.name == 'Abs' and inputs[0].shape == (5, 3):\n"
-        "            os._exit(7)\n"
-        "        return super().run(call, inputs)\n"
+@pytest.fixture
+def install(tmp_path, monkeypatch):
+    """Installs the backend "dying", which does `action` in Abs where `condition` holds of x."""
+
+    def install(condition, action="os._exit(7)"):
+        (tmp_path / "dying_backend.py").write_text(
+            "import os, signal, time, texelflow_cpu\n"
+            "class Dying(texelflow_cpu.CpuBackend):\n"
+            "    def run(self, call, inputs):\n"
+            "        x = inputs[0] if call.kernel.name == 'Abs' else None\n"
+            f"        if x is not None and {condition}:\n"
+            f"            {action}\n"
+            "        return super().run(call, inputs)\n"
+        )
+        (package := tmp_path / "dying-1.dist-info").mkdir()
+        (package / "METADATA").write_text("Name: dying\nVersion: 1\n")
+        entry = "[texelflow.backends]\ndying = dying_backend:Dying\n"
+        (package / "entry_points.txt").write_text(entry)
+        monkeypatch.syspath_prepend(tmp_path)
+
+    return install
+
+
+def test_a_backend_that_keeps_crashing_still_gets_a_report(run, install, monkeypatch):
+    install("x.size > 20")
+    monkeypatch.setattr("texelflow_conformance._workers._MAX_CRASHES", 2)
+    status, text = run("-b", "dying", "-b", "cpu", "-k", "Abs", "--json")
+    results = json.loads(text)["results"]
+    messages = [r["message"] for r in results if r["status"] == "failed"]
+    assert status == 1 and len(messages) == 2 and "later cases did not run" in messages[1]
+    assert sum(r["backend"] == "cpu" for r in results) == len(list(cases(["Abs"])))
+
+
+def test_cpu_gets_each_case_once_in_the_processes_of_a_backend_that_crashes(
+    run, install, monkeypatch, tmp_path
+):
+    install("x.size > 20")
+    monkeypatch.setattr("texelflow_conformance._workers._MAX_CRASHES", 2)
+    monkeypatch.setattr("texelflow_conformance._workers._GOOD_COMPANY", ["dying"])
+    monkeypatch.setattr("texelflow_conformance._workers._MAX_WORKERS", 1)
+    families = {"unary": "Abs", "sets": "Unique"}
+
+    def two_shares(job):
+        shares = [
+            s for s in _shares(job) if {*s.source.selection.kernel_names()} & {"Abs", "Unique"}
+        ]
+        assert len(shares) == len(families)
+        return shares
+
+    monkeypatch.setattr("texelflow_conformance._workers._shares", two_shares)
+    results = json.loads(run("-b", "cpu", "-b", "dying", "--quick", "--json")[1])["results"]
+    ids = {
+        name: [r["case_id"] for r in results if r["backend"] == name] for name in ("cpu", "dying")
+    }
+    expected = [case.id for case in Selection(families=list(families), quick=True)]
+    assert sorted(ids["cpu"]) == sorted(expected)
+    assert any(id.startswith("Unique") for id in ids["dying"]) and len(ids["dying"]) < len(expected)
+
+
+def test_a_silent_case_is_named(install, monkeypatch, capsys):
+    install("x.shape == (5, 3)", "time.sleep(2.5)")
+    monkeypatch.setattr("texelflow_conformance._workers._SILENCE", 0.5)
+    [slow] = [
+        c for c in cases(["Abs"]) if (c.check, c.example.specs[0].shape) == ("values", (5, 3))
+    ]
+    assert main(["conformance", "-b", "dying", "-k", "Abs", "--id", slow.id]) == 0
+    assert f"dying: still at {slow.id} after" in capsys.readouterr().err
+
+
+def test_ctrl_c_shows_the_failures_so_far_and_writes_no_report(run, tmp_path):
+    def interrupted(right, k, x):
+        if x.shape == (3, 2, 4):
+            raise KeyboardInterrupt
+        return x
+
+    status, text = run(
+        "-b", registered(Faulty("Neg", interrupted)), "-k", "Neg", "--json", "r.json"
     )
-    (package := tmp_path / "dying-1.dist-info").mkdir()
-    (package / "METADATA").write_text("Name: dying\nVersion: 1\n")
-    (package / "entry_points.txt").write_text("[texelflow.backends]\ndying = dying_backend:Dying\n")
-    monkeypatch.syspath_prepend(tmp_path)
+    assert status == 130 and "replay: " in text and "cases had failed" in text
+    assert not (tmp_path / "r.json").exists()
+
+
+def test_a_crash_fails_one_case_and_the_run_goes_on(run, install, tmp_path):
+    install("x.shape == (5, 3)")
     status, text = run("-b", "dying", "-k", "Abs,Neg", "--check", "values")
     count = sum(case.check == "values" for case in cases(["Abs", "Neg"]))
     assert (status, text.splitlines()[-1]) == (1, f"{count - 1} passed, 1 failed")

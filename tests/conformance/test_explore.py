@@ -264,10 +264,11 @@ def test_a_crash_fails_one_draw_and_the_search_goes_on(run, tmp_path, monkeypatc
         "[texelflow.backends]\nfragile = fragile_backend:Fragile\n"
     )
     monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setattr("texelflow_conformance._session._MAX_CRASHES", 2)
+    monkeypatch.setattr("texelflow_conformance._workers._MAX_CRASHES", 2)
     status, text, results = run("-b", "fragile", "-k", "Abs", "--explore", "600", "--seed", "1")
     failed = [r for r in results if r["status"] == "failed"]
-    assert (status, [r["message"] for r in failed]) == (1, ["the process died: exit status 7"] * 2)
+    assert (status, len(failed)) == (1, 2)
+    assert all(r["message"].startswith("the process died: exit status 7") for r in failed)
     assert [r["case_id"] for r in results] == [
         x.id for x in draws(len(results), seed=1, kernels=["Abs"])
     ]

@@ -30,7 +30,7 @@ def test_the_estimate_comes_early_and_follows_the_pace():
 
 def test_a_pipe_is_told_the_backends_first_and_then_the_progress(capsys, monkeypatch):
     name, ticks = registered(Faulty()), itertools.count()
-    monkeypatch.setattr(_command.tx, "list_backends", lambda: [name])
+    monkeypatch.setattr(_command.tx, "list_backends", lambda automatic: [name])
     monkeypatch.setattr(_command, "monotonic", lambda: next(ticks) / 4)
     assert main(["conformance", "-k", "Is*", "--quick"]) == 0
     out, err = capsys.readouterr()

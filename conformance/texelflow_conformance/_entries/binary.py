@@ -182,9 +182,10 @@ _ARITHMETIC = (kernels.Add, kernels.Sub, kernels.Multiply, kernels.RealDiv)
 _FOUR_AXES = [
     tuple(zip(*axes, strict=True)) for axes in itertools.product(((1, 1), (1, 0), (0, 1)), repeat=4)
 ]
+_WHOLE_NUMBERS = [{"dtype": "int32", "kept": _BROADCASTING.common[1]}]
 
 
-@space(*_ARITHMETIC, **_FACTORS, crossed=each_of(kept=_FOUR_AXES))
+@space(*_ARITHMETIC, **_FACTORS, crossed=each_of(kept=_FOUR_AXES), usual=_WHOLE_NUMBERS)
 @space(*(kind for kind in _REFERENCES if kind not in _ARITHMETIC), **_FACTORS)
 def _binary_call(
     make: Maker,

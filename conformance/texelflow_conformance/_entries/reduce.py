@@ -133,7 +133,7 @@ _SUMS = (kernels.Sum, kernels.Mean)
     planes=Size(),
     rows=Size(),
     columns=Size(),
-    rank=Choice((3, 2, 4), (1, 6)),
+    rank=Choice((3, 2, 4), (1, 5, 6)),
     # From the last axis back, or None for all.
     axes=Choice([(0,), (1,), (2,), (1, 2), None], [(0, 1), (0, 2), (0, 3)]),
     keep_dims=(False, True),

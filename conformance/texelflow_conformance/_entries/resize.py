@@ -72,7 +72,7 @@ RESIZING: dict[str, Any] = {
     "height": Size(longest=257),
     "width": Size(),
     "channels": Size(),
-    "batch": Choice((1, 2), (3, 8)),
+    "batch": Choice((1, 2), (3, 8, 17)),
     # One for both axes, or one for each.
     "ratio": Choice(
         _USUAL_RATIOS,

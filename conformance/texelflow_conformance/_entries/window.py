@@ -147,7 +147,7 @@ def sliding_factors(dilated: bool) -> dict[str, Any]:
         "height": Size(longest=257),
         "width": Size(),
         "channels": Size(),
-        "batch": Size(longest=9),
+        "batch": Size(longest=17),
         # Along the height and the width. 0 is the whole image.
         "size": Choice([3, 1, 2, 5], [7, 4, (1, 3), (3, 1), (1, 7), (2, 5), 0]),
         "strides": Choice([1, 2], [3, 4, (1, 2), (2, 1)]),

@@ -7,10 +7,12 @@ import platform
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+from texelflow._base.text import printable
 from texelflow._base.writing import write_file
 from texelflow._options.values import new_file
 from texelflow._runtime.registry import list_backends
@@ -19,6 +21,7 @@ _PACKAGES = ("texelflow", "numpy", "moderngl", "glcontext")
 _SETTINGS = ("TEXELFLOW_BACKEND", "TEXELFLOW_GPU", "GALLIUM_DRIVER", "LIBGL_ALWAYS_SOFTWARE")
 # So that the file is small enough to attach even where every case fails.
 _MOST_FAILURES, _MOST_TEXT = 200, 20_000
+_INTERRUPTED = "Interrupted by Ctrl-C."
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -44,28 +47,34 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def _part(command: str, *arguments: str) -> dict[str, Any]:
     print(f"Running {command} ...", file=sys.stderr, flush=True)
-    done = subprocess.run(
-        [
-            sys.executable,
-            "-P",
-            "-X",
-            "faulthandler",
-            "-m",
-            "texelflow",
-            command,
-            "--json",
-            *arguments,
-        ],
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        text=True,
-        errors="replace",
-    )
+    line = [sys.executable, "-P", "-X", "faulthandler", "-m", "texelflow", command, "--json"]
+    messages: list[str] = []
+    with (
+        tempfile.TemporaryFile() as printed,
+        subprocess.Popen(
+            [*line, *arguments],
+            stdin=subprocess.DEVNULL,
+            stdout=printed,
+            stderr=subprocess.PIPE,
+            text=True,
+            errors="replace",
+        ) as process,
+    ):
+        try:
+            for message in process.stderr or ():
+                messages.append(message)
+                print(f"  {printable(message.rstrip())}", file=sys.stderr, flush=True)
+        except KeyboardInterrupt:  # The way out of a driver's hang, which is worth a report.
+            process.kill()
+            messages.append(_INTERRUPTED)
+        status = process.wait()
+        printed.seek(0)
+        text = printed.read().decode(errors="replace")
     try:
-        output = json.loads(done.stdout)
+        output = json.loads(text)
     except ValueError:
-        output = done.stdout[-_MOST_TEXT:]
-    return {"status": done.returncode, "messages": done.stderr[-_MOST_TEXT:], "output": output}
+        output = text[-_MOST_TEXT:]
+    return {"status": status, "messages": "".join(messages)[-_MOST_TEXT:], "output": output}
 
 
 def _conformance(*arguments: str) -> dict[str, Any]:
@@ -87,11 +96,16 @@ def _run(options: argparse.Namespace) -> int:
             f"unknown backend {min(unknown)!r}; installed: {', '.join(list_backends())}"
         )
     backends = [f"--backend={name}" for name in options.backend]
-    parts = {
-        "backends": _part("backends"),
-        "conformance": _conformance(*backends, *(f"--kernel={name}" for name in options.kernel)),
-        "bench": _part("bench", *backends, *(f"-k={text}" for text in options.bench)),
+    steps: dict[str, Callable[[], dict[str, Any]]] = {
+        "backends": lambda: _part("backends", *backends),
+        "conformance": lambda: _conformance(*backends, *(f"--kernel={k}" for k in options.kernel)),
+        "bench": lambda: _part("bench", *backends, *(f"-k={text}" for text in options.bench)),
     }
+    parts = {}
+    for name, step in steps.items():
+        parts[name] = step()
+        if parts[name]["messages"].endswith(_INTERRUPTED):
+            break
     report = {
         "system": platform.platform(),
         "python": platform.python_version(),
@@ -102,7 +116,6 @@ def _run(options: argparse.Namespace) -> int:
     write_file(options.output, json.dumps(report, indent=1).encode() + b"\n")
     failed = [name for name, part in parts.items() if part["status"]]
     for name in failed:
-        last = parts[name]["messages"].strip().rpartition("\n")[2]
-        print(f"{name} ended with status {parts[name]['status']}. {last}", file=sys.stderr)
+        print(f"{name} ended with status {parts[name]['status']}.", file=sys.stderr)
     print(f"Wrote {options.output}", file=sys.stderr)
     return int(bool(failed))

@@ -106,9 +106,10 @@ def _run(options: argparse.Namespace) -> int:
                 print(_line(trial), flush=True)
             bar.update(task, advance=1, refresh=True)
 
-    right = [w.backend for w in winners if isinstance(w.backend, Tunable) and not w.fault]
+    faults = {w.backend: w.fault for w in winners if isinstance(w.backend, Tunable)}
+    right = [backend for backend, fault in faults.items() if not fault]
     fastest = trials[-1].best.backend.name
-    tuning.save(right, fastest)
+    tuning.save(faults, fastest)
     if options.json:
         timed = [{"trial": t.label, "time": t.relative_time, "fault": t.fault} for t in trials]
         print(json.dumps({**json.loads(path.read_bytes()), "trials": timed}, indent=2))

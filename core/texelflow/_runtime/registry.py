@@ -63,15 +63,19 @@ def load_quietly(name: str) -> Backend[Any]:
         with _starting.here():
             if name not in _started:
                 backend = tuning.tuned(start_untuned(name))
-                if fault := fault_of(backend):
+                if fault := _fault_of(backend):
                     _unreported[name] = fault
                 _started[name] = backend
     return _started[name]
 
 
-def fault_of(backend: Backend[Any]) -> str | None:
+def self_test_fault(backend: Backend[Any]) -> str | None:
     """A driver that is no default's is not made to pay for a self-test."""
     return backend.self_test() if isinstance(backend, Tunable) and backend.accelerated else None
+
+
+def _fault_of(backend: Backend[Any]) -> str | None:
+    return self_test_fault(backend) or tuning.recorded_fault(backend)
 
 
 def default_backend() -> Backend[Any]:
@@ -79,13 +83,16 @@ def default_backend() -> Backend[Any]:
         return load_backend(name)
     try:
         gpu = load_quietly("webgl")
-        name = tuning.fastest(gpu) or ("webgl" if gpu.accelerated else "cpu")
-        chosen = load_quietly(name if name in list_backends() else "cpu")
+        usual = "webgl" if gpu.accelerated else "cpu"
+        name = tuning.fastest(gpu) or usual
+        if name not in list_backends(automatic=True) or not tuning.holds_for(load_quietly(name)):
+            name = usual
+        chosen = load_quietly(name)
     except BackendError:
         if os.environ.get("TEXELFLOW_GPU"):  # Whoever chose a GPU must hear that it is missing.
             raise
         return host_backend()
-    if fault := fault_of(chosen):
+    if fault := _fault_of(chosen):
         message = f"using the cpu backend, since {name!r} failed its self-test: {fault}"
         warnings.warn(message, RuntimeWarning, stacklevel=4)
         return host_backend()

@@ -3,7 +3,7 @@
 import functools
 import json
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,6 +16,8 @@ from texelflow._runtime.backend import Backend, Tunable
 class _Entry(NamedTuple):
     driver: str
     settings: Mapping[str, int]
+    #: What it got wrong with every setting.
+    fault: str | None = None
 
 
 class _Profile(NamedTuple):
@@ -24,14 +26,15 @@ class _Profile(NamedTuple):
 
 
 _NONE = _Profile(None, {})
+_ignored: set[Path] = set()
 
 
 def profile_path() -> Path:
     return cache_folder() / "profile.json"
 
 
-def save(backends: Sequence[Tunable[Any]], fastest: str) -> None:
-    entries = {b.name: _Entry(_driver(b), settings_of(b))._asdict() for b in backends}
+def save(faults: Mapping[Tunable[Any], str | None], fastest: str) -> None:
+    entries = {b.name: _Entry(_driver(b), settings_of(b), faults[b])._asdict() for b in faults}
     document = {"texelflow": VERSION, "fastest": fastest, "backends": entries}
     write_file(profile_path(), json.dumps(document, indent=2).encode() + b"\n")
 
@@ -46,7 +49,7 @@ def tuned(backend: Backend[Any]) -> Backend[Any]:
         return backend
     variant = backend.variant(entry.settings)
     if variant.accelerated and (fault := variant.self_test()):
-        _ignore(profile_path(), f"its settings fail the self-test ({fault})")
+        _ignore(profile_path(), f"its settings for {backend.name} fail the self-test ({fault})")
         return backend
     return variant
 
@@ -56,13 +59,23 @@ def fastest(gpu: Backend[Any]) -> str | None:
     return _read(profile_path()).fastest if isinstance(gpu, Tunable) and _entry(gpu) else None
 
 
+def holds_for(backend: Backend[Any]) -> bool:
+    return not isinstance(backend, Tunable) or _entry(backend) is not None
+
+
+def recorded_fault(backend: Backend[Any]) -> str | None:
+    entry = _entry(backend) if isinstance(backend, Tunable) else None
+    return f"in `texelflow tune`, {entry.fault}" if entry and entry.fault else None
+
+
 def _driver(backend: Backend[Any]) -> str:
     about = backend.describe()
     return f"{about.get('device')}, {about.get('driver')}"
 
 
 def _entry(backend: Tunable[Any]) -> _Entry | None:
-    if (entry := _read(profile_path()).backends.get(backend.name)) is None:
+    entry = _read(profile_path()).backends.get(backend.name)
+    if entry is None or profile_path() in _ignored:
         return None
     choices = backend.choices()
     if entry.driver != _driver(backend):
@@ -82,17 +95,22 @@ def _read(path: Path) -> _Profile:
             _ignore(path, f"it is outdated: it is from texelflow {document['texelflow']!r}")
             return _NONE
         entries = document["backends"].items()
-        backends = {name: _Entry(e["driver"], dict(e["settings"])) for name, e in entries}
+        backends = {
+            name: _Entry(e["driver"], dict(e["settings"]), e.get("fault")) for name, e in entries
+        }
         if document["fastest"] not in ("cpu", *backends):
             raise ValueError(f"its fastest backend, {document['fastest']!r}, was never timed")
         return _Profile(document["fastest"], backends)
     except (FileNotFoundError, NotADirectoryError):
         pass
-    except (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
-        _ignore(path, f"it is damaged or unreadable ({type(error).__name__}: {error})")
+    except (OSError, ValueError) as error:
+        _ignore(path, f"it is damaged or unreadable ({error})")
+    except (LookupError, TypeError, AttributeError, RecursionError):
+        _ignore(path, "it is damaged: its JSON is not that of a profile")
     return _NONE
 
 
-@functools.cache  # Once, however many backends start.
 def _ignore(path: Path, why: str) -> None:
-    warnings.warn(f"ignoring {path}, since {why}; run `texelflow tune` again", stacklevel=1)
+    _ignored.add(path)
+    note = f"ignoring {path}, since {why}; run `texelflow tune` again"
+    warnings.warn(note, stacklevel=1)

@@ -12,7 +12,7 @@ from texelflow._cli.bench.measure import TOLERANCE, prepared, worst_error
 from texelflow._cli.bench.workloads import WORKLOADS
 from texelflow._runtime.backend import Backend, Tunable
 from texelflow._runtime.context import changed_context
-from texelflow._runtime.registry import fault_of
+from texelflow._runtime.registry import self_test_fault
 
 #: Each workload, and how many times larger it is on a GPU, which the usual size would not fill.
 _SCALES = {"matmul": 8, "conv": 8, "depthwise": 4, "matrix-vector": 1, "mobile-network": 1}
@@ -32,7 +32,7 @@ class Entrant:
         self.backend, self.large = backend, large
         self._runs: list[Callable[[], list[Array]]] = []
         try:
-            self.fault = fault_of(backend) or self._prepare()
+            self.fault = self_test_fault(backend) or self._prepare()
         except (RuntimeError, MemoryError) as error:
             self.fault = str(error)
 
