@@ -18,6 +18,15 @@ from texelflow import layers
 BATCH_SIZE = 32
 
 
+def load_split(seed):
+    """1,797 images of 8 x 8 pixels, by E. Alpaydin and C. Kaynak (UCI repository, CC BY 4.0)."""
+    digits = load_digits()
+    images = digits.images[..., np.newaxis] / 16
+    return train_test_split(
+        images, digits.target, test_size=0.2, stratify=digits.target, random_state=seed
+    )
+
+
 def make_model(steps):
     model = tx.Sequential(
         [
@@ -64,13 +73,7 @@ def main():
         tx.set_backend(options.backend)
     tx.set_seed(options.seed)
 
-    # 1,797 images of 8 x 8 pixels, by E. Alpaydin and C. Kaynak (UCI repository, CC BY 4.0).
-    digits = load_digits()
-    images = digits.images[..., np.newaxis] / 16
-    x, held_x, y, held_y = train_test_split(
-        images, digits.target, test_size=0.2, stratify=digits.target, random_state=options.seed
-    )
-
+    x, held_x, y, held_y = load_split(options.seed)
     model = make_model(steps=options.epochs * len(x) / BATCH_SIZE)
     model.summary()
     # The held-out images are only watched: nothing is stopped or chosen by them.

@@ -208,10 +208,10 @@ def test_every_mode_is_drawn_and_a_seed_draws_the_same_again():
 def test_each_failure_is_printed_with_a_command_that_replays_it(run):
     backend = registered(Faulty("Relu", lambda right, k, x: np.abs(x)))
     status, text, results = run(
-        "-b", backend, "-k", "Relu", "--explore", "8", "--seed", "4", "--html", "r.html"
+        "-b", backend, "-k", "Relu", "--explore", "16", "--seed", "4", "--html", "r.html"
     )
     shrunk = {bool(r["shrunk"]["file"]): r for r in results if r.get("shrunk")}
-    assert (status, len(results), {r["kernel"] for r in results}) == (1, 8, {"Relu"})
+    assert (status, len(results), {r["kernel"] for r in results}) == (1, 16, {"Relu"})
     assert read_cases(shrunk[True]["shrunk"]["file"])[0].inputs["x"].size == 1
     assert "= Relu() of v0\n    return v1\n" in text
     assert "= Relu() of v0" in Path("r.html").read_text()

@@ -146,7 +146,7 @@ class Link:
                 return {"error": f"{gone}, and its tensors are gone", "kind": "lost"}, []
 
     async def _close(self) -> None:
-        self._server.close()
+        self._server.server.close()
         if self._page is not None:
             await self._page.close()
         # A browser's spare connections would keep the server waiting.
@@ -154,6 +154,7 @@ class Link:
         for task in others:
             task.cancel()
         await asyncio.gather(*others, return_exceptions=True)
+        await asyncio.sleep(0)  # Their sockets close in the next round.
 
 
 async def _reply(page: ServerConnection) -> Reply:

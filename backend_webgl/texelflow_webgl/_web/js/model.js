@@ -128,7 +128,7 @@ class Model {
     await this.reset();
     await device.read([]);
     for (const program of new Set(programs)) {
-      if (program.words === undefined) await device.link(program);
+      await device.link(program);
       if (program.failure) throw program.failure;
     }
   }

@@ -125,7 +125,8 @@ export class Device {
    */
   async link(program) {
     const gl = this.#gl;
-    const { handle, stages, samplers } = program;
+    const { handle, stages, samplers, words } = program;
+    if (words !== undefined) return;
     const done = this.#parallel?.COMPLETION_STATUS_KHR;
     const since = performance.now();
     while (done && !this.#alive().getProgramParameter(handle, done)) await breathe(since);

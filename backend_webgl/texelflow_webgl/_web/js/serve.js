@@ -42,7 +42,8 @@ const commands = {
     programs[id] = device.compile(shader);
     counts.shaders++;
   },
-  forget(/** @type {string} */ id) {
+  async forget(/** @type {string} */ id) {
+    await device.link(programs[id]); // Chromium reports an error for one that goes while it links.
     device.forget(programs[id]);
     delete programs[id];
   },
