@@ -63,6 +63,8 @@ export class Device {
   #maxViewport;
   /** @type {Set<Texture>} Those that were made or written since errors were last looked for. */
   #unchecked = new Set();
+  /** @type {Map<string, WebGLShader>} They differ only in how many arguments they pass on. */
+  #vertexShaders = new Map();
   #unsubmitted = 0;
   /** @type {WebGLSync | null} */
   #submitted = null;
@@ -108,13 +110,9 @@ export class Device {
   compile({ vertex, source, samplers }) {
     const gl = this.#alive();
     const handle = gl.createProgram();
-    const stages = [vertex, source].map((text, i) => {
-      const stage = /** @type {WebGLShader} */ (gl.createShader(i ? gl.FRAGMENT_SHADER : gl.VERTEX_SHADER));
-      gl.shaderSource(stage, `#version 300 es\n${text}`);
-      gl.compileShader(stage);
-      gl.attachShader(handle, stage);
-      return stage;
-    });
+    if (!this.#vertexShaders.has(vertex)) this.#vertexShaders.set(vertex, this.#stage(gl.VERTEX_SHADER, vertex));
+    const stages = [/** @type {WebGLShader} */ (this.#vertexShaders.get(vertex)), this.#stage(gl.FRAGMENT_SHADER, source)];
+    for (const stage of stages) gl.attachShader(handle, stage);
     gl.linkProgram(handle);
     return { handle, stages, samplers };
   }
@@ -145,7 +143,7 @@ export class Device {
   /** @param {Program} program */
   forget({ handle, stages }) {
     this.#gl.deleteProgram(handle);
-    for (const stage of stages) this.#gl.deleteShader(stage);
+    this.#gl.deleteShader(stages[1]);
   }
 
   /**
@@ -276,7 +274,19 @@ export class Device {
 
   close() {
     this.#gl.deleteSync(this.#submitted);
+    for (const stage of this.#vertexShaders.values()) this.#gl.deleteShader(stage);
     this.#gl.getExtension("WEBGL_lose_context")?.loseContext();
+  }
+
+  /**
+   * @param {number} kind
+   * @param {string} text
+   */
+  #stage(kind, text) {
+    const stage = /** @type {WebGLShader} */ (this.#gl.createShader(kind));
+    this.#gl.shaderSource(stage, `#version 300 es\n${text}`);
+    this.#gl.compileShader(stage);
+    return stage;
   }
 
   #alive() {

@@ -48,7 +48,10 @@ function picture({ data }, axes) {
     }
     image.data[pixel * 4 + 3] = 255;
   }
-  const note = `${channels === 2 ? "The second channel. " : ""}Black is ${shown(low)}, and white ${shown(high)}.`;
+  const beyond = extremes(data).some((value) => (value - low) * (value - high) > 1e-4 * (high - low) ** 2);
+  const note =
+    `${channels === 2 ? "The second channel. " : ""}Black is ${shown(low)}, and white ${shown(high)}.` +
+    (beyond ? " The recorded input goes beyond those, so the model may need another image range." : "");
   const canvas = element("canvas", { width, height, role: "img", ariaLabel: note });
   canvas.getContext("2d")?.putImageData(image, 0, 0);
   return [canvas, element("small", {}, note)];
