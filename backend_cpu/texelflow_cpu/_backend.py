@@ -5,13 +5,14 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from texelflow.extend import Array, Backend, Call, Graph, Replay, Spec
+from texelflow.extend import DTYPES, Array, Backend, Call, Graph, Replay, Spec
 from texelflow_cpu._plan import CpuPlan
 from texelflow_cpu._table import BUFFER, cpu, quietly, run_call
 
 
 class CpuBackend(Backend[Array]):
     kernels = cpu
+    dtypes = frozenset(name for name, info in DTYPES.items() if info.kind != "string")
 
     def upload(self, array: Array) -> Array:
         return array

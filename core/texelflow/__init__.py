@@ -4,6 +4,7 @@ from importlib import import_module as _import_module
 from sys import modules as _modules
 from typing import TYPE_CHECKING
 
+from texelflow._base.dtypes import all_dtypes as all_dtypes
 from texelflow._base.extras import MissingExtraError as MissingExtraError
 from texelflow._base.kernel import import_families as _import_families
 from texelflow._base.version import VERSION as _VERSION

@@ -4,10 +4,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from texelflow._base.cache import cache_folder
+from texelflow._base.dtypes import DTYPES, NUMPY_DTYPES, DType
 from texelflow._base.extras import import_extra
 from texelflow._base.kernel import KERNELS, HostKernel, Kernel, KernelTable, Trait, import_families
 from texelflow._base.order import in_order, last_uses
-from texelflow._base.spec import NUMPY_DTYPES, Array, DType, Shape, Spec, splice
+from texelflow._base.spec import Array, Shape, Spec, splice
 from texelflow._base.text import printable
 from texelflow._base.writing import write_file
 from texelflow._runtime.backend import Backend, BackendError, Replay, Tunable
@@ -37,6 +38,7 @@ else:
 
 __all__ = [
     "DECOMPOSITIONS",
+    "DTYPES",
     "GRADIENTS",
     "KERNELS",
     "NUMPY_DTYPES",

@@ -61,6 +61,13 @@ ivec4 op_greater_equal(vec4 a, vec4 b) { return op_less_equal(b, a); }
 ivec4 op_greater_equal(ivec4 a, ivec4 b) { return op_less_equal(b, a); }
 
 ivec4 op_bitwise_and(ivec4 a, ivec4 b) { return a & b; }
+ivec4 op_bitwise_or(ivec4 a, ivec4 b) { return a | b; }
+ivec4 op_bitwise_xor(ivec4 a, ivec4 b) { return a ^ b; }
+
+// GLSL leaves a shift by a count outside 0 to 31 undefined.
+ivec4 op_left_shift(ivec4 a, ivec4 b) { return select(in_range(b, 32), a << (b & 31), ivec4(0)); }
+ivec4 op_right_shift(ivec4 a, ivec4 b) { return a >> select(in_range(b, 32), b, ivec4(31)); }
+
 ivec4 op_logical_and(ivec4 a, ivec4 b) { return a & b; }
 ivec4 op_logical_or(ivec4 a, ivec4 b) { return a | b; }
 ivec4 op_logical_xor(ivec4 a, ivec4 b) { return a ^ b; }

@@ -64,6 +64,15 @@ ivec4 op_is_inf(vec4 x) { return ivec4(is_infinite(x)); }
 ivec4 op_is_finite(vec4 x) { return ivec4(is_finite(x)); }
 ivec4 op_logical_not(ivec4 x) { return 1 - x; }
 
+// Below 2^-14 the spacing of float16 stays 2^-24. From there on, 13 bits are rounded off.
+vec4 op_round_to_half(vec4 x) {
+    ivec4 size = magnitude_bits(x);
+    vec4 tiny = roundEven(intBitsToFloat(size) * 16777216.0) * 5.9604644775390625e-8;
+    vec4 y = intBitsToFloat((size + 0xfff + (size >> 13 & 1)) & ~0x1fff);
+    y = select(lessThan(size, ivec4(0x38800000)), tiny, y);
+    return keep_nan(x, signed_as(x, select(lessThan(size, ivec4(0x477ff000)), y, INFINITY)));
+}
+
 vec4 to_float32(ivec4 x) { return vec4(x); }
 
 ivec4 to_bool(vec4 x) { return ivec4(bvec4(magnitude_bits(x))); }

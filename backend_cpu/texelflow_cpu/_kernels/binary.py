@@ -4,21 +4,21 @@ import numpy as np
 
 from texelflow.extend import Array, Kernel
 from texelflow.kernels import binary as kernels
-from texelflow_cpu._kernels.unary import prelu, select, to_int32
+from texelflow_cpu._kernels.unary import prelu, saturated, select
 from texelflow_cpu._table import cpu, takes_out
 
 
 def _floor_divide(a: Array, b: Array) -> Array:
-    if a.dtype == np.int32:
+    if a.dtype.kind != "f":
         return np.asarray(a // b)
     # A negative quotient that underflows to zero still has the floor -1.
     quotient = a / b
     underflows = (quotient == 0) & np.signbit(quotient) & (a != 0) & np.isfinite(b)
-    return to_int32(np.floor(quotient) - underflows)
+    return saturated(np.floor(quotient) - underflows, np.dtype(np.int32))
 
 
 def _power(a: Array, b: Array) -> Array:
-    if a.dtype != np.int32:
+    if a.dtype.kind == "f":
         # For one exponent numpy takes short cuts, such as sqrt, that differ at -inf and -0.
         return a**b if b.size > 1 or b != 0.5 else np.where(np.isinf(a), np.inf, np.sqrt(a + b * 0))
     # A negative power truncates to 0 unless the base is 1 or -1, where only its parity counts.
@@ -47,6 +47,10 @@ _FUNCTIONS: dict[type[Kernel], Callable[..., Array]] = {
     kernels.LogicalOr: np.logical_or,
     kernels.LogicalXor: np.logical_xor,
     kernels.BitwiseAnd: np.bitwise_and,
+    kernels.BitwiseOr: np.bitwise_or,
+    kernels.BitwiseXor: np.bitwise_xor,
+    kernels.LeftShift: np.left_shift,
+    kernels.RightShift: np.right_shift,
     kernels.Prelu: prelu,
     kernels.EluGrad: lambda dy, y: select(y > 0, dy, dy * (y + 1)),
     kernels.Select: select,

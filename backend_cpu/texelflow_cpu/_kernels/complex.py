@@ -7,7 +7,7 @@ from texelflow_cpu._table import cpu
 
 @cpu.register(Complex)
 def join(k: Complex, real: Array, imag: Array) -> Array:
-    z = np.empty(real.shape, np.complex64)
+    z = np.empty(real.shape, np.result_type(real, np.complex64))
     z.real, z.imag = real, imag  # Not real + 1j * imag, which turns an infinity into NaN.
     return z
 

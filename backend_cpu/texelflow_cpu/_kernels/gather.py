@@ -10,7 +10,7 @@ from texelflow_cpu._table import cpu
 @cpu.register(GatherV2)
 def gather(k: GatherV2, x: Array, indices: Array) -> Array:
     axis, batch = k.axes(x.shape, indices.shape)
-    shape, length = k.infer(Spec.of(x), Spec.of(indices)).shape, x.shape[axis]
+    shape, length = k.infer(Spec.exactly(x), Spec.exactly(indices)).shape, x.shape[axis]
     zero = b"" if x.dtype == object else 0
     if not length:
         return np.full(shape, zero, x.dtype)

@@ -41,7 +41,7 @@ def reduce(k: Reduction, x: Array) -> Array:
     drifts = long and isinstance(k, Sum) and x.dtype == np.float32
     if drifts and axes[-1] - axes[0] == len(axes) - 1:
         terms = x.reshape(math.prod(x.shape[: axes[0]]), -1, math.prod(x.shape[axes[-1] + 1 :]))
-        return _sum_in_runs(terms, run).reshape(k.infer(Spec.of(x)).shape)
+        return _sum_in_runs(terms, run).reshape(k.infer(Spec.exactly(x)).shape)
     dtype = np.float64 if drifts else x.dtype
     return np.asarray(_UFUNCS[type(k)].reduce(x, axes, dtype, keepdims=k.keep_dims))
 

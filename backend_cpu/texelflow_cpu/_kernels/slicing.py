@@ -8,7 +8,7 @@ from texelflow_cpu._table import cpu
 @cpu.register(Slicing)
 def slicing(k: Slicing, x: Array) -> Array:
     y = np.asarray(x[tuple(map(as_slice, k.ranges(x.shape)))], x.dtype).reshape(
-        k.infer(Spec.of(x)).shape
+        k.infer(Spec.exactly(x)).shape
     )
     # A small view would keep all of a large array alive.
     return y.copy() if y.size * 8 < x.size else y

@@ -9,6 +9,8 @@ _LARGEST = np.int32(2**31 - 1)
 
 def _keys(x: Array) -> Array:
     """int32 in the order of the elements, with NaN as the largest and both zeros equal."""
+    if x.dtype not in (np.int32, np.float32):  # Their ranks will do.
+        return np.unique(x, return_inverse=True)[1].reshape(x.shape).astype(np.int32)
     if x.dtype == np.int32:
         return x
     bits = x.view(np.int32)
@@ -37,6 +39,7 @@ def search(k: Search, sequence: Array, values: Array) -> Array:
     # With its number in the high bits, each row follows on from the last in one long sequence.
     rows = np.arange(values.size // values.shape[-1], dtype=np.int64).reshape(*values.shape[:-1], 1)
     if rows.size > 1:
-        sequence, values = ((rows << 32) + _keys(x) for x in (sequence, values))
+        keys = (rows << 32) + _keys(np.concatenate([sequence, values], -1))
+        sequence, values = np.split(keys, [sequence.shape[-1]], -1)
     found = sequence.reshape(-1).searchsorted(values, "right" if k.after_equals else "left")
     return np.asarray(found - rows * sequence.shape[-1])

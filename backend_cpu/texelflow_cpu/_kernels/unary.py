@@ -1,4 +1,5 @@
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -7,7 +8,6 @@ from texelflow.kernels import unary as kernels
 from texelflow.kernels.unary import Cast, ClipByValue, LeakyRelu, Selu, Step
 from texelflow_cpu._table import cpu, takes_out
 
-_INT32 = np.iinfo(np.int32)
 _SHORTEST_BITWISE = 2048
 # Chebyshev fits: erf(x) / x in x * x below 1, and log(erfc(x)) in x - 2.5 from 1 to 4.
 _ERF_NEAR = (1.12837917, -0.376126269, 0.112835975, -0.0268543288, 0.00518931194, -0.0008018855,
@@ -63,14 +63,15 @@ def _relu(x: Array, out: Array | None = None) -> Array:
     return np.asarray(np.maximum(x, zeros, out=out))
 
 
-def to_int32(x: Array | float) -> Array:
-    """Truncate and saturate, with 0 for NaN, where numpy's own cast is undefined."""
-    wide = np.nan_to_num(np.asarray(x, np.float64), nan=0)
-    return np.asarray(wide.clip(_INT32.min, _INT32.max), np.int32)
+def saturated(x: Array | float, dtype: np.dtype[Any]) -> Array:
+    """Truncate to an integer dtype, with 0 for NaN, where numpy's own cast is undefined."""
+    limits, wide = np.iinfo(dtype), np.nan_to_num(np.asarray(x, np.float64), nan=0)
+    inside = wide.clip(limits.min, np.nextafter(float(limits.max + 1), 0)).astype(dtype)
+    return np.where(wide >= float(limits.max + 1), dtype.type(limits.max), inside)
 
 
 def _like(x: Array, value: float) -> Array:
-    return to_int32(value) if x.dtype == np.int32 else np.asarray(value, x.dtype)
+    return np.asarray(value, x.dtype) if x.dtype.kind == "f" else saturated(value, x.dtype)
 
 
 _FUNCTIONS: dict[type[Kernel], Callable[..., Array]] = {
@@ -111,6 +112,7 @@ _FUNCTIONS: dict[type[Kernel], Callable[..., Array]] = {
     kernels.IsInf: np.isinf,
     kernels.IsFinite: np.isfinite,
     kernels.LogicalNot: np.logical_not,
+    kernels.RoundToHalf: lambda x: x.astype(np.float16).astype(x.dtype),
 }
 
 
@@ -126,7 +128,7 @@ def unary_into(k: Kernel, x: Array, out: Array | None = None) -> Array:
 
 @cpu.register(LeakyRelu)
 def leaky_relu(k: LeakyRelu, x: Array) -> Array:
-    return prelu(x, np.asarray(k.alpha, np.float32))
+    return prelu(x, np.asarray(k.alpha, x.dtype))
 
 
 @cpu.register(Step)
@@ -141,4 +143,5 @@ def clip(k: ClipByValue, x: Array) -> Array:
 
 @cpu.register(Cast)
 def cast(k: Cast, x: Array) -> Array:
-    return to_int32(x) if k.dtype == "int32" else x.astype(NUMPY_DTYPES[k.dtype])
+    dtype = NUMPY_DTYPES[k.dtype]
+    return saturated(x, dtype) if x.dtype.kind == "f" and dtype.kind in "iu" else x.astype(dtype)

@@ -1,5 +1,5 @@
-from texelflow.kernels.binary import Binary, Select
+from texelflow.kernels.binary import Binary, Bitwise, Select
 from texelflow_webgl._ir.values import webgl
 from texelflow_webgl._kernels.unary import has_function, lanewise
 
-webgl.register(Binary, Select, when=has_function)(lanewise)
+webgl.register(Binary, Bitwise, Select, when=has_function)(lanewise)

@@ -1,7 +1,7 @@
 import re
 
 from texelflow.extend import Kernel, Spec, Trait
-from texelflow.kernels.unary import Cast, Unary
+from texelflow.kernels.unary import Cast, RoundToHalf, Unary
 from texelflow_shaders import defines
 from texelflow_webgl._ir.values import Value, elementwise, scalar, webgl
 
@@ -14,7 +14,7 @@ def has_function(k: Kernel, *specs: Spec) -> bool:
     return defines(_function_name(k))
 
 
-@webgl.register(Unary, when=has_function)
+@webgl.register(Unary, RoundToHalf, when=has_function)
 def lanewise(k: Kernel, *inputs: Value) -> Value:
     """Any elementwise kernel: the library's op_NAME, of the inputs and then the attributes."""
     attributes = [scalar(value, inputs[0].dtype) for value in k.attributes.values()]

@@ -1,18 +1,25 @@
-"""Turns what users pass as data into arrays of the five tensor dtypes."""
+"""Turns what users pass as data into arrays of tensors' dtypes."""
 
 from typing import Any
 
 import numpy as np
 
-from texelflow._base.spec import NUMPY_DTYPES, Array, DType, as_dtype
-
-_INT32 = np.iinfo(np.int32)
+from texelflow._base.dtypes import (
+    COMPLEXES,
+    DTYPES,
+    INTEGERS,
+    NUMPY_DTYPES,
+    REAL,
+    DType,
+    exact_dtype,
+)
+from texelflow._base.spec import Array
 
 
 def frozen_copy(value: Any, dtype: DType | None = None) -> Array:
-    """A read-only, C-ordered copy of `value`, in `dtype` or else in the dtype that fits it."""
-    array = _as_array(value)
-    given = as_dtype(array.dtype)
+    """A read-only, C-ordered copy of `value`, in `dtype` or else in the basic dtype of its kind."""
+    array = _as_array(value, dtype)
+    given = DTYPES[exact_dtype(array.dtype)].narrowed
     dtype = dtype or given
     if (given == "string") != (dtype == "string") and array.size:
         raise TypeError(f"cannot make a {dtype} tensor from {given} values")
@@ -22,17 +29,17 @@ def frozen_copy(value: Any, dtype: DType | None = None) -> Array:
         copy = np.empty(items.shape, object)
         copy.reshape(-1)[:] = [_as_bytes(item) for item in items.flat]
     else:
-        if given == "complex64" and dtype in ("int32", "float32"):
+        if given in COMPLEXES and dtype in REAL:
             array = array.real
-        if dtype == "int32" and not np.can_cast(array.dtype, np.int32):
-            _require_int32_range(array)
+        if dtype in INTEGERS and not np.can_cast(array.dtype, dtype):
+            require_fit(dtype, array.min(initial=0).item(), array.max(initial=0).item())
         with np.errstate(over="ignore"):
             copy = array.astype(NUMPY_DTYPES[dtype], order="C")
     copy.flags.writeable = False
     return copy
 
 
-def _as_array(value: Any) -> Array:
+def _as_array(value: Any, dtype: DType | None = None) -> Array:
     if type(value) is not np.ndarray and hasattr(value, "mask") and np.ma.is_masked(value):
         raise ValueError("a tensor cannot hold a masked array's gaps; use its filled() method")
     if hasattr(value, "__dlpack__") and not hasattr(value, "__array__"):
@@ -48,6 +55,9 @@ def _as_array(value: Any) -> Array:
     numbers = (int, float, np.number, np.bool_)
     if array.dtype == object and array.size and all(isinstance(v, numbers) for v in array.flat):
         whole, array = _only_integers(array.tolist()), np.array(array.tolist())
+        if whole and dtype in INTEGERS:
+            require_fit(dtype, min(exact := np.asarray(value, object).ravel()), max(exact))
+            return np.asarray(value, dtype)
         if array.dtype == object or (whole and array.dtype.kind == "f"):
             raise ValueError("an integer does not fit in int32; pass it as a float")
     return array
@@ -59,10 +69,28 @@ def _only_integers(value: Any) -> bool:
     return isinstance(value, int)
 
 
-def _require_int32_range(array: Array) -> None:
-    for extreme in (array.min(initial=0).item(), array.max(initial=0).item()):
-        if not _INT32.min - 1 < extreme < _INT32.max + 1:
-            raise ValueError(f"{extreme} does not fit in int32; pass dtype='float32' to round it")
+def require_fit(dtype: DType, *values: float) -> None:
+    """Raise unless an integer dtype holds these values, once they are truncated."""
+    info = DTYPES[dtype]
+    for value in values:
+        if not info.min - 1 < value < info.max + 1:
+            raise ValueError(f"{value} does not fit in {dtype}; pass dtype='float32' to round it")
+
+
+def own_dtype(value: Any) -> DType:
+    """The dtype of a value within `all_dtypes`: an array's own, or a basic one that fits."""
+    if hasattr(value, "dtype") or hasattr(value, "__dlpack__"):
+        return exact_dtype(_as_array(value).dtype)
+    if _only_integers(value) and not isinstance(value, bool):
+        items = np.asarray(value, object).ravel()
+        for name in ("int32", "int64", "uint64"):
+            if DTYPES[name].min <= min(items) and max(items) <= DTYPES[name].max:
+                return "bool" if np.asarray(value).dtype == bool else name
+    first = value
+    while isinstance(first, list | tuple) and first:
+        first = first[0]
+    dtype = exact_dtype(_as_array(value).dtype)
+    return dtype if hasattr(first, "dtype") else DTYPES[dtype].narrowed
 
 
 def _as_bytes(item: object) -> bytes:

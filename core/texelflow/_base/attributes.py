@@ -23,6 +23,12 @@ def _to_int(value: Any) -> int:
     raise TypeError
 
 
+def _to_float(value: Any) -> float:
+    """An integer of up to 64 bits that a float would round stays as it is."""
+    whole = isinstance(value, numbers.Integral) and abs(int(value)) < 2**64
+    return int(value) if whole and int(value) != float(value) else float(value)
+
+
 def _to_bytes(value: Any) -> bytes:
     return value.encode() if isinstance(value, str) else _instance_of(bytes, bytes)(value)
 
@@ -64,7 +70,7 @@ _SIMPLE: dict[Any, Converter] = {
     int: _to_int,
     bool: _instance_of(numbers.Real | np.bool_, flag),
     bytes: _to_bytes,
-    float: _instance_of(numbers.Real | np.bool_, float),
+    float: _instance_of(numbers.Real | np.bool_, _to_float),
     complex: _instance_of(numbers.Complex, complex),
 }
 

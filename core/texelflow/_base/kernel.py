@@ -7,7 +7,8 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, Concatenate, TypeVar, dataclass_transform
 
 from texelflow._base.attributes import declared_attributes
-from texelflow._base.spec import Array, DType, Spec
+from texelflow._base.dtypes import DType
+from texelflow._base.spec import Array, Spec
 
 KERNELS: dict[str, type["Kernel"]] = {}
 
@@ -31,6 +32,8 @@ class Trait(enum.Flag):
     LOOPS_ON_INTEGERS = enum.auto()
     #: It looks only at its inputs' shapes and dtypes, so a trace has its result as a constant.
     IGNORES_VALUES = enum.auto()
+    #: Each result is an element of an input, a zero or its constant, whatever the values are.
+    MOVES = enum.auto()
 
 
 @dataclass_transform(frozen_default=True)
@@ -45,8 +48,11 @@ class Kernel:
     name: ClassVar[str]
     #: Input names in order. `name[]` is a list of tensors; a trailing `name?` is optional.
     inputs: ClassVar[tuple[str, ...]] = ("x",)
-    #: Inputs that are cast up to at least this dtype before `infer` or a backend sees them.
+    #: Inputs that are cast to this dtype, if theirs is of an earlier kind, before `infer` or a
+    #: backend sees them. Those that are listed with float32 are then cast to their common dtype.
     widen: ClassVar[Mapping[str, DType]] = {}
+    #: Inputs of any integer dtype that are cast to int32 then, and saturate.
+    indexes: ClassVar[tuple[str, ...]] = ()
     #: Whether results come as a tuple, even where it holds one tensor.
     several_outputs: ClassVar[bool] = False
     traits: ClassVar[Trait] = Trait.NONE

@@ -1,37 +1,29 @@
-"""Dtypes, shapes, and the checks that kernel declarations share."""
+"""Shapes, specs, and the checks that kernel declarations share."""
 
+import contextlib
 import math
 from collections.abc import Iterable
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
 
+from texelflow._base.dtypes import (
+    BASIC,
+    COMPLEXES,
+    DTYPES,
+    FLOATS,
+    INTEGERS,
+    NUMERIC,
+    DType,
+    Kind,
+    at_least,
+    exact_dtype,
+    promote,
+)
+
 Array: TypeAlias = npt.NDArray[Any]
 Shape: TypeAlias = tuple[int, ...]
-DType: TypeAlias = Literal["bool", "int32", "float32", "complex64", "string"]
-
-REAL: tuple[DType, ...] = ("int32", "float32")
-NUMERIC: tuple[DType, ...] = (*REAL, "complex64")
-NUMPY_DTYPES: dict[DType, np.dtype[Any]] = {
-    "bool": np.dtype(np.bool_),
-    "int32": np.dtype(np.int32),
-    "float32": np.dtype(np.float32),
-    "complex64": np.dtype(np.complex64),
-    "string": np.dtype(object),
-}
-_PROMOTION_ORDER: tuple[DType, ...] = ("bool", *NUMERIC)
-_BY_NUMPY_KIND: dict[str, DType] = {
-    "b": "bool",
-    "i": "int32",
-    "u": "int32",
-    "f": "float32",
-    "c": "complex64",
-    "S": "string",
-    "U": "string",
-    "T": "string",
-    "O": "string",
-}
 
 
 class Spec(NamedTuple):
@@ -42,7 +34,17 @@ class Spec(NamedTuple):
 
     @staticmethod
     def of(array: Array) -> "Spec":
-        return Spec(array.shape, _BY_NUMPY_KIND[array.dtype.kind])
+        """With the dtype narrowed, as `tx.tensor` does by default."""
+        return Spec(array.shape, DTYPES[exact_dtype(array.dtype)].narrowed)
+
+    @staticmethod
+    def exactly(array: Array) -> "Spec":
+        return Spec(array.shape, exact_dtype(array.dtype))
+
+    @property
+    def kind(self) -> Kind:
+        """One of bool, integer, float, complex and string."""
+        return DTYPES[self.dtype].kind
 
     @property
     def ndim(self) -> int:
@@ -61,9 +63,7 @@ class Spec(NamedTuple):
     def require(self, *dtypes: DType, ndim: int | None = None, min_ndim: int = 0) -> "Spec":
         """Return this spec if it has one of `dtypes` (any, if none is given) and a fitting rank."""
         if dtypes and self.dtype not in dtypes:
-            raise TypeError(
-                f"expected {' or '.join(dtypes)}, got {self}{remedy(self.dtype, *dtypes)}"
-            )
+            raise TypeError(f"expected {_named(dtypes)}, got {self}{remedy(self.dtype, *dtypes)}")
         if ndim is not None and self.ndim != ndim:
             raise ValueError(f"expected rank {ndim}, got {self}")
         if self.ndim < min_ndim:
@@ -74,37 +74,24 @@ class Spec(NamedTuple):
         return f"{self.dtype}[{','.join(map(str, self.shape))}]"
 
 
-def as_dtype(dtype: npt.DTypeLike) -> DType:
-    """The dtype that holds values of `dtype`: wider ones are narrowed."""
-    if isinstance(dtype, str) and dtype in NUMPY_DTYPES:
-        return dtype
-    kind = np.dtype(dtype).kind
-    if kind not in _BY_NUMPY_KIND:
-        raise TypeError(f"tensors cannot hold {np.dtype(dtype)}; use {', '.join(NUMPY_DTYPES)}")
-    return _BY_NUMPY_KIND[kind]
-
-
-def promote(*dtypes: DType) -> DType:
-    """The first of bool, int32, float32 and complex64 that holds all of `dtypes`."""
-    if not dtypes:
-        raise ValueError("at least one tensor is needed")
-    if len(set(dtypes)) == 1:
-        return dtypes[0]
-    if "string" in dtypes:
-        raise TypeError("strings cannot be combined with numbers")
-    return max(dtypes, key=_PROMOTION_ORDER.index)
+def _named(dtypes: tuple[DType, ...]) -> str:
+    """A whole kind is named by its default."""
+    kinds = (INTEGERS, FLOATS, COMPLEXES)
+    implied = {name for kind in kinds if set(kind) <= set(dtypes) for name in kind[1:]}
+    return " or ".join(name for name in dtypes if name not in implied)
 
 
 def remedy(given: DType, *accepted: DType) -> str:
     """The end of a message: how to get an accepted dtype. It names no cast that drops a part."""
-    numeric = [dtype for dtype in _PROMOTION_ORDER if dtype in accepted]
-    if given == "string" or not numeric:
+    numeric = [dtype for dtype in ("bool", *NUMERIC) if dtype in accepted]
+    kind = DTYPES[given].kind
+    if kind == "string" or not numeric:
         return ""
-    if wider := [dtype for dtype in numeric if promote(given, dtype) == dtype]:
+    if wider := [x for x in numeric if x in BASIC and at_least(x, given) == x]:
         return f"; convert it with astype({wider[0]!r})"
     if numeric == ["bool"]:
         return "; compare it, as in x != 0"
-    if given == "complex64":
+    if kind == "complex":
         return "; write this in terms of its parts, tx.real(x) and tx.imag(x)"
     return "; if it stands for whole numbers, pass tx.round(x).astype('int32')"
 
@@ -113,7 +100,7 @@ def same_dtype(first: Spec, *others: Spec) -> DType:
     for other in others:
         if other.dtype != first.dtype:
             pair, advice = (first.dtype, other.dtype), ""
-            if "string" not in pair:
+            with contextlib.suppress(TypeError):
                 advice = f"; convert both with astype({promote(*pair)!r})"
             raise TypeError(f"dtypes {first.dtype} and {other.dtype} differ{advice}")
     return first.dtype
@@ -121,7 +108,7 @@ def same_dtype(first: Spec, *others: Spec) -> DType:
 
 def require_cotangent(dy: Spec, y: Spec) -> None:
     """Raise unless a gradient kernel's `dy` fits the result `y` of its forward kernel."""
-    if dy.require("float32").shape != y.shape:
+    if dy.require(*FLOATS).shape != y.shape:
         raise ValueError(f"the forward kernel gives shape {list(y.shape)}, but dy is {dy}")
 
 

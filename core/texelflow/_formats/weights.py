@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from texelflow._base.arrays import frozen_copy
-from texelflow._base.spec import Array, DType, Shape, as_dtype
+from texelflow._base.dtypes import DType, as_dtype
+from texelflow._base.spec import Array, Shape
 from texelflow._formats.files import ModelFiles, reading
 from texelflow._graphs.errors import ModelError
 

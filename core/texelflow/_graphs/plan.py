@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from texelflow._base.dtypes import NUMPY_DTYPES
 from texelflow._base.forks import ProcessLock
-from texelflow._base.spec import NUMPY_DTYPES, Spec
+from texelflow._base.spec import Spec
 from texelflow._graphs.interpreter import Interpreter
 from texelflow._graphs.nodes import Port, Values
 from texelflow._graphs.program import Program

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from texelflow._base.spec import DType
+from texelflow._base.dtypes import DType
 from texelflow._runtime.tensor import Tensor, as_tensor
 
 

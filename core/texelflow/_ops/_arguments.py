@@ -5,32 +5,56 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from texelflow._base.spec import DType, as_dtype, promote
+from texelflow._base import dtypes
+from texelflow._base.arrays import own_dtype
+from texelflow._base.dtypes import (
+    ALL_DTYPES,
+    BASIC,
+    KEPT_DTYPES,
+    DType,
+    dtype_for,
+    promote,
+    summed,
+)
+from texelflow._runtime.dispatch import as_int32
 from texelflow._runtime.operators import Operand
-from texelflow._runtime.tensor import Tensor, TensorLike, as_tensor, holds_tensors
+from texelflow._runtime.tensor import Tensor, TensorLike, as_tensor, holds_tensors, host_dtype
 from texelflow._transforms.tape import MissingGradientError, needs_gradient
 
 Ints: TypeAlias = int | Sequence[int]
 Axes: TypeAlias = Ints | None
 Pad: TypeAlias = Literal["valid", "same"] | int | Sequence[Sequence[int]]
 
-_PYTHON_DTYPES: dict[type, DType] = {bool: "bool", int: "int32", float: "float32"}
-
-
-def _dtype_of(value: TensorLike) -> DType:
-    if isinstance(value, Operand):
-        return value.spec.dtype
-    if type(value) in _PYTHON_DTYPES:
-        return _PYTHON_DTYPES[type(value)]
-    return as_dtype(value.dtype) if isinstance(value, np.ndarray) else as_tensor(value).spec.dtype
-
 
 def promoted(*values: TensorLike, at_least: DType | None = None) -> list[Tensor]:
-    """Tensors of one dtype. Host values go straight to it, so 2**40 can meet a float tensor."""
+    """Tensors of one dtype, of at least this one's kind.
+
+    Host values go straight to it, so 2**40 can meet a float tensor.
+    """
     given = [as_tensor(v) if holds_tensors(v) else v for v in values]
-    dtype = promote(*map(_dtype_of, given), *([at_least] if at_least else []))
+    firm = [
+        v.spec.dtype if isinstance(v, Operand) else dtype_for(v.dtype)
+        for v in given
+        if isinstance(v, Operand | np.ndarray | np.generic)
+    ]
+    held = [v.spec.dtype for v in given if isinstance(v, Operand)] or firm
+    if held:
+        dtype = promote(*(host_dtype(v, promote(*held)) for v in given))
+    else:
+        dtype = promote(
+            *(own_dtype(v) if ALL_DTYPES.get() else host_dtype(v, "bool") for v in given)
+        )
+    dtype = dtypes.at_least(dtype, at_least or "bool")
+    if at_least and "string" in (dtype, at_least):
+        dtype = promote(dtype, at_least)
     tensors = [as_tensor(value, dtype) for value in given]
-    return [x if x.spec.dtype == dtype else x.astype(dtype) for x in tensors]
+    return [x if x.spec.dtype == dtype else x.astype(KEPT_DTYPES[dtype]) for x in tensors]
+
+
+def as_terms(value: TensorLike) -> Tensor:
+    """For a sum or a product: short integers get 32 bits."""
+    x = as_tensor(value)
+    return x if x.spec.dtype in BASIC else x.astype(KEPT_DTYPES[summed(x.spec.dtype)])
 
 
 def ints(value: Any) -> Any:
@@ -40,8 +64,10 @@ def ints(value: Any) -> Any:
 
 
 def as_indices(value: TensorLike) -> Tensor:
-    """Indices or lengths as a tensor. An empty list has no dtype of its own, and becomes int32."""
+    """Indices or lengths as a tensor. Integers become int32, as does an empty list."""
     x = as_tensor(value)
+    if x.spec.kind == "integer" and x.spec.dtype not in BASIC:
+        return as_int32(x)
     return x if x.spec.size or not isinstance(value, Sequence) else as_tensor(value, "int32")
 
 

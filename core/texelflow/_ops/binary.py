@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from texelflow._base.dtypes import DType
 from texelflow._base.kernel import Kernel
-from texelflow._base.spec import DType
 from texelflow._ops._arguments import promoted
 from texelflow._ops.unary import cast, floor, isfinite, isinf, round
 from texelflow._runtime.dispatch import apply
@@ -24,6 +24,7 @@ __all__ = [
     "floor_divide",
     "greater",
     "greater_equal",
+    "left_shift",
     "less",
     "less_equal",
     "logical_and",
@@ -36,6 +37,7 @@ __all__ = [
     "not_equal",
     "power",
     "prelu",
+    "right_shift",
     "squared_difference",
     "subtract",
     "where",
@@ -48,6 +50,8 @@ _ON_BOOLS: dict[type[Kernel], Kernel] = {
     kernels.Multiply: kernels.LogicalAnd(),
     kernels.Minimum: kernels.LogicalAnd(),
     kernels.BitwiseAnd: kernels.LogicalAnd(),
+    kernels.BitwiseOr: kernels.LogicalOr(),
+    kernels.BitwiseXor: kernels.LogicalXor(),
 }
 
 
@@ -159,20 +163,28 @@ def logical_xor(a: TensorLike, b: TensorLike) -> Tensor:
 
 def bitwise_or(a: TensorLike, b: TensorLike) -> Tensor:
     """a | b, for bools or integers."""
-    a, b = promoted(a, b)
-    return logical_or(a, b) if a.spec.dtype == "bool" else a - bitwise_and(a, b) + b
+    return _binary(kernels.BitwiseOr(), a, b)
 
 
 def bitwise_xor(a: TensorLike, b: TensorLike) -> Tensor:
     """a ^ b, for bools or integers."""
-    a, b = promoted(a, b)
-    return logical_xor(a, b) if a.spec.dtype == "bool" else bitwise_or(a, b) - bitwise_and(a, b)
+    return _binary(kernels.BitwiseXor(), a, b)
+
+
+def left_shift(a: TensorLike, b: TensorLike) -> Tensor:
+    """a << b, for integers. A count that is negative or too large leaves 0."""
+    return apply(kernels.LeftShift(), *promoted(a, b, at_least="int32"))
+
+
+def right_shift(a: TensorLike, b: TensorLike) -> Tensor:
+    """a >> b, for integers, which keep their sign. A negative count counts as a large one."""
+    return apply(kernels.RightShift(), *promoted(a, b, at_least="int32"))
 
 
 def floor_divide(a: TensorLike, b: TensorLike) -> Tensor:
     """a // b. Floats stay floats, and agree with `mod`, as in NumPy."""
     a, b = promoted(a, b, at_least="int32")
-    if a.spec.dtype == "int32":
+    if a.spec.kind == "integer":
         return apply(kernels.FloorDiv(), a, b)
     # The rounded a / b can reach a whole number that the exact quotient falls short of.
     rest = mod(a, b)

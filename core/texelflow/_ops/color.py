@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from texelflow._base.spec import REAL
+from texelflow._base.dtypes import REAL
 from texelflow._ops import reduce, unary
 from texelflow._ops.binary import where
 from texelflow._ops.create import arange

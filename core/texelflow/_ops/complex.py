@@ -19,16 +19,16 @@ def complex(real: TensorLike, imag: TensorLike) -> Tensor:
 def real(x: TensorLike) -> Tensor:
     """The real part; a real tensor itself."""
     x = as_tensor(x)
-    return apply(kernels.Real(), x) if x.spec.dtype == "complex64" else x
+    return apply(kernels.Real(), x) if x.spec.kind == "complex" else x
 
 
 def imag(x: TensorLike) -> Tensor:
     """The imaginary part; zeros for a real tensor."""
     x = as_tensor(x)
-    return apply(kernels.Imag(), x) if x.spec.dtype == "complex64" else zeros_like(x)
+    return apply(kernels.Imag(), x) if x.spec.kind == "complex" else zeros_like(x)
 
 
 def conj(x: TensorLike) -> Tensor:
     """The complex conjugate."""
     x = as_tensor(x)
-    return complex(real(x), -imag(x)) if x.spec.dtype == "complex64" else x
+    return complex(real(x), -imag(x)) if x.spec.kind == "complex" else x

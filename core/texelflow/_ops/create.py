@@ -4,7 +4,8 @@ import operator
 
 import numpy.typing as npt
 
-from texelflow._base.spec import as_dtype, checked_shape
+from texelflow._base.dtypes import as_dtype
+from texelflow._base.spec import checked_shape
 from texelflow._ops._arguments import Ints, attribute, ints
 from texelflow._ops.shape import broadcast_to
 from texelflow._runtime.dispatch import apply

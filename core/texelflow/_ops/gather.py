@@ -6,7 +6,8 @@ which would take a read-back to check, the result there is zero.
 
 import numpy.typing as npt
 
-from texelflow._base.spec import as_dtype, normalize_axis
+from texelflow._base.dtypes import as_dtype
+from texelflow._base.spec import normalize_axis
 from texelflow._ops._arguments import as_indices, attribute
 from texelflow._ops._indexing import from_the_start
 from texelflow._runtime.dispatch import apply

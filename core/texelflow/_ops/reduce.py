@@ -1,7 +1,7 @@
 """Reductions. `axis` is one axis, several, or None for all."""
 
 from texelflow._base.spec import normalize_axis, splice
-from texelflow._ops._arguments import Axes, attribute
+from texelflow._ops._arguments import Axes, as_terms, attribute
 from texelflow._runtime.dispatch import apply
 from texelflow._runtime.tensor import Tensor, TensorLike, as_tensor
 from texelflow.kernels import reduce as kernels
@@ -10,8 +10,8 @@ __all__ = ["all", "any", "argmax", "argmin", "max", "mean", "min", "prod", "sum"
 
 
 def sum(x: TensorLike, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
-    """The sum. Bools count as int32."""
-    return apply(kernels.Sum(keepdims, attribute(axis)), x)
+    """The sum. Bools and short integers count as 32 bits."""
+    return apply(kernels.Sum(keepdims, attribute(axis)), as_terms(x))
 
 
 def mean(x: TensorLike, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
@@ -21,7 +21,7 @@ def mean(x: TensorLike, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
 
 def prod(x: TensorLike, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
     """The product."""
-    return apply(kernels.Prod(keepdims, attribute(axis)), x)
+    return apply(kernels.Prod(keepdims, attribute(axis)), as_terms(x))
 
 
 def max(x: TensorLike, axis: Axes = None, *, keepdims: bool = False) -> Tensor:

@@ -1,5 +1,6 @@
 """Running totals. With no axis, they run through the flattened tensor."""
 
+from texelflow._ops._arguments import as_terms
 from texelflow._runtime.dispatch import apply
 from texelflow._runtime.tensor import Tensor, TensorLike, as_tensor
 from texelflow.kernels import scan as kernels
@@ -29,4 +30,4 @@ def _scan(
 ) -> Tensor:
     if axis is None:
         x, axis = x.reshape(-1), 0
-    return apply(kernel(axis, exclusive, reverse), x)
+    return apply(kernel(axis, exclusive, reverse), as_terms(x))

@@ -117,7 +117,7 @@ def pad(
             f"pad: {pad_width} does not give a pair for each axis of {x.spec}"
         ) from None
     if mode == "constant":
-        return apply(kernels.PadV2(pairs, float(fill)), x)
+        return apply(kernels.PadV2(pairs, attribute(fill)), x)
     return apply(kernels.MirrorPad(pairs, mode), x)
 
 

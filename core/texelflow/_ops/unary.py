@@ -5,7 +5,7 @@ import math
 import numpy as np
 import numpy.typing as npt
 
-from texelflow._base.spec import as_dtype
+from texelflow._base.dtypes import DTYPES, INTEGERS, REAL, as_dtype
 from texelflow._ops._arguments import promoted
 from texelflow._runtime.dispatch import apply
 from texelflow._runtime.tensor import Tensor, TensorLike, as_tensor
@@ -44,6 +44,7 @@ __all__ = [
     "relu",
     "relu6",
     "round",
+    "round_to_half",
     "rsqrt",
     "selu",
     "sigmoid",
@@ -68,7 +69,7 @@ def sign(x: TensorLike) -> Tensor:
     """-1, 0 or 1. NaN passes through."""
     x = as_tensor(x)
     y = apply(kernels.Sign(), x)
-    return apply(Select(), isnan(x), x, y) if x.spec.dtype == "float32" else y
+    return apply(Select(), isnan(x), x, y) if x.spec.kind == "float" else y
 
 
 def square(x: TensorLike) -> Tensor:
@@ -241,7 +242,7 @@ def abs(x: TensorLike) -> Tensor:
     x = as_tensor(x)
     if x.spec.dtype == "bool":
         return x
-    return apply(ComplexAbs() if x.spec.dtype == "complex64" else kernels.Abs(), x)
+    return apply(ComplexAbs() if x.spec.kind == "complex" else kernels.Abs(), x)
 
 
 def logical_not(x: TensorLike) -> Tensor:
@@ -252,7 +253,8 @@ def logical_not(x: TensorLike) -> Tensor:
 def invert(x: TensorLike) -> Tensor:
     """~x: the logical not of bools, the bitwise not of integers."""
     x = as_tensor(x)
-    return logical_not(x) if x.spec.require("bool", "int32").dtype == "bool" else -1 - x
+    info = DTYPES[x.spec.require("bool", *INTEGERS).dtype]
+    return logical_not(x) if info.kind == "bool" else (info.min + info.max) - x
 
 
 def leaky_relu(x: TensorLike, alpha: float = 0.2) -> Tensor:
@@ -275,9 +277,16 @@ def clip(x: TensorLike, min: TensorLike | None = None, max: TensorLike | None = 
     return x if max is None else apply(Minimum(), *promoted(x, max))
 
 
+def round_to_half(x: TensorLike) -> Tensor:
+    """The nearest float16 to each float32, as a float32."""
+    return apply(kernels.RoundToHalf(), x)
+
+
 def cast(x: TensorLike, dtype: npt.DTypeLike) -> Tensor:
-    """Convert to a dtype. Floats become int32 by truncation, and saturate; NaN becomes 0."""
+    """Convert to a dtype. Floats become integers by truncation, and saturate; NaN becomes 0."""
     x, wanted = as_tensor(x), as_dtype(dtype)
-    if wanted in ("int32", "float32") and not np.can_cast(wanted, dtype):
-        raise TypeError(f"tensors cannot wrap or round to {np.dtype(dtype)}; convert x.numpy()")
+    if wanted in REAL and not np.can_cast(wanted, dtype):
+        raise TypeError(
+            f"tensors cannot wrap or round to {np.dtype(dtype)} outside `with tx.all_dtypes():`"
+        )
     return x if x.spec.dtype == wanted else apply(kernels.Cast(wanted), x)

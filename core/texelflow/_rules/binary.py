@@ -1,6 +1,7 @@
 import functools
 from collections.abc import Callable
 
+from texelflow._base.dtypes import DTYPES
 from texelflow._base.kernel import Kernel
 from texelflow._ops import every as ops
 from texelflow._rules._broadcast import broadcasting
@@ -17,6 +18,20 @@ def add_n(k: AddN, *tensors: Tensor) -> Tensor:
     return functools.reduce(ops.add, tensors)
 
 
+def _bits(x: Tensor) -> int:
+    return DTYPES[x.spec.dtype].bits
+
+
+def _is_count(b: Tensor) -> Tensor:
+    return (b >= 0) & (b < _bits(b))
+
+
+def _right_shift(a: Tensor, b: Tensor) -> Tensor:
+    """In two steps, since the largest count's power of two is not a positive number."""
+    count = ops.where(_is_count(b), b, _bits(b))
+    return a // 2 ** (count // 2) // 2 ** (count - count // 2)
+
+
 _FORMULAS: dict[type[Kernel], Callable[[Tensor, Tensor], Tensor]] = {
     kernels.Maximum: lambda a, b: ops.where((a > b) | (a != a), a, b),
     kernels.Minimum: lambda a, b: ops.where((a < b) | (a != a), a, b),
@@ -28,6 +43,10 @@ _FORMULAS: dict[type[Kernel], Callable[[Tensor, Tensor], Tensor]] = {
     kernels.LogicalAnd: lambda a, b: ops.where(a, b, False),
     kernels.LogicalOr: lambda a, b: ops.where(a, True, b),
     kernels.LogicalXor: lambda a, b: a != b,
+    kernels.BitwiseOr: lambda a, b: a - (a & b) + b,
+    kernels.BitwiseXor: lambda a, b: a + b - 2 * (a & b),
+    kernels.LeftShift: lambda a, b: ops.where(_is_count(b), a * 2 ** ops.clip(b, 0, _bits(b)), 0),
+    kernels.RightShift: _right_shift,
     kernels.Prelu: lambda x, alpha: ops.where(x > 0, x, alpha * x),
     kernels.EluGrad: lambda dy, y: ops.where(y > 0, dy, dy * (y + 1)),
 }

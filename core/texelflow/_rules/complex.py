@@ -6,6 +6,7 @@ A complex cotangent holds the gradients of the real and the imaginary part, as i
 from collections.abc import Callable
 from typing import Any
 
+from texelflow._base.dtypes import COMPLEXES, KEPT_DTYPES, real_part
 from texelflow._base.kernel import Kernel
 from texelflow._base.spec import Spec
 from texelflow._ops import every as ops
@@ -21,7 +22,7 @@ from texelflow.kernels.spectral import Fourier
 
 
 def on_complex(k: Kernel, *specs: Spec) -> bool:
-    return any(spec.dtype == "complex64" for spec in specs)
+    return any(spec.kind == "complex" for spec in specs)
 
 
 def _only_built_from_others(k: Kernel, *specs: Spec) -> bool:
@@ -85,18 +86,21 @@ def equality(k: binary.Equality, z: Tensor, w: Tensor) -> Tensor:
 
 
 @SIMPLIFICATIONS.register(
-    unary.Cast, when=lambda k, x: (x.dtype == "complex64") != (k.dtype == "complex64")
+    unary.Cast,
+    when=lambda k, x: x.dtype != k.dtype and (x.kind == "complex" or k.dtype in COMPLEXES),
 )
 def cast(k: unary.Cast, x: Tensor) -> Tensor:
-    if k.dtype == "complex64":
-        return ops.complex(x, ops.zeros(x.shape))
-    return x != 0 if k.dtype == "bool" else ops.real(x).astype(k.dtype)
+    part = KEPT_DTYPES[real_part(k.dtype)]
+    if k.dtype in COMPLEXES:
+        return ops.complex(ops.real(x).astype(part), ops.imag(x).astype(part))
+    return x != 0 if k.dtype == "bool" else ops.real(x).astype(part)
 
 
-@SIMPLIFICATIONS.register(Fill, when=lambda k: k.dtype == "complex64")
+@SIMPLIFICATIONS.register(Fill, when=lambda k: k.dtype in COMPLEXES)
 def fill(k: Fill) -> Tensor:
     value: Any = k.value
-    return ops.complex(ops.full(k.shape, value.real), ops.full(k.shape, value.imag))
+    part = KEPT_DTYPES[real_part(k.dtype)]
+    return ops.complex(ops.full(k.shape, value.real, part), ops.full(k.shape, value.imag, part))
 
 
 @DECOMPOSITIONS.register(ComplexAbs)

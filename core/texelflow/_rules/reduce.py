@@ -41,7 +41,7 @@ def first_extreme(k: ArgReduction, x: Tensor) -> Tensor:
 @DECOMPOSITIONS.register(Min)
 def smallest(k: Min, x: Tensor) -> Tensor:
     # The lowest int has no negative.
-    flip = ops.invert if x.spec.dtype == "int32" else ops.negative
+    flip = ops.invert if x.spec.kind == "integer" else ops.negative
     return flip(ops.max(flip(x), k.axis, keepdims=k.keep_dims))
 
 

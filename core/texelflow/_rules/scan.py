@@ -30,7 +30,7 @@ def product_by_doubling(k: Cumprod, x: Tensor) -> Tensor:
 @DECOMPOSITIONS.register(Cumprod)
 def running_product(k: Cumprod, x: Tensor) -> Tensor:
     y = product_by_doubling(k, x)
-    if x.spec.dtype == "int32":
+    if x.spec.kind == "integer":
         return y
     # A run after a zero may overflow, and the two then give a NaN that no factor accounts for.
     count = Cumsum(**k.attributes)

@@ -11,7 +11,7 @@ def binary_search(k: Search, sequence: Tensor, values: Tensor) -> Tensor:
     """Finds the count of elements that go before each value, one bit at a time."""
 
     def less(a: Tensor, b: Tensor) -> Tensor:
-        return a < b if a.spec.dtype == "int32" else (a < b) | (ops.isnan(b) & ~ops.isnan(a))
+        return a < b if a.spec.kind == "integer" else (a < b) | (ops.isnan(b) & ~ops.isnan(a))
 
     length, count = sequence.shape[-1], ops.zeros(values.shape, "int32")
     for bit in reversed(range(length.bit_length())):

@@ -2,10 +2,12 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+from texelflow._base.dtypes import BASIC, DTYPES
 from texelflow._base.kernel import Kernel
+from texelflow._base.spec import Spec
 from texelflow._ops import every as ops
 from texelflow._runtime.dispatch import DECOMPOSITIONS, SIMPLIFICATIONS, apply
-from texelflow._runtime.tensor import Tensor
+from texelflow._runtime.tensor import Tensor, as_tensor
 from texelflow._transforms.tape import GRADIENTS, Pullback
 from texelflow.kernels import unary as kernels
 from texelflow.kernels.binary import EluGrad
@@ -23,7 +25,7 @@ from texelflow.kernels.unary import (
 
 
 @SIMPLIFICATIONS.register(Cast, when=lambda k, x: x.dtype == k.dtype)
-@SIMPLIFICATIONS.register(Ceil, Floor, Round, when=lambda k, x: x.dtype == "int32")
+@SIMPLIFICATIONS.register(Ceil, Floor, Round, when=lambda k, x: x.kind == "integer")
 def unchanged(k: Unary, x: Tensor) -> Tensor:
     return x
 
@@ -63,7 +65,7 @@ def _acosh(x: Tensor) -> Tensor:
 
 
 _FORMULAS: dict[type[Kernel], Callable[[Tensor], Tensor]] = {
-    kernels.Neg: lambda x: x * -1,
+    kernels.Neg: lambda x: x * -1 if DTYPES[x.spec.dtype].signed else 0 - x,
     kernels.Abs: lambda x: ops.where(x < 0, -x, x + 0),
     kernels.Sign: lambda x: (x > 0).astype(x.dtype) - (x < 0),
     kernels.Square: lambda x: x * x,
@@ -99,23 +101,44 @@ def formula(k: Unary, x: Tensor) -> Tensor:
     return _FORMULAS[type(k)](x)
 
 
+@DECOMPOSITIONS.register(kernels.RoundToHalf)
+def round_to_half(k: Kernel, x: Tensor) -> Tensor:
+    """A binary search finds the power of two that is the spacing of float16 near x."""
+    size = abs(x)
+    spacing, inverse = as_tensor(2.0**-24), as_tensor(2.0**24)
+    for bits in (16, 8, 4, 2, 1):
+        larger = size >= spacing * 2.0 ** (10 + bits)
+        spacing = ops.where(larger, spacing * 2.0**bits, spacing)
+        inverse = ops.where(larger, inverse * 2.0**-bits, inverse)
+    rounded = ops.where(size >= 65520, math.inf, ops.round(size * inverse) * spacing)
+    return ops.where(x == 0, x, rounded * ops.where(x < 0, -1.0, 1.0))
+
+
 @DECOMPOSITIONS.register(LeakyRelu)
 def leaky_relu(k: LeakyRelu, x: Tensor) -> Tensor:
     return ops.prelu(x, k.alpha)
 
 
+def _on_other_integers(k: Unary, x: Spec) -> bool:
+    """Their attributes must be brought into the dtype's range."""
+    return x.kind == "integer" and x.dtype not in BASIC
+
+
+@SIMPLIFICATIONS.register(Step, when=_on_other_integers)
 @DECOMPOSITIONS.register(Step)
 def step(k: Step, x: Tensor) -> Tensor:
     return ops.where(x > 0, 1, ops.where(x <= 0, _like(x, k.alpha), x))
 
 
+@SIMPLIFICATIONS.register(ClipByValue, when=_on_other_integers)
 @DECOMPOSITIONS.register(ClipByValue)
 def clip(k: ClipByValue, x: Tensor) -> Tensor:
     return ops.minimum(ops.maximum(x, _like(x, k.clip_value_min)), _like(x, k.clip_value_max))
 
 
 def _like(x: Tensor, value: float) -> float:
-    return int(min(max(value, -(2**31)), 2**31 - 1)) if x.spec.dtype == "int32" else value
+    info = DTYPES[x.spec.dtype]
+    return int(min(max(value, info.min), info.max)) if info.kind == "integer" else value
 
 
 #: From the kernel, the cotangent and one kept tensor to the input's cotangent.
@@ -176,8 +199,14 @@ def negative_gradient(k: kernels.Neg, y: Tensor, x: Tensor) -> Pullback:
     return ops.negative
 
 
-# A cast that reaches a rule has an integer or bool on one side.
+@GRADIENTS.register(Cast)
+def cast_gradient(k: Cast, y: Tensor, x: Tensor) -> Pullback:
+    """Only one between floats gets this far with a gradient."""
+    dtype = x.dtype
+    return lambda dy: dy.astype(dtype)
+
+
 @GRADIENTS.register(kernels.Ceil, kernels.Floor, kernels.Round, kernels.Sign, kernels.Step)
-@GRADIENTS.register(kernels.Cast, kernels.Predicate)
+@GRADIENTS.register(kernels.RoundToHalf, kernels.Predicate)
 def flat_gradient(k: Kernel, y: Tensor, x: Tensor) -> None:
     return None

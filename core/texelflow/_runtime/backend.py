@@ -1,9 +1,10 @@
 """What a backend is."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Generic, Self
 
+from texelflow._base.dtypes import BASIC, DType
 from texelflow._base.kernel import KernelTable
 from texelflow._base.spec import Array, Spec
 from texelflow._runtime.graph import Call, Data, Graph
@@ -26,6 +27,9 @@ class Backend(ABC, Generic[Data]):
     #: Set by core to the name that the backend was found under.
     name = ""
     kernels: KernelTable
+    #: Those that it stores and runs itself. Core builds the other integers and float16 from the
+    #: basic four. int64 and uint64 go together, and float64 and complex128 need all the others.
+    dtypes: Collection[DType] = BASIC - {"string"}
     #: Whether it runs on hardware that makes it a better default than `cpu`.
     accelerated = False
     #: Whether only one process can have it, as when a person must connect it.
@@ -35,7 +39,7 @@ class Backend(ABC, Generic[Data]):
 
     @abstractmethod
     def upload(self, array: Array) -> Data:
-        """Store a read-only, C-ordered array of bool, int32, float32 or complex64."""
+        """Store a read-only, C-ordered array of one of its `dtypes`."""
 
     @abstractmethod
     def download(self, data: Data, spec: Spec) -> Array:

@@ -9,18 +9,43 @@ from typing import Any
 
 import numpy as np
 
+from texelflow._base.carriers import Relabel
+from texelflow._base.dtypes import (
+    BASIC,
+    DOUBLES,
+    DTYPES,
+    FLOATS,
+    INTEGERS,
+    KEPT_DTYPES,
+    NUMPY_DTYPES,
+    at_least,
+    exact_dtype,
+    narrowing,
+    promote,
+)
 from texelflow._base.kernel import KERNELS, HostKernel, Kernel, KernelTable, Trait
-from texelflow._base.spec import NUMPY_DTYPES, Spec, promote
+from texelflow._base.spec import Array, Spec
 from texelflow._runtime.backend import Backend
 from texelflow._runtime.context import CONTEXT, Context, Tensors, active_backend, run_in_context
 from texelflow._runtime.graph import Call, Route
+from texelflow._runtime.operators import OPS
 from texelflow._runtime.registry import host_backend
-from texelflow._runtime.tensor import Tensor, TensorLike, TracingError, as_tensor, from_host
+from texelflow._runtime.tensor import (
+    Tensor,
+    TensorLike,
+    TracingError,
+    as_tensor,
+    from_host,
+    stored_spec,
+)
+from texelflow.kernels.unary import Cast
 
 #: Kernels written in other kernels, for backends that lack them.
 DECOMPOSITIONS = KernelTable()
 #: Rewrites that apply on every backend, so that no backend has to handle these calls.
 SIMPLIFICATIONS = KernelTable()
+#: Kernels on dtypes that a backend lacks, written in kernels on those that it has.
+EMULATIONS = KernelTable()
 
 
 class UnsupportedKernelError(RuntimeError):
@@ -61,7 +86,7 @@ def kernel_names() -> list[str]:
 
 
 def dispatch(kernel: Kernel, inputs: Tensors) -> Tensors:
-    if kernel.widen:
+    if kernel.widen or kernel.indexes:
         inputs = _widened(kernel, inputs)
     context = CONTEXT.get()
     if context.hooks:
@@ -70,18 +95,43 @@ def dispatch(kernel: Kernel, inputs: Tensors) -> Tensors:
 
 
 def _widened_specs(kernel: Kernel, specs: Sequence[Spec]) -> tuple[Spec, ...]:
-    floors = [kernel.widen.get(name.rstrip("[]?")) for name in kernel.input_names(len(specs))]
-    return tuple(
-        x if floor is None or x.dtype == "string" else x.with_dtype(promote(x.dtype, floor))
-        for x, floor in zip(specs, floors, strict=True)
-    )
+    names = [name.rstrip("[]?") for name in kernel.input_names(len(specs))]
+    dtypes = [
+        at_least(x.dtype, kernel.widen.get(n, "bool")) for n, x in zip(names, specs, strict=True)
+    ]
+    floats = [
+        i for i, n in enumerate(names) if kernel.widen.get(n) in FLOATS and dtypes[i] in FLOATS
+    ]
+    # An integer takes the dtype of the floats beside it.
+    common = promote(*(specs[i].dtype for i in floats), "bool")
+    for i, name in enumerate(names):
+        if i in floats and common in FLOATS:
+            dtypes[i] = common
+        elif name in kernel.indexes and dtypes[i] in INTEGERS:
+            dtypes[i] = "int32"
+    return tuple(map(Spec.with_dtype, specs, dtypes))
 
 
 def _widened(kernel: Kernel, inputs: Tensors) -> Tensors:
-    if all(x.spec.dtype == "float32" for x in inputs):
+    usual = "float32" if kernel.widen else None
+    if all(x.spec.dtype == usual or (not usual and x.spec.dtype in BASIC) for x in inputs):
         return inputs
     specs = _widened_specs(kernel, [x.spec for x in inputs])
-    return tuple(x.astype(spec.dtype) for x, spec in zip(inputs, specs, strict=True))
+    return tuple(
+        as_int32(x)
+        if x.spec.kind == spec.kind == "integer" and x.spec != spec
+        else x.astype(KEPT_DTYPES[spec.dtype])
+        for x, spec in zip(inputs, specs, strict=True)
+    )
+
+
+def as_int32(indices: Tensor) -> Tensor:
+    """Integers that saturate, so that an index which is far out of range stays so."""
+    own, int32 = DTYPES[indices.spec.dtype], DTYPES["int32"]
+    limits = max(own.min, int32.min), min(own.max, int32.max)
+    if indices._host is not None:
+        return from_host(indices._host.clip(*limits))
+    return (indices if own.max <= int32.max else OPS["clip"](indices, *limits)).astype("int32")
 
 
 def _through_hooks(kernel: Kernel, inputs: Tensors, context: Context, count: int) -> Tensors:
@@ -104,11 +154,14 @@ def _execute(kernel: Kernel, inputs: Tensors, context: Context) -> Tensors:
         return context.recorder.record(call, inputs)
     if call.route == "decomposed":
         decompose = functools.partial(call.function, kernel, *inputs)
-        parts = run_in_context(decompose, hooks=()) if context.hooks else decompose()
+        with narrowing():
+            parts = run_in_context(decompose, hooks=()) if context.hooks else decompose()
         # Aliases, since a decomposition may hand back an input, which a tape already knows.
         return tuple(y._alias() for y in as_tuple(parts))
     if call.route == "empty":
-        return tuple(from_host(np.empty(s.shape, NUMPY_DTYPES[s.dtype])) for s in call.outputs)
+        return tuple(
+            from_host(np.empty(s.shape, NUMPY_DTYPES[s.dtype]), s.dtype) for s in call.outputs
+        )
     if context.stopwatch is not None:
         return context.stopwatch(kernel, inputs, functools.partial(_run, call, inputs, backend))
     return _run(call, inputs, backend)
@@ -119,19 +172,26 @@ def _run(call: Call, inputs: Tensors, backend: Backend[Any]) -> Tensors:
         arrays = _naming_errors(
             call.kernel, call.inputs, call.function, *(x._read() for x in inputs)
         )
-        return tuple(map(from_host, as_tuple(arrays)))
-    results = backend.run(call, [x._data_on(backend) for x in inputs])
+        # Beside the basic dtypes, a kernel need not narrow what numpy gives it.
+        exact = any(x.dtype not in BASIC for x in call.inputs)
+        return tuple(
+            from_host(y, exact_dtype(y.dtype) if exact else None) for y in as_tuple(arrays)
+        )
+    data = [x._data_on(backend) for x in inputs]
+    results = data if type(call.kernel) is Relabel else backend.run(call, data)
     return tuple(
         [Tensor(s, None, {backend: d}) for s, d in zip(call.outputs, results, strict=True)]
     )
 
 
 def _is_recorded(call: Call, inputs: Tensors) -> bool:
-    """A trace takes a call as it is, but for a simplification, and what has a constant result."""
+    """A trace takes a call as it is, unless that is simplified, emulated or constant."""
     if call.route == "empty" or not any(x._traced for x in inputs):
         return False
     return call.route != "decomposed" or not (
-        Trait.IGNORES_VALUES in call.kernel.traits or SIMPLIFICATIONS.find(call.kernel, call.inputs)
+        Trait.IGNORES_VALUES in call.kernel.traits
+        or SIMPLIFICATIONS.find(call.kernel, call.inputs)
+        or EMULATIONS.find(call.kernel, call.inputs) is call.function
     )
 
 
@@ -164,7 +224,21 @@ def resolve(backend: Backend[Any], kernel: Kernel, specs: tuple[Spec, ...]) -> C
         return by("host", kernel.compute)
     if not any(spec.size for spec in outputs):
         return by("empty", kernel.infer)
+    if type(kernel) is Relabel:
+        return by("native", kernel.infer)
+    dtypes = {spec.dtype for spec in specs + outputs} - BASIC
+    if (
+        isinstance(kernel, Cast)
+        and specs[0].dtype in DOUBLES - {*backend.dtypes}
+        and kernel.dtype not in DOUBLES
+    ):
+        return by("host", functools.partial(_on_host, kernel))
+    lacking = [spec for spec in specs + outputs if stored_spec(spec, backend) is not spec]
     if function := SIMPLIFICATIONS.find(kernel, specs):
+        return by("decomposed", function)
+    computes = Trait.MOVES not in kernel.traits and not isinstance(kernel, Cast)
+    emulated = lacking or (computes and "float16" in dtypes)
+    if emulated and (function := EMULATIONS.find(kernel, specs)):
         return by("decomposed", function)
     # The numpy kernels work on object arrays too, so they serve for strings on every backend.
     on_strings = any(spec.dtype == "string" for spec in specs + outputs)
@@ -180,6 +254,13 @@ def resolve(backend: Backend[Any], kernel: Kernel, specs: tuple[Spec, ...]) -> C
         f"backend {backend.name!r} cannot run {kernel.name} on {list(specs)}; "
         "register the kernel, or use another backend"
     )
+
+
+def _on_host(kernel: Kernel, x: Array) -> Array:
+    run = functools.partial(apply, kernel, from_host(x, exact_dtype(x.dtype)))
+    return run_in_context(
+        run, backend=host_backend(), hooks=(), recorder=None, stopwatch=None
+    ).numpy()
 
 
 KernelTable._on_revision.append(resolve.cache_clear)

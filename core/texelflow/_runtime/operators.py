@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import numpy.typing as npt
 
-from texelflow._base.spec import NUMPY_DTYPES, Array, Shape, Spec
+from texelflow._base.dtypes import KEPT_DTYPES
+from texelflow._base.spec import Array, Shape, Spec
 
 if TYPE_CHECKING:
     from texelflow._runtime.tensor import Tensor
@@ -49,7 +50,7 @@ class Operand:
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return NUMPY_DTYPES[self.spec.dtype]
+        return KEPT_DTYPES[self.spec.dtype]
 
     @property
     def ndim(self) -> int:
@@ -147,8 +148,8 @@ class Operand:
         return complex(self.item())
 
     def __index__(self) -> int:
-        if self.spec != ((), "int32"):
-            raise TypeError(f"only an int32 scalar can serve as an index, not {self.spec}")
+        if self.shape or self.spec.kind != "integer":
+            raise TypeError(f"only an integer scalar can serve as an index, not {self.spec}")
         return int(self)
 
     def __format__(self, format_spec: str) -> str:
@@ -177,3 +178,5 @@ class Operand:
     __and__, __rand__ = _binary("bitwise_and"), _reflected("bitwise_and")
     __or__, __ror__ = _binary("bitwise_or"), _reflected("bitwise_or")
     __xor__, __rxor__ = _binary("bitwise_xor"), _reflected("bitwise_xor")
+    __lshift__, __rlshift__ = _binary("left_shift"), _reflected("left_shift")
+    __rshift__, __rrshift__ = _binary("right_shift"), _reflected("right_shift")

@@ -8,8 +8,21 @@ from typing import TYPE_CHECKING, Any, NewType, TypeAlias
 import numpy as np
 import numpy.typing as npt
 
-from texelflow._base.arrays import frozen_copy
-from texelflow._base.spec import Array, DType, Spec, as_dtype
+from texelflow._base.arrays import frozen_copy, own_dtype
+from texelflow._base.carriers import carrier_spec, from_carrier, to_carrier
+from texelflow._base.dtypes import (
+    ALL_DTYPES,
+    BASIC,
+    DOUBLES,
+    DTYPES,
+    KEPT_DTYPES,
+    DType,
+    as_dtype,
+    at_least,
+    dtype_for,
+    exact_dtype,
+)
+from texelflow._base.spec import Array, Spec
 from texelflow._runtime.backend import Backend
 from texelflow._runtime.operators import OPS, Operand
 
@@ -21,6 +34,7 @@ else:  # `help` would spell the union out, at a thousand characters for each arg
     TensorLike.__module__ = "texelflow"
 
 _serials = itertools.count()
+_PYTHON_DTYPES: dict[type, DType] = {bool: "bool", int: "int32", float: "float32"}
 
 
 class TracingError(RuntimeError):
@@ -64,7 +78,7 @@ class Tensor(Operand):
                 "the function, alone or in a tuple, list or dict, or use tx.where in place of `if`"
             )
         backend, data = next(iter(self._copies.copy().items()))
-        return backend.download(data, self.spec)
+        return _arrived(backend.download(data, stored_spec(self.spec, backend)), self, backend)
 
     def _current(self) -> "Tensor":
         return self
@@ -80,7 +94,9 @@ class Tensor(Operand):
     def _data_on(self, backend: Backend[Any]) -> Any:
         data = self._copies.get(backend)
         if data is None:
-            data = self._copies[backend] = backend.upload(self._read())
+            is_carried = stored_spec(self.spec, backend) is not self.spec
+            array = to_carrier(self._read()) if is_carried else self._read()
+            data = self._copies[backend] = backend.upload(array)
         return data
 
     def _alias(self, mask: "Tensor | None" = None) -> "Tensor":
@@ -98,13 +114,33 @@ class Tensor(Operand):
 
     def __reduce__(self) -> tuple[Any, ...]:
         state = None if self._mask is None else (None, {"_mask": self._mask})
-        return tensor, (self.numpy(), self.spec.dtype), state
+        return (
+            tensor if self.spec.dtype in BASIC else from_host,
+            (self.numpy(), self.spec.dtype),
+            state,
+        )
 
     def __repr__(self) -> str:
         if self._traced is not None:
             return f"Tensor(<traced>, {self.spec})"
         values = np.array2string(self._read(), separator=", ", prefix="Tensor(")
         return f"Tensor({values}, {self.spec})"
+
+
+def stored_spec(spec: Spec, backend: Backend[Any]) -> Spec:
+    """What a backend holds for a tensor: the same, or its carrier."""
+    if spec.dtype in BASIC or spec.dtype in backend.dtypes:
+        return spec
+    if spec.dtype in DOUBLES:
+        raise TypeError(
+            f"backend {backend.name!r} has no {spec.dtype}; use the backend 'cpu', or convert with "
+            f"astype({DTYPES[spec.dtype].narrowed!r})"
+        )
+    return carrier_spec(spec)
+
+
+def _arrived(array: Array, x: Tensor, backend: Backend[Any]) -> Array:
+    return array if stored_spec(x.spec, backend) is x.spec else from_carrier(array, x.spec.dtype)
 
 
 def read_together(tensors: Sequence[Tensor]) -> list[Array]:
@@ -116,14 +152,15 @@ def read_together(tensors: Sequence[Tensor]) -> list[Array]:
             backend, data = next(iter(x._copies.copy().items()))
             held.setdefault(backend, {})[i] = data
     for backend, group in held.items():
-        read = backend.download_all(list(group.values()), [tensors[i].spec for i in group])
-        arrays.update(zip(group, read, strict=True))
+        specs = [stored_spec(tensors[i].spec, backend) for i in group]
+        for i, array in zip(group, backend.download_all(list(group.values()), specs), strict=True):
+            arrays[i] = _arrived(array, tensors[i], backend)
     return [arrays[i] if i in arrays else x.numpy() for i, x in enumerate(tensors)]
 
 
 def from_host(value: Any, dtype: DType | None = None) -> Tensor:
     array = frozen_copy(value, dtype)
-    return Tensor(Spec.of(array), array)
+    return Tensor(Spec.exactly(array), array)
 
 
 @functools.lru_cache(maxsize=256, typed=True)
@@ -138,11 +175,29 @@ def as_tensor(value: TensorLike, dtype: DType | None = None) -> Tensor:
         return value
     if isinstance(value, Operand):
         return value._current()
+    if dtype is None and ALL_DTYPES.get() and not holds_tensors(value):
+        dtype = own_dtype(value)
     if isinstance(value, int | float):
         return shared_scalar(value, repr(value), dtype)._alias()
     if holds_tensors(value):
         return OPS["stack"]([as_tensor(item) for item in value])  # type: ignore[union-attr]
     return from_host(value, dtype)
+
+
+def host_dtype(value: Any, beside: DType) -> DType:
+    """The dtype that a value counts as beside a tensor's.
+
+    Python's numbers take that of the tensor if its kind holds them, and so does an array that fits.
+    """
+    if isinstance(value, Operand):
+        return value.spec.dtype
+    if holds_tensors(value):
+        return as_tensor(value).spec.dtype
+    if isinstance(value, np.ndarray | np.generic):
+        own = exact_dtype(value.dtype)
+        return beside if own == beside else dtype_for(value.dtype)
+    own = _PYTHON_DTYPES.get(type(value)) or DTYPES[own_dtype(value)].narrowed
+    return own if "string" in (own, beside) else at_least(beside, own)
 
 
 def holds_tensors(value: object) -> bool:
@@ -158,11 +213,11 @@ def holds_tensors(value: object) -> bool:
 def tensor(value: TensorLike, dtype: npt.DTypeLike | None = None) -> Tensor:
     """Make a tensor from a copy of an array, a nested list or a scalar.
 
-    Dtypes are bool, int32, float32, complex64 and string (bytes). Wider ones are narrowed, and an
-    integer that does not fit raises ValueError.
+    Outside `all_dtypes`, dtypes are narrowed to bool, int32, float32, complex64 or string (bytes),
+    but for that of a tensor. An integer that does not fit raises ValueError.
     """
     if dtype is None:
         return as_tensor(value)
     wanted = as_dtype(dtype)
     result = as_tensor(value, wanted)
-    return result if result.spec.dtype == wanted else result.astype(wanted)
+    return result if result.spec.dtype == wanted else result.astype(KEPT_DTYPES[wanted])

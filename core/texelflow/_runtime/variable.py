@@ -6,11 +6,19 @@ from typing import Any, NoReturn, TypeVar
 
 import numpy.typing as npt
 
+from texelflow._base.dtypes import promote
 from texelflow._base.interrupts import Write, all_at_once
-from texelflow._base.spec import Array, promote
+from texelflow._base.spec import Array
 from texelflow._runtime.context import CONTEXT, run_in_context
 from texelflow._runtime.operators import Operand
-from texelflow._runtime.tensor import Tensor, TensorLike, TracingError, as_tensor, tensor
+from texelflow._runtime.tensor import (
+    Tensor,
+    TensorLike,
+    TracingError,
+    as_tensor,
+    host_dtype,
+    tensor,
+)
 
 _Result = TypeVar("_Result")
 
@@ -61,10 +69,10 @@ class Variable(Operand):
         While a gradient is being taken by this variable, it flows through the assignment, as if
         later reads gave `value` itself. Any other variable holds `value` as a constant.
         """
-        new = as_tensor(value)
+        new = as_tensor(value, host_dtype(value, self.spec.dtype))
         if new.shape != self.shape or promote(new.spec.dtype, self.spec.dtype) != self.spec.dtype:
             raise ValueError(f"cannot assign {new.spec} to the {self.spec} variable {self.name!r}")
-        new, context = new.astype(self.spec.dtype), CONTEXT.get()
+        new, context = new.astype(self.dtype), CONTEXT.get()
         held = new._alias()
         if context.recorder is not None:
             context.recorder.state[self] = context.recorder.assigned[self] = held

@@ -17,8 +17,9 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 
 from texelflow._base.arrays import frozen_copy
+from texelflow._base.dtypes import NUMPY_DTYPES
 from texelflow._base.kernel import Kernel
-from texelflow._base.spec import NUMPY_DTYPES, Array, Spec
+from texelflow._base.spec import Array, Spec
 from texelflow._base.writing import write_file
 from texelflow._runtime.tensor import TensorLike, as_tensor
 from texelflow._tools.json_lines import read_lines, zipped

@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from texelflow._base.dtypes import NUMPY_DTYPES
 from texelflow._base.kernel import Kernel
-from texelflow._base.spec import NUMPY_DTYPES, Spec
+from texelflow._base.spec import Spec
 from texelflow._base.text import table
 from texelflow._runtime.backend import Backend
 from texelflow._runtime.context import Tensors, active_backend, changed_context, intercept

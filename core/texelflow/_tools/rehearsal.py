@@ -60,7 +60,7 @@ class Understudy(Backend[Array]):
         self.observe(kernel, inputs, origin or ORIGIN.get())
         host = host_backend()
         # As the host's own results, so that an index out of range is not refused.
-        tensors = tuple(Tensor(Spec.of(x), None, {host: host.upload(x)}) for x in inputs)
+        tensors = tuple(Tensor(Spec.exactly(x), None, {host: host.upload(x)}) for x in inputs)
         run = functools.partial(dispatch, kernel, tensors)
         return [y._read() for y in run_in_context(run, backend=host, hooks=(), recorder=None)]
 
@@ -76,7 +76,7 @@ def rehearse(function: Callable[[], object], backend: str, observe: Observer) ->
 
     def attempt(lenient: bool) -> None:
         understudy = Understudy(backend, load_backend(backend).kernels, lenient)
-        understudy.observe = observe
+        understudy.observe, understudy.dtypes = observe, load_backend(backend).dtypes
         try:
             with private_seeds(0):
                 run_in_context(lambda: always_undone(function), backend=understudy, hooks=())

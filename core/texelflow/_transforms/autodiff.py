@@ -195,7 +195,7 @@ def _value_and_grad(
                     "return one scalar, or pass has_aux=True and return (scalar, extra)"
                 )
             value = as_tensor(result[0] if has_aux else result)
-            if value.spec != ((), "float32"):
+            if value.shape or value.spec.kind != "float":
                 raise ValueError(
                     f"grad needs a float32 scalar, got {value.spec}; sum it or use vjp"
                 )

@@ -1,14 +1,15 @@
 """`jit`: trace a function once for each signature and state, and replay it after that."""
 
 import functools
-import sys
 import warnings
 import weakref
 from collections.abc import Callable, Hashable
 from types import FunctionType, MethodType
 from typing import Any, NamedTuple, ParamSpec, TypeVar
 
+from texelflow._base.dtypes import ALL_DTYPES
 from texelflow._base.forks import ProcessLock
+from texelflow._base.frames import callers_level
 from texelflow._base.kernel import KernelTable
 from texelflow._runtime.backend import Backend
 from texelflow._runtime.context import CONTEXT, active_backend
@@ -23,7 +24,6 @@ from texelflow._transforms.guards import (
     shared_place,
 )
 from texelflow._transforms.reach import changes, places_read
-from texelflow._transforms.signature import in_package
 from texelflow._transforms.tape import Tape
 from texelflow._transforms.taped import TapedCall, TapedTrace, taped_key
 from texelflow._transforms.trace import Trace
@@ -117,7 +117,14 @@ class _Jitted:
     def _compiled(
         self, arguments: Arguments, backend: Backend[Any], mode: object, taped: bool = False
     ) -> Compiled:
-        key = backend, mode, KernelTable._revision, arguments.key(), taped and taped_key(arguments)
+        key = (
+            backend,
+            mode,
+            ALL_DTYPES.get(),
+            KernelTable._revision,
+            arguments.key(),
+            taped and taped_key(arguments),
+        )
         digest, entries, cause = hash(key), self._entries, None
         for i, entry in enumerate(entries):
             if entry.digest == digest and entry.key == key:
@@ -191,19 +198,11 @@ class _Jitted:
 
     def _warn(self, message: str) -> None:
         name = getattr(self.__wrapped__, "__name__", "a function")
-        warnings.warn(f"under jit, {name} {message}", RuntimeWarning, stacklevel=_callers_level())
+        warnings.warn(f"under jit, {name} {message}", RuntimeWarning, stacklevel=callers_level())
 
 
 # Not an attribute, which `functools.wraps` would hand on to other functions.
 _BEHIND: weakref.WeakKeyDictionary[Callable[..., Any], _Jitted] = weakref.WeakKeyDictionary()
-
-
-def _callers_level() -> int:
-    """The `stacklevel` of the nearest code outside core."""
-    level, frame = 1, sys._getframe(1)
-    while frame.f_back is not None and in_package(frame.f_globals.get("__name__")):
-        level, frame = level + 1, frame.f_back
-    return level
 
 
 def _jitted(function: Callable[..., Any], optional: bool = False) -> _Jitted:

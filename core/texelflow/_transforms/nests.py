@@ -11,11 +11,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from texelflow._base.frames import in_package
 from texelflow._base.interrupts import Write, all_at_once
 from texelflow._base.spec import Spec
 from texelflow._base.tree import flatten
 from texelflow._runtime.tensor import Tensor
-from texelflow._transforms.signature import attributes_of, in_package, is_hashable, value_key
+from texelflow._transforms.signature import attributes_of, is_hashable, value_key
 
 #: None for a leaf, the number of a container that was met before, or a form and its children.
 Structure = Hashable

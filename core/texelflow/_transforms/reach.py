@@ -22,6 +22,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from texelflow._base.frames import in_package
 from texelflow._runtime.variable import Variable
 from texelflow._transforms.reads import (
     EVERY,
@@ -32,7 +33,7 @@ from texelflow._transforms.reads import (
     chains_of,
     uses_only_attributes,
 )
-from texelflow._transforms.signature import attributes_of, in_package, own_dict
+from texelflow._transforms.signature import attributes_of, own_dict
 
 #: Of a container or an array that is larger, only MAX_ITEMS evenly spaced items are compared.
 MAX_ITEMS, MAX_BYTES = 4096, 2**20

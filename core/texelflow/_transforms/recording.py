@@ -112,12 +112,20 @@ class Recording:
         return len(self._specs) - 1
 
 
-def made_by(x: Tensor, kind: type[_Kernel]) -> tuple[_Kernel, Tensor] | None:
-    """The kernel that made a stand-in, and its first input, if that is exactly of this kind."""
+def _writer(x: Tensor, kind: type[Kernel]) -> tuple[Any, list[Tensor]] | None:
     if x._traced is None:
         return None
     recording: Any = x._traced[0]
     node = recording._writers.get(x._traced[1])
     if node is None or type(node.call.kernel) is not kind:
         return None
-    return node.call.kernel, recording.tensor_in(node.inputs[0])
+    return node.call.kernel, list(map(recording.tensor_in, node.inputs))
+
+
+def made_by(x: Tensor, kind: type[_Kernel]) -> tuple[_Kernel, Tensor] | None:
+    """The kernel that made a stand-in, and its first input, if that is exactly of this kind."""
+    return (found := _writer(x, kind)) and (found[0], found[1][0])
+
+
+def inputs_of(x: Tensor, kind: type[Kernel]) -> list[Tensor] | None:
+    return (found := _writer(x, kind)) and found[1]

@@ -105,8 +105,3 @@ def attributes_of(target: object) -> dict[str, Any]:
         name: x for name in _slots(kind) if (x := getattr(target, name, _MISSING)) is not _MISSING
     }
     return {**slots, **own_dict(target)}
-
-
-def in_package(module: object) -> bool:
-    """Whether this is the name of one of core's modules."""
-    return str(module).partition(".")[0] == "texelflow"

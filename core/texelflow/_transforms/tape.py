@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
+from texelflow._base.dtypes import INEXACT, narrowing
 from texelflow._base.kernel import Kernel, KernelTable
 from texelflow._base.spec import Spec
 from texelflow._runtime.context import CONTEXT, Tensors
@@ -43,7 +44,7 @@ class _Step(NamedTuple):
 
 
 def is_differentiable(spec: Spec) -> bool:
-    return spec.dtype in ("float32", "complex64")
+    return spec.dtype in INEXACT
 
 
 def zero_cotangent(spec: Spec) -> Tensor:
@@ -74,7 +75,8 @@ class Tape:
         if rewrite is not None:
             call = Call(kernel, tuple(specs), infer(kernel, specs), "decomposed", rewrite)
             check_values(call, inputs)
-            return as_tuple(rewrite(kernel, *inputs))
+            with narrowing():
+                return as_tuple(rewrite(kernel, *inputs))
         outputs = proceed()
         if not any(is_differentiable(y.spec) for y in outputs):
             return outputs
@@ -85,11 +87,12 @@ class Tape:
             pullbacks = as_tuple(rule(kernel, outputs if several else outputs[0], *inputs))
         kept = [(x, p) for x, p in zip(inputs, pullbacks, strict=False) if p and self.follows(x)]
         chosen = [pullback for _, pullback in kept]
-        self.record(
-            [x for x, _ in kept],
-            outputs,
-            lambda dys: [pullback(dys if several else dys[0]) for pullback in chosen],
-        )
+
+        def backward(dys: Tensors) -> list[Tensor]:
+            with narrowing():
+                return [pullback(dys if several else dys[0]) for pullback in chosen]
+
+        self.record([x for x, _ in kept], outputs, backward)
         return outputs
 
     def record(

@@ -5,13 +5,15 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from texelflow._base.carriers import Relabel
+from texelflow._base.dtypes import narrowing
 from texelflow._base.spec import Spec
 from texelflow._base.tree import map_leaves
 from texelflow._runtime.backend import Backend
 from texelflow._runtime.context import CONTEXT, Check, run_in_context
 from texelflow._runtime.graph import Graph
 from texelflow._runtime.registry import host_backend
-from texelflow._runtime.tensor import Tensor, TracingError
+from texelflow._runtime.tensor import Tensor, TracingError, stored_spec
 from texelflow._transforms.passes.pipeline import lowered
 from texelflow._transforms.recording import Recording
 
@@ -48,13 +50,38 @@ class Trace(Recording):
 
     def graph(self, outputs: Sequence[Tensor]) -> Graph[Any]:
         """What the backend is to compile: native calls alone. The record stays as it was."""
-        with self.scratch():
+        with self.scratch(), narrowing():
             lower = functools.partial(lowered, self, outputs)
             graph = self.snapshot(
                 run_in_context(lower, backend=self.backend, hooks=(), recorder=self)
             )
-        stored = {s: (spec, x._data_on(self.backend)) for s, (spec, x) in graph.constants.items()}
-        return dataclasses.replace(graph, constants=stored)
+        return _as_stored(graph, self.backend)
+
+
+def _as_stored(graph: Graph[Tensor], backend: Backend[Any]) -> Graph[Any]:
+    """With the backend's data for constants, and carriers for the dtypes that it lacks."""
+    same: dict[int, int] = {}
+    nodes = []
+    for node in graph.nodes:
+        inputs = tuple(same.get(slot, slot) for slot in node.inputs)
+        if type(node.call.kernel) is Relabel:
+            same[node.outputs[0]] = inputs[0]
+        else:
+            nodes.append(
+                node if inputs == node.inputs else dataclasses.replace(node, inputs=inputs)
+            )
+    constants = graph.constants.items()
+    return Graph(
+        {slot: stored_spec(spec, backend) for slot, spec in graph.inputs.items()},
+        {s: (stored_spec(spec, backend), x._data_on(backend)) for s, (spec, x) in constants},
+        {
+            s: graph.scalars[s]
+            for s, (spec, _) in constants
+            if s in graph.scalars and stored_spec(spec, backend) is spec
+        },
+        tuple(nodes),
+        tuple(same.get(slot, slot) for slot in graph.outputs),
+    )
 
 
 def fresh(source: Callable[[], Tensor], spec: Spec) -> Tensor:

@@ -2,13 +2,16 @@
 
 import numpy as np
 
+from texelflow._base.dtypes import DTYPES, DType
 from texelflow._base.spec import Array, Shape
 
 
-def require_int32(*values: float) -> None:
-    for value in values:
-        if not -(2**31) <= value < 2**31:
-            raise ValueError(f"{value} does not fit in int32")
+def require_element(dtype: DType, *values: float) -> None:
+    """Raise if an integer dtype cannot hold one of these."""
+    info = DTYPES[dtype]
+    for value in values if info.kind == "integer" else ():
+        if not info.min <= value < info.max + 1:
+            raise ValueError(f"{value} does not fit in {dtype}")
 
 
 def require_in_range(indices: Array | None, lengths: int | Shape) -> None:

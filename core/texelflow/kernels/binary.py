@@ -2,8 +2,9 @@
 
 from typing import ClassVar
 
+from texelflow._base.dtypes import FLOATS, INEXACT, INTEGERS, NUMERIC, REAL, DType
 from texelflow._base.kernel import Kernel, Trait
-from texelflow._base.spec import NUMERIC, REAL, DType, Spec, broadcast_shapes, same_dtype
+from texelflow._base.spec import Spec, broadcast_shapes, same_dtype
 
 
 class Binary(Kernel, abstract=True):
@@ -23,7 +24,7 @@ class _Arithmetic(Binary, abstract=True):
 
 
 class _FloatBinary(Binary, abstract=True):
-    accepts: ClassVar[tuple[DType, ...]] = ("float32",)
+    accepts: ClassVar[tuple[DType, ...]] = FLOATS
     widen = {"a": "float32", "b": "float32"}
 
 
@@ -55,17 +56,21 @@ class Multiply(_Arithmetic):
 class RealDiv(_FloatBinary):
     """a / b. Over 0 it is an infinity by the signs of both, or NaN for 0 / 0."""
 
-    accepts = ("float32", "complex64")
+    accepts = INEXACT
 
 
 class FloorDiv(Binary):
-    """floor(a / b) as int32, even for floats. An integer over 0 gives 0.
+    """floor(a / b), as int32 for floats. An integer over 0 gives 0.
 
     For floats the quotient is rounded to float32 before the floor, but a negative one never to 0.
     The result then saturates, and NaN gives 0, as in Cast.
     """
 
     returns = "int32"
+
+    def infer(self, a: Spec, b: Spec) -> Spec:
+        y = super().infer(a, b)
+        return y.with_dtype(a.dtype) if a.kind == "integer" else y
 
 
 class Mod(Binary):
@@ -144,7 +149,34 @@ class LogicalXor(_Logical):
 class BitwiseAnd(Binary):
     """The bits set in both, in two's complement."""
 
-    accepts = ("int32",)
+    accepts = INTEGERS
+
+
+class Bitwise(Kernel, abstract=True):
+    """Not a Binary, since a backend that registers that class need not know these."""
+
+    traits = Trait.ELEMENTWISE
+    inputs = ("a", "b")
+    accepts: ClassVar[tuple[DType, ...]] = INTEGERS
+
+    def infer(self, a: Spec, b: Spec) -> Spec:
+        return Spec(broadcast_shapes(a.shape, b.shape), same_dtype(a.require(*self.accepts), b))
+
+
+class BitwiseOr(Bitwise):
+    """The bits set in either."""
+
+
+class BitwiseXor(Bitwise):
+    """The bits set in exactly one."""
+
+
+class LeftShift(Bitwise):
+    """a * 2 ** b, wrapped round. It is 0 for a negative b."""
+
+
+class RightShift(Bitwise):
+    """floor(a / 2 ** b). A negative b counts as a large one."""
 
 
 class Prelu(_FloatBinary):
@@ -164,7 +196,7 @@ class EluGrad(_FloatBinary):
 class Select(Kernel):
     """t where the condition holds, else e. The other one, even a NaN, leaves no trace."""
 
-    traits = Trait.ELEMENTWISE
+    traits = Trait.ELEMENTWISE | Trait.MOVES
     inputs = ("condition", "t", "e")
 
     def infer(self, condition: Spec, t: Spec, e: Spec) -> Spec:

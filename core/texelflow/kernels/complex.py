@@ -1,5 +1,6 @@
 """Kernels between complex numbers and their parts. Core writes complex arithmetic in these."""
 
+from texelflow._base.dtypes import COMPLEXES, FLOATS, promote, real_part
 from texelflow._base.kernel import Kernel
 from texelflow._base.spec import Spec
 
@@ -11,16 +12,16 @@ class Complex(Kernel):
     widen = {"real": "float32", "imag": "float32"}
 
     def infer(self, real: Spec, imag: Spec) -> Spec:
-        if real.require("float32") != imag:
+        if real.require(*FLOATS) != imag:
             raise ValueError("the two parts must have one shape and dtype")
-        return real.with_dtype("complex64")
+        return real.with_dtype(promote(real.dtype, "complex64"))
 
 
 class FromComplex(Kernel, abstract=True):
     inputs = ("input",)
 
     def infer(self, z: Spec) -> Spec:
-        return z.require("complex64").with_dtype("float32")
+        return z.require(*COMPLEXES).with_dtype(real_part(z.dtype))
 
 
 class Real(FromComplex):

@@ -1,15 +1,15 @@
 """Kernels that make a tensor from their attributes."""
 
 import math
-from typing import Literal
 
+from texelflow._base.dtypes import COMPLEXES, INTEGERS, NUMERIC, REAL, DType
 from texelflow._base.kernel import Kernel, Trait
-from texelflow._base.spec import NUMERIC, DType, Shape, Spec, checked_shape
-from texelflow.kernels._values import require_int32
+from texelflow._base.spec import Shape, Spec, checked_shape
+from texelflow.kernels._values import require_element
 
 
 class Fill(Kernel):
-    """One value throughout, converted to `dtype`. A fraction is truncated for int32."""
+    """One value throughout, converted to `dtype`. A fraction is truncated for an integer."""
 
     inputs = ()
 
@@ -18,11 +18,11 @@ class Fill(Kernel):
     dtype: DType = "float32"
 
     def infer(self) -> Spec:
-        unfit = isinstance(self.value, complex) and self.dtype != "complex64"
+        unfit = isinstance(self.value, complex) and self.dtype not in COMPLEXES
         if unfit or isinstance(self.value, bytes) != (self.dtype == "string"):
             raise TypeError(f"a {self.dtype} tensor cannot hold {self.value!r}")
-        if self.dtype == "int32" and isinstance(self.value, float):
-            require_int32(self.value)
+        if isinstance(self.value, float | int):
+            require_element(self.dtype, self.value)
         return Spec(checked_shape(self.shape), self.dtype)
 
 
@@ -52,7 +52,7 @@ class Range(Kernel):
     start: float
     stop: float
     step: float = 1.0
-    dtype: Literal["int32", "float32"] = "float32"
+    dtype: DType = "float32"
 
     @property
     def delta(self) -> float:
@@ -61,15 +61,20 @@ class Range(Kernel):
 
     @property
     def count(self) -> int:
+        if self.dtype in INTEGERS and not (self.start % 1 or self.stop % 1 or self.step % 1):
+            return max(0, -((int(self.start) - int(self.stop)) // int(self.delta)))
         return max(0, math.ceil((self.stop - self.start) / self.delta))
 
     def infer(self) -> Spec:
         if not self.step or not math.isfinite(self.start + self.stop + self.step):
             raise ValueError("start, stop and step must be finite, and the step cannot be 0")
-        if self.dtype == "int32":
+        if self.dtype not in REAL:
+            raise ValueError(f"a range holds integers or floats, not {self.dtype}")
+        if self.dtype in INTEGERS:
             if self.start % 1 or self.step % 1:
-                raise ValueError("an int32 range needs a whole start and step")
-            require_int32(self.start, self.start + max(0, self.count - 1) * self.delta)
+                raise ValueError("an integer range needs a whole start and step")
+            first = int(self.start)
+            require_element(self.dtype, first, first + max(0, self.count - 1) * int(self.delta))
         return Spec((self.count,), self.dtype)
 
 

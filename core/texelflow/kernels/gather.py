@@ -6,7 +6,7 @@ An index out of range raises where it came from the host, and gives zeros where 
 from collections.abc import Sequence
 from typing import Literal
 
-from texelflow._base.kernel import Kernel
+from texelflow._base.kernel import Kernel, Trait
 from texelflow._base.spec import Array, Shape, Spec, checked_shape, normalize_axis
 from texelflow.kernels._values import require_in_range
 
@@ -18,6 +18,8 @@ class GatherV2(Kernel):
     gives zeros; only one that a backend computed gets that far.
     """
 
+    indexes = ("indices",)
+    traits = Trait.MOVES
     inputs = ("x", "indices")
 
     axis: int = 0
@@ -44,6 +46,8 @@ class GatherV2(Kernel):
 class GatherNd(Kernel):
     """Takes slices by coordinates, which run along the last axis of the indices."""
 
+    indexes = ("indices",)
+    traits = Trait.MOVES
     inputs = ("params", "indices")
 
     def infer(self, params: Spec, indices: Spec) -> Spec:
@@ -59,6 +63,7 @@ class GatherNd(Kernel):
 class OneHot(Kernel):
     """Adds a last axis that holds `on_value` at each index. One out of range holds none."""
 
+    indexes = ("indices",)
     inputs = ("indices",)
 
     depth: int

@@ -8,8 +8,9 @@ import math
 from collections.abc import Sequence
 from typing import Literal, TypeAlias
 
+from texelflow._base.dtypes import REAL
 from texelflow._base.kernel import Kernel
-from texelflow._base.spec import REAL, Array, Spec, broadcast_shapes, same_dtype
+from texelflow._base.spec import Array, Spec, broadcast_shapes, same_dtype
 from texelflow.kernels._values import require_in_range
 
 Interpolation: TypeAlias = Literal["bilinear", "nearest"]

@@ -5,8 +5,9 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
+from texelflow._base.dtypes import NUMERIC
 from texelflow._base.kernel import Kernel, Trait
-from texelflow._base.spec import NUMERIC, Array, Shape, Spec, broadcast_shapes, same_dtype
+from texelflow._base.spec import Array, Shape, Spec, broadcast_shapes, same_dtype
 
 #: A name for each axis: a letter, or for an axis of an ellipsis its place from the ellipsis's end.
 _Labels: TypeAlias = tuple[str, ...]

@@ -1,7 +1,8 @@
 """Matrix products."""
 
+from texelflow._base.dtypes import NUMERIC
 from texelflow._base.kernel import Kernel, Trait
-from texelflow._base.spec import NUMERIC, Spec, broadcast_shapes, same_dtype
+from texelflow._base.spec import Spec, broadcast_shapes, same_dtype
 from texelflow.kernels.fused import Fused
 
 

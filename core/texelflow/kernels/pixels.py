@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from texelflow._base.dtypes import REAL
 from texelflow._base.kernel import HostKernel
-from texelflow._base.spec import REAL, Array, Spec
+from texelflow._base.spec import Array, Spec
 
 _serials = itertools.count()
 

@@ -2,7 +2,8 @@
 
 from typing import Literal
 
-from texelflow._base.spec import REAL, Shape, Spec
+from texelflow._base.dtypes import REAL
+from texelflow._base.spec import Shape, Spec
 from texelflow.kernels.window import PerAxis, Sliding, Window
 
 

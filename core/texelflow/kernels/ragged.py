@@ -7,8 +7,9 @@ from typing import Literal
 
 import numpy as np
 
+from texelflow._base.dtypes import REAL
 from texelflow._base.kernel import HostKernel
-from texelflow._base.spec import REAL, Array, Spec, broadcast_shapes, same_dtype
+from texelflow._base.spec import Array, Spec, broadcast_shapes, same_dtype
 from texelflow.kernels._values import (
     require_in_range,
     require_sorted_ids,

@@ -2,17 +2,9 @@
 
 from typing import ClassVar
 
+from texelflow._base.dtypes import INEXACT, NUMERIC, REAL, DType
 from texelflow._base.kernel import Kernel, Trait
-from texelflow._base.spec import (
-    NUMERIC,
-    REAL,
-    DType,
-    Shape,
-    Spec,
-    normalize_axes,
-    normalize_axis,
-    splice,
-)
+from texelflow._base.spec import Shape, Spec, normalize_axes, normalize_axis, splice
 
 #: One axis or several. None is every axis, and () is none.
 Axes = int | tuple[int, ...] | None
@@ -70,7 +62,7 @@ class Mean(_AlongAxis):
     """The mean; NaN over an empty axis."""
 
     traits = Trait.COPIES | Trait.SUMS
-    accepts = ("float32", "complex64")
+    accepts = INEXACT
     widen = {"x": "float32"}
 
 

@@ -4,8 +4,9 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
+from texelflow._base.dtypes import REAL
 from texelflow._base.kernel import Kernel, Trait
-from texelflow._base.spec import REAL, Array, Spec
+from texelflow._base.spec import Array, Spec
 
 
 class Sampling(NamedTuple):

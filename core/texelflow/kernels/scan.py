@@ -2,8 +2,9 @@
 
 from typing import ClassVar
 
+from texelflow._base.dtypes import NUMERIC
 from texelflow._base.kernel import Kernel, Trait
-from texelflow._base.spec import NUMERIC, Spec, normalize_axis
+from texelflow._base.spec import Spec, normalize_axis
 
 
 class Scan(Kernel, abstract=True):

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from texelflow._base.dtypes import NUMERIC, REAL
 from texelflow._base.kernel import Kernel, Trait
-from texelflow._base.spec import NUMERIC, REAL, Array, Shape, Spec, checked_shape, same_dtype
+from texelflow._base.spec import Array, Shape, Spec, checked_shape, same_dtype
 from texelflow.kernels._values import require_in_range
 
 
@@ -35,6 +36,7 @@ def _require_inside(shape: Shape, indices: Array | None) -> None:
 class ScatterNd(Kernel):
     """Adds slices into zeros, at coordinates that run along the last axis of the indices."""
 
+    indexes = ("indices",)
     inputs = ("indices", "updates")
 
     shape: tuple[int, ...]
@@ -50,6 +52,8 @@ class ScatterNd(Kernel):
 class TensorScatterUpdate(Kernel):
     """Replaces slices of a tensor. Of several updates to one place, the last wins."""
 
+    indexes = ("indices",)
+    traits = Trait.MOVES
     inputs = ("tensor", "indices", "updates")
 
     def infer(self, tensor: Spec, indices: Spec, updates: Spec) -> Spec:
@@ -64,6 +68,8 @@ class TensorScatterUpdate(Kernel):
 class SparseToDense(Kernel):
     """Puts values, or one value, at coordinates. Of several at one place, the last wins."""
 
+    indexes = ("sparse_indices",)
+    traits = Trait.MOVES
     inputs = ("sparse_indices", "sparse_values", "default_value")
 
     output_shape: tuple[int, ...]
@@ -89,6 +95,7 @@ class UnsortedSegmentSum(Kernel):
     backend computed gets that far.
     """
 
+    indexes = ("segment_ids",)
     traits = Trait.SUMS
     inputs = ("x", "segment_ids")
     widen = {"x": "int32"}
@@ -113,6 +120,7 @@ class Counting(Kernel, abstract=True):
     Values of `size` and more are always skipped.
     """
 
+    indexes = ("x",)
     inputs = ("x", "weights")
     widen = {"weights": "int32"}
 

@@ -3,6 +3,7 @@
 import math
 from typing import Literal
 
+from texelflow._base.dtypes import NUMERIC
 from texelflow._base.kernel import Kernel, Trait
 from texelflow._base.spec import (
     Shape,
@@ -12,13 +13,15 @@ from texelflow._base.spec import (
     normalize_axis,
     splice,
 )
-from texelflow.kernels._values import require_int32
+from texelflow.kernels._values import require_element
 
 Pairs = tuple[tuple[int, int], ...]
 
 
 class Identity(Kernel):
     """x itself."""
+
+    traits = Trait.MOVES
 
     def infer(self, x: Spec) -> Spec:
         return x
@@ -27,6 +30,7 @@ class Identity(Kernel):
 class Reshape(Kernel):
     """The same elements in the same order. One length may be -1, for whatever is left."""
 
+    traits = Trait.MOVES
     shape: Shape
 
     def infer(self, x: Spec) -> Spec:
@@ -41,6 +45,7 @@ class Reshape(Kernel):
 class ExpandDims(Kernel):
     """Inserts an axis of length 1."""
 
+    traits = Trait.MOVES
     inputs = ("input",)
 
     dim: int = 0
@@ -53,6 +58,7 @@ class ExpandDims(Kernel):
 class Transpose(Kernel):
     """Output axis i is input axis perm[i]. Without `perm`, the axes are reversed."""
 
+    traits = Trait.MOVES
     perm: tuple[int, ...] | None = None
 
     def order(self, ndim: int) -> Shape:
@@ -70,6 +76,7 @@ class Transpose(Kernel):
 class BroadcastTo(Kernel):
     """Repeats x along new leading axes and those of length 1."""
 
+    traits = Trait.MOVES
     shape: Shape
     #: If given, it must be the shape of x.
     input_shape: Shape | None = None
@@ -84,6 +91,7 @@ class BroadcastTo(Kernel):
 class Tile(Kernel):
     """Repeats the whole of each axis."""
 
+    traits = Trait.MOVES
     reps: tuple[int, ...]
 
     def infer(self, x: Spec) -> Spec:
@@ -111,19 +119,19 @@ def _grown(shape: Shape, pairs: Pairs, what: str, sign: int = 1) -> Shape:
 class PadV2(Padded):
     """Surrounds x with a constant."""
 
-    traits = Trait.COPIES
+    traits = Trait.COPIES | Trait.MOVES
 
     constant_value: float = 0.0
 
     def infer(self, x: Spec) -> Spec:
-        if x.require("bool", "int32", "float32", "complex64").dtype == "int32":
-            require_int32(self.constant_value)
+        require_element(x.require("bool", *NUMERIC).dtype, self.constant_value)
         return super().infer(x)
 
 
 class MirrorPad(Padded):
     """Surrounds x with its mirror image, which repeats the edge only in "symmetric" mode."""
 
+    traits = Trait.MOVES
     mode: Literal["reflect", "symmetric"] = "reflect"
 
     def infer(self, x: Spec) -> Spec:
@@ -145,6 +153,7 @@ def _spatial(x: Spec, block_shape: Shape) -> Shape:
 class SpaceToBatchND(Kernel):
     """Pads the axes after the first with zeros, and moves each position in a block to the batch."""
 
+    traits = Trait.MOVES
     block_shape: Shape
     paddings: Pairs
 
@@ -160,6 +169,7 @@ class SpaceToBatchND(Kernel):
 class BatchToSpaceND(Kernel):
     """The inverse of SpaceToBatchND."""
 
+    traits = Trait.MOVES
     block_shape: Shape
     crops: Pairs
 
@@ -177,6 +187,7 @@ class BatchToSpaceND(Kernel):
 class DepthToSpace(Kernel):
     """Spreads each pixel's channels over a square of pixels."""
 
+    traits = Trait.MOVES
     block_size: int
     data_format: Literal["NHWC", "NCHW"] = "NHWC"
 

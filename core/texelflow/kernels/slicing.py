@@ -14,6 +14,8 @@ def as_slice(taken: range) -> slice:
 class Slicing(Kernel, abstract=True):
     """Takes evenly spaced elements along each axis."""
 
+    traits = Trait.MOVES
+
     def ranges(self, shape: Shape) -> list[range]:
         """The indices taken along each input axis. The output may add or drop axes of length 1."""
         raise NotImplementedError
@@ -119,7 +121,7 @@ class StridedSlice(Slicing):
 class Concat(Kernel):
     """Joins tensors along an existing axis. There may be any number, and some may be empty."""
 
-    traits = Trait.COPIES
+    traits = Trait.COPIES | Trait.MOVES
     inputs = ("tensors[]",)
 
     axis: int = 0
@@ -137,6 +139,7 @@ class Concat(Kernel):
 class Pack(Kernel):
     """Stacks tensors of one shape along a new axis."""
 
+    traits = Trait.MOVES
     inputs = ("tensors[]",)
 
     axis: int = 0
@@ -152,6 +155,7 @@ class Pack(Kernel):
 class Unpack(Kernel):
     """One tensor for each index along an axis, which is dropped."""
 
+    traits = Trait.MOVES
     inputs = ("value",)
     several_outputs = True
 
@@ -165,6 +169,7 @@ class Unpack(Kernel):
 class SplitV(Kernel):
     """Cuts an axis into a number of equal parts, or into given sizes of which one may be -1."""
 
+    traits = Trait.MOVES
     several_outputs = True
 
     num_or_size_splits: int | tuple[int, ...]

@@ -2,8 +2,9 @@
 
 from typing import Literal
 
+from texelflow._base.dtypes import REAL
 from texelflow._base.kernel import Kernel
-from texelflow._base.spec import REAL, Spec, same_dtype
+from texelflow._base.spec import Spec, same_dtype
 
 
 class TopK(Kernel):

@@ -4,8 +4,9 @@ import math
 
 import numpy as np
 
+from texelflow._base.dtypes import REAL
 from texelflow._base.kernel import HostKernel
-from texelflow._base.spec import REAL, Array, Shape, Spec, checked_shape, same_dtype
+from texelflow._base.spec import Array, Shape, Spec, checked_shape, same_dtype
 from texelflow.kernels._values import require_in_range, require_sorted_ids
 
 

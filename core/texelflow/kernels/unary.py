@@ -2,8 +2,9 @@
 
 from typing import ClassVar
 
+from texelflow._base.dtypes import FLOATS, NUMERIC, REAL, DType
 from texelflow._base.kernel import Kernel, Trait
-from texelflow._base.spec import NUMERIC, REAL, DType, Spec
+from texelflow._base.spec import Spec
 
 
 class Unary(Kernel, abstract=True):
@@ -17,7 +18,7 @@ class Unary(Kernel, abstract=True):
 
 
 class _FloatUnary(Unary, abstract=True):
-    accepts = ("float32",)
+    accepts = FLOATS
     widen = {"x": "float32"}
 
 
@@ -206,11 +207,22 @@ class ClipByValue(Unary):
         return super().infer(x)
 
 
+class RoundToHalf(Kernel):
+    """The nearest float16, as a float32. A tie goes to the even one, and 65,520 to infinity."""
+
+    traits = Trait.ELEMENTWISE
+    widen = {"x": "float32"}
+
+    def infer(self, x: Spec) -> Spec:
+        return x.require("float32")
+
+
 class Cast(Unary):
     """Converts to `dtype`.
 
-    A float becomes an int32 by truncation toward 0; it saturates at both ends, and NaN gives 0.
-    Anything but 0 is true, and so is NaN. True is 1. An int32 becomes the nearest float32.
+    A float becomes an integer by truncation toward 0; it saturates at both ends, and NaN gives 0.
+    An integer wraps round into another, and becomes the nearest float. Anything but 0 is true, and
+    so is NaN. True is 1.
     """
 
     dtype: DType

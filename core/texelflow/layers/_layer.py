@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
 
+from texelflow._base.dtypes import as_dtype
 from texelflow._base.fields import checked_field
-from texelflow._base.spec import as_dtype
 from texelflow._base.tree import flatten, map_leaves, unflatten
 from texelflow._ops import every as ops
 from texelflow._runtime.context import CONTEXT, changed_context, origin, run_in_context

@@ -4,7 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from texelflow._base.spec import DType, Spec
+from texelflow._base.dtypes import DType
+from texelflow._base.spec import Spec
 from texelflow._base.tree import flatten, map_leaves, unflatten
 from texelflow._transforms.trace import result_specs
 

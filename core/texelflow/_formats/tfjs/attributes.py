@@ -5,7 +5,7 @@ import contextlib
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from texelflow._base.spec import DType
+from texelflow._base.dtypes import DType
 from texelflow._formats.weights import whole_number
 from texelflow._graphs.nodes import Attributes, FunctionName
 

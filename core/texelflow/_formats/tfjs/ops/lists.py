@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from texelflow._base.spec import DType
+from texelflow._base.dtypes import DType
 from texelflow._formats.tfjs.attributes import PartialShape
 from texelflow._formats.tfjs.slots import MAX_LENGTH, Slots
 from texelflow._formats.tfjs.table import graph_op, integer, integers

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from texelflow._base.spec import NUMPY_DTYPES, Array, DType
+from texelflow._base.dtypes import NUMPY_DTYPES, DType
+from texelflow._base.spec import Array
 from texelflow._formats.tfjs.table import graph_op
 from texelflow._graphs.nodes import Node
 from texelflow._graphs.table import Store

@@ -1,0 +1,1 @@
+"""Kernels on dtypes that a backend lacks, in terms of their carriers."""
