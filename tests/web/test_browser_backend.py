@@ -74,6 +74,14 @@ def test_a_model_call_is_one_round_trip(browser):
             assert_allclose(got[name], want, atol=1e-5)
 
 
+def test_a_texture_that_was_just_sampled_and_then_overwritten_is_read_anew(browser):
+    x = tx.ones((256, 256))
+    for value in range(20):
+        slow = (x + 1) @ x  # The sum's texture is free again, and the next result takes it.
+        filled, _ = tx.full(x.shape, float(value)), tx.zeros(3)
+        assert (filled.numpy() == value).all() and slow.numpy()[0, 0] == 512
+
+
 class NotGlsl(Elementwise):
     glsl = "vec4 broken(vec4 x) { return x.q; }"
 

@@ -241,6 +241,8 @@ export class Device {
    */
   async read(textures) {
     const gl = this.#gl;
+    // llvmpipe may copy a texture before its draw has run, if a still earlier draw samples it.
+    if (textures.length && this.renderer.includes("llvmpipe")) await this.#passed(this.#fence());
     const sizes = textures.map(({ format: [width, height, layers] }) => width * height * layers * 16);
     const buffers = textures.map((texture, i) => {
       const [width, height, layers, , integer] = texture.format;
