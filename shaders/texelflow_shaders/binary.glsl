@@ -12,7 +12,7 @@ ivec4 op_squared_difference(ivec4 a, ivec4 b) { return op_square(a - b); }
 
 vec4 op_pow(vec4 a, vec4 b) {
     vec4 base = abs(a);
-    bvec4 extreme = either(either(below(base, 1.17549435e-38), is_infinite(a)), above(abs(b), 1e30));
+    bvec4 extreme = either(either(below(base, SMALLEST_NORMAL), is_infinite(a)), above(abs(b), 1e30));
     vec4 limit = select(equal(above(base, 1.0), above(b, 0.0)), INFINITY, vec4(0));
     vec4 y = select(equal(base, vec4(1)), vec4(1), select(extreme, limit, positive_power(base, b)));
     bvec4 whole = equal(op_floor(b), b), odd = both(whole, notEqual(op_floor(0.5 * b), 0.5 * b));

@@ -46,7 +46,7 @@ vec4 log_series_tail(vec4 s) {
 vec4 op_log(vec4 x) {
     vec4 n, f = log_argument(x, n), s = f / (2.0 + f);
     vec4 y = select(is_finite(x), n * 0.693147181 + (2.0 * s + log_series_tail(s)), x);
-    y = select(below(x, 1.17549435e-38), op_neg(INFINITY), y);
+    y = select(below(x, SMALLEST_NORMAL), op_neg(INFINITY), y);
     return select(below(x, 0.0), NAN, y);
 }
 

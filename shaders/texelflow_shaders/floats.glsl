@@ -2,6 +2,8 @@
 
 #define NAN vec4(intBitsToFloat(0x7fc00000 | runtime_zero))
 #define INFINITY vec4(intBitsToFloat(0x7f800000 | runtime_zero))
+// Firefox reads a literal this small as 0.
+#define SMALLEST_NORMAL intBitsToFloat(0x00800000 | runtime_zero)
 const int SIGN_BIT = -2147483647 - 1;
 const float PI = 3.14159265359;
 

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import texelflow as tx
-from conftest import skip_outside_ci
+from conftest import ROOT, skip_outside_ci
 from texelflow.extend import KERNELS, NUMPY_DTYPES, Backend, apply_many, register_backend
 from texelflow_conformance import cases
 from texelflow_shaders import _linker, link
@@ -226,3 +226,9 @@ def test_each_such_construct_is_found(statement, bug, tmp_path):
 )
 def test_the_linker_guards_the_loops_of_any_snippet(loop, linked):
     assert link(f"void main() {{ {loop} x++; }}") == f"void main() {{ {linked} x++; }}\n"
+
+
+def test_no_literal_is_so_small_that_firefox_reads_it_as_zero():
+    sources = "".join(file.read_text() for file in (ROOT / "shaders").rglob("*.glsl"))
+    literals = [float(text) for text in re.findall(r"\b\d[\d.]*e-\d+", sources)]
+    assert literals and min(literals) >= 1e-37

@@ -166,4 +166,4 @@ def test_limits_are_those_of_pythons_own_checks():
             lambda i: tx.gather_nd(table, i),
         )
     ]
-    assert limits == [(-7, 6), (0, 8), None, (0, 6)]
+    assert limits == [[(-7, 6)], [(0, 8)], None, [(0, 6), (0, 2)]]

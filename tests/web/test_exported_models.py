@@ -207,6 +207,15 @@ def test_a_picture_gives_what_its_pixels_do(loaded, mode, first, dtype):
         assert_allclose(np.reshape(got, want.shape), want, atol=1e-6)
 
 
+def test_shrinking_a_picture_counts_every_pixel(loaded):
+    levels = loaded(lambda x: x + 0, np.zeros((4, 4, 1))).evaluate("""async () => {
+        const canvas = new OffscreenCanvas(64, 64);
+        for (let x = 0; x < 64; x += 16) canvas.getContext("2d").fillRect(x, 0, 6, 64);
+        return [...(await model.predict([canvas]))[0].data];
+    }""")
+    assert_allclose(levels, 10 / 16, atol=0.02)
+
+
 def test_a_video_is_resized_and_a_clear_picture_gets_a_background(loaded):
     page = loaded(lambda x: tx.mean(x, (0, 1)), np.zeros((8, 8, 3)))
     video, white, black = page.evaluate("""async () => {

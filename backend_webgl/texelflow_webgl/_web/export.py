@@ -76,6 +76,8 @@ def _types(frozen: Frozen, results: Sequence[Array]) -> bytes:
     outputs = zip(frozen.outputs, results, strict=True)
     return _filled(
         "model.d.ts.in",
+        optional="?" * (not inputs),
+        lone=" | Picture" * ([*inputs.values()] == ["Values | Picture"]),
         listed=", ".join(inputs.values()),
         named="; ".join(f"{_json(name)}: {kind}" for name, kind in inputs.items()),
         inputs=", ".join(f"{{ {spec(x.name, x.example)} }}" for x in frozen.inputs),

@@ -1,15 +1,16 @@
 """The server that hands a browser its page, and the one connection that the page makes to it."""
 
 import asyncio
+import contextlib
 import hmac
 import json
 import logging
+import queue
 import secrets
 import socket
 import threading
 import urllib.parse
 from collections.abc import Callable, Coroutine, Sequence
-from concurrent import futures
 from http import HTTPStatus
 from typing import Any, TypeVar
 
@@ -51,7 +52,7 @@ class Link:
         )
         self._thread.start()
         try:
-            self._server = self._run(self._listen(host, port))
+            self._server = self._run(lambda: self._listen(host, port))
         except OSError as error:
             self._stop_thread()
             raise BackendError(f"cannot listen on {host!r}, port {port}: {error}") from None
@@ -62,16 +63,16 @@ class Link:
     def greeting(self, seconds: float) -> dict[str, Any] | None:
         """What a page says of its device, or its "error", if one connects within this time."""
         try:
-            return self._run(asyncio.wait_for(self._greetings.get(), seconds))
+            return self._run(lambda: asyncio.wait_for(self._greetings.get(), seconds))
         except TimeoutError:
             return None
 
     def exchange(self, compose: Callable[[], Batch]) -> Reply:
         """`compose` is called on the link's thread, when all earlier exchanges are over."""
-        return self._run(self._exchange(compose))
+        return self._run(lambda: self._exchange(compose))
 
     def close(self) -> None:
-        self._run(self._close())
+        self._run(self._close)
         self._stop_thread()
 
     def _stop_thread(self) -> None:
@@ -79,11 +80,15 @@ class Link:
         self._thread.join()
         self._loop.close()
 
-    def _run(self, work: Coroutine[Any, Any, _Result]) -> _Result:
-        outcome = asyncio.run_coroutine_threadsafe(work, self._loop)
-        while not futures.wait([outcome], 0.2).done:  # On Windows, Ctrl-C ends no wait.
-            pass
-        return outcome.result()
+    def _run(self, work: Callable[[], Coroutine[Any, Any, _Result]]) -> _Result:
+        """The wait is on a SimpleQueue, since Ctrl-C can leave a Future's lock held."""
+        done: queue.SimpleQueue[asyncio.Task[_Result]] = queue.SimpleQueue()
+        self._loop.call_soon_threadsafe(
+            lambda: self._loop.create_task(work()).add_done_callback(done.put)
+        )
+        while True:
+            with contextlib.suppress(queue.Empty):  # On Windows, Ctrl-C ends no wait.
+                return done.get(timeout=0.2).result()
 
     async def _listen(self, host: str, port: int) -> Server:
         # A ping that goes unanswered ends the connection, as when a phone has left the network.

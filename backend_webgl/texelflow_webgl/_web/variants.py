@@ -2,6 +2,7 @@
 
 import functools
 import math
+import re
 import string
 from collections.abc import Sequence
 from typing import Any
@@ -70,11 +71,11 @@ class Variants:
                 self.side = side
 
     def _targets(self) -> list[Target]:
-        # On llvmpipe, a custom kernel's loop must be checked.
+        # A custom kernel's loop is always checked, since a browser may hide that it has llvmpipe.
         style = STYLE._replace(max_side=self.side, caps_loops=True)
         software = usual_target(style, Hardware("other", "software"), GL_VERSION)
         gpu = usual_target(style, Hardware("other", "integrated"), GL_VERSION)
-        return [software, gpu._replace(caps_loops=False), gpu._replace(largest_tile=4)]
+        return [software, gpu, gpu._replace(largest_tile=4)]
 
     def _variant(self, target: Target) -> dict[str, Any]:
         frozen, graph = self._frozen, self._frozen.graph
@@ -116,9 +117,8 @@ class Variants:
         @functools.cache
         def runs(source: str) -> list[int]:
             found, end = [], math.nan
-            for line in filter(
-                None, (text.partition("//")[0].strip() for text in source.split("\n"))
-            ):
+            bare = re.sub(r"/\*.*?\*/|//[^\n]*", " ", source, flags=re.DOTALL)
+            for line in filter(None, map(str.strip, bare.split("\n"))):
                 if (number := numbers.setdefault(line, len(numbers))) != end:
                     found += [number, 0]
                 found[-1] += 1

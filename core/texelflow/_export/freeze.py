@@ -23,8 +23,9 @@ _MOST_COORDINATES = 8
 class FrozenInput(NamedTuple):
     name: str
     example: Array
-    #: The least and the largest value that Python would accept, if it holds indices.
-    limits: tuple[int, int] | None
+    #: If it holds indices, the least and the largest that Python would accept: for all, or for each
+    #: coordinate along the last axis.
+    limits: Sequence[tuple[int, int]] | None
     #: If its shape is that of one picture: the height, width and channels, and whether those lead.
     picture: PictureAxes | None
 
@@ -53,10 +54,10 @@ def _running(node: Node, function: Callable[..., Any] | None) -> Node:
     return replace(node, call=replace(node.call, function=function))
 
 
-def _limits(example: Array, check: Callable[[Tensor], object]) -> tuple[int, int] | None:
+def _limits(example: Array, check: Callable[[Tensor], object]) -> list[tuple[int, int]] | None:
     """Found by asking, since only a check knows what it refuses."""
 
-    def passes_at(position: int, value: int) -> bool:
+    def passes(position: int, value: int) -> bool:
         trial = example.copy()
         trial.flat[position] = value
         try:
@@ -65,19 +66,19 @@ def _limits(example: Array, check: Callable[[Tensor], object]) -> tuple[int, int
             return False
         return True
 
-    def passes(value: int) -> bool:
-        return any(passes_at(i, value) for i in range(min(example.size, _MOST_COORDINATES)))
-
-    def furthest(bad: int) -> int:
-        good = int(example.flat[0])
+    def furthest(position: int, bad: int) -> int:
+        good = int(example.flat[position])
         while abs(bad - good) > 1:
             middle = (good + bad) // 2
-            good, bad = (middle, bad) if passes(middle) else (good, middle)
+            good, bad = (middle, bad) if passes(position, middle) else (good, middle)
         return good
 
-    if example.dtype.kind not in "if" or not example.size or passes(2**31 - 1):
+    if example.dtype.kind not in "if" or not example.size or passes(0, 2**31 - 1):
         return None
-    return furthest(-(2**31)), furthest(2**31 - 1)
+    [depth] = example.shape[-1:] or [1]
+    coordinates = range(depth if depth <= _MOST_COORDINATES else 1)
+    found = [(furthest(i, -(2**31)), furthest(i, 2**31 - 1)) for i in coordinates]
+    return found if len(set(found)) > 1 else found[:1]
 
 
 def _traced(function: Callable[..., Any], arguments: Any, kernels: KernelTable) -> Traced:

@@ -8,7 +8,7 @@ import { ARRAYS, lengthOf } from "./blobs.js";
  * @property {string} name
  * @property {number[]} shape
  * @property {DType} dtype
- * @property {[least: number, largest: number] | null} limits Where it holds indices.
+ * @property {[least: number, largest: number][] | null} limits For indices, which take them in turn.
  * @property {[height: number, width: number, channels: number, first: boolean, black: number, white: number] | null} picture
  */
 
@@ -47,6 +47,21 @@ export function listed(inputs, given) {
 export const isPicture = (value) => PICTURES.test(kindOf(value));
 
 /**
+ * The picture at no more than twice a size. In one larger step, Firefox would skip most pixels.
+ * @param {CanvasImageSource} picture
+ * @param {number[]} own Its width and height.
+ * @param {number[]} size
+ * @returns {CanvasImageSource}
+ */
+function halved(picture, own, size) {
+  if (own.every((length, i) => length <= 2 * size[i])) return picture;
+  const [width, height] = size.map((length, i) => length * 2 ** Math.max(0, Math.ceil(Math.log2(own[i] / length)) - 1));
+  const canvas = new OffscreenCanvas(width, height);
+  canvas.getContext("2d")?.drawImage(picture, 0, 0, width, height);
+  return halved(canvas, [width, height], size);
+}
+
+/**
  * The picture, stretched to the input's size.
  * @param {Input} input
  * @param {any} picture
@@ -55,8 +70,9 @@ export const isPicture = (value) => PICTURES.test(kindOf(value));
 export function resized(input, picture, background) {
   const kind = kindOf(picture);
   if (!input.picture) throw new TypeError(`${titled(input)} does not take a picture`);
-  const own = picture.naturalWidth ?? picture.videoWidth ?? picture.displayWidth ?? picture.width * picture.height;
-  if (!own || picture.complete === false || picture.readyState < 2) {
+  const { naturalWidth, videoWidth, displayWidth, naturalHeight, videoHeight, displayHeight } = picture;
+  const own = [naturalWidth ?? videoWidth ?? displayWidth ?? picture.width, naturalHeight ?? videoHeight ?? displayHeight ?? picture.height];
+  if (!(own[0] * own[1]) || picture.complete === false || picture.readyState < 2) {
     throw new Error(`the ${kind} for ${titled(input)} has no pixels; wait until it has loaded`);
   }
   const [height, width, channels] = input.picture;
@@ -73,8 +89,7 @@ export function resized(input, picture, background) {
     if (typeof pen.fillStyle !== "string") throw new TypeError(`the background ${JSON.stringify(background)} is no CSS colour`);
     pen.fillRect(0, 0, width, height);
   }
-  pen.imageSmoothingQuality = "high";
-  pen.drawImage(picture, 0, 0, width, height);
+  pen.drawImage(halved(picture, own, [width, height]), 0, 0, width, height);
   return canvas;
 }
 
@@ -101,8 +116,9 @@ export function accepted(input, value) {
     if (!exact || !["number", "boolean", "bigint"].includes(typeof values[i])) {
       throw new TypeError(`${titled(input)} cannot hold the ${typeof values[i]} ${values[i]} at position ${i}`);
     }
-    if (limits && !(data[i] > limits[0] - 1 && data[i] < limits[1] + 1)) {
-      throw new RangeError(`${titled(input)} takes indices from ${limits.join(" to ")}, got ${data[i]}`);
+    const ends = limits?.[i % limits.length];
+    if (ends && !(data[i] > ends[0] - 1 && data[i] < ends[1] + 1)) {
+      throw new RangeError(`${titled(input)} takes indices from ${ends.join(" to ")}, got ${data[i]} at position ${i}`);
     }
   }
   return { shape, dtype, data };
