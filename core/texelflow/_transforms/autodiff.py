@@ -4,7 +4,7 @@ import functools
 import itertools
 import warnings
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NoReturn
+from typing import Any
 
 from texelflow._base.spec import Spec
 from texelflow._runtime.context import CONTEXT, Tensors, run_in_context
@@ -15,7 +15,7 @@ from texelflow._transforms.jit import jitted_like
 from texelflow._transforms.nests import Nest, built, call_with_leaves, in_attributes, leaves_like
 from texelflow._transforms.signature import as_argument
 from texelflow._transforms.tape import (
-    MissingGradientError,
+    CustomCall,
     Tape,
     active_tapes,
     is_differentiable,
@@ -99,10 +99,17 @@ def _as_primal(leaf: Any) -> Tensor:
     return primal
 
 
-def _linked_alias(x: Tensor) -> Tensor:
-    alias = x._alias(x._mask)
+def _linked_alias(x: Tensor, claimed: bool = False) -> Tensor:
+    alias = _claimed_alias(x) if claimed else x._alias(x._mask)
     for tape in active_tapes():
-        tape.record([x], [alias], lambda dys: dys)
+        tape.link(x, alias)
+    return alias
+
+
+def _claimed_alias(x: Tensor) -> Tensor:
+    alias = stop_gradient(x)
+    for tape in active_tapes():
+        alias = tape.claim(alias)
     return alias
 
 
@@ -172,15 +179,20 @@ def value_and_grad(
     return _keeping_jit(_value_and_grad, function, argnums, has_aux)
 
 
+def _positions(argnums: int | Sequence[int], count: int) -> list[int]:
+    chosen = [argnums] if isinstance(argnums, int) else list(argnums)
+    in_range = all(-count <= i < count for i in chosen)
+    if not in_range or len({i % count for i in chosen}) < len(chosen):
+        raise ValueError(f"argnums {argnums} must pick distinct ones of {count} arguments")
+    return chosen
+
+
 def _value_and_grad(
     function: Callable[..., Any], argnums: int | Sequence[int], has_aux: bool
 ) -> Callable[..., tuple[Any, Any]]:
     @functools.wraps(function)
     def differentiated(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
-        chosen = [argnums] if isinstance(argnums, int) else list(argnums)
-        in_range = all(-len(args) <= i < len(args) for i in chosen)
-        if not in_range or len({i % len(args) for i in chosen}) < len(chosen):
-            raise ValueError(f"argnums {argnums} must pick distinct ones of {len(args)} arguments")
+        chosen = _positions(argnums, len(args))
         results = []
 
         def scalar(*primals: Any) -> Tensor:
@@ -271,14 +283,14 @@ def custom_gradient(function: Callable[..., tuple[Any, Callable[..., Any]]]) -> 
     def customized(*args: TensorLike, **kwargs: Any) -> Any:
         inputs = [as_tensor(arg) for arg in args]
         specs = [x.spec for x in inputs]
-        aliases = [_linked_alias(x) for x in inputs]
+        aliases = [_linked_alias(x, claimed=True) for x in inputs]
         marks = [(tape, len(tape)) for tape in active_tapes()]
         returned = function(*aliases, **kwargs)
         if not isinstance(returned, tuple) or len(returned) != 2 or not callable(returned[1]):
             raise TypeError("a function under custom_gradient returns (result, pullback)")
         pullback, parts, training = returned[1], _Parts(returned[0]), CONTEXT.get().training
         computed = [as_tensor(leaf) for leaf in parts.release()]
-        outputs = [stop_gradient(y) for y in computed]
+        outputs = [_claimed_alias(y) for y in computed]
 
         def backward(dys: Tensors) -> list[Tensor | None]:
             # It may call layers again, in the mode of the forward pass but adding to no loss.
@@ -292,17 +304,7 @@ def custom_gradient(function: Callable[..., tuple[Any, Callable[..., Any]]]) -> 
             return [None if dx is None else _as_cotangent(dx, s, "an argument") for dx, s in pairs]
 
         for tape, mark in marks:
-            if tape.origins(computed, since=mark) - {x._serial for x in aliases}:
-                tape.record(computed, outputs, _refuse_closure)
-            else:
-                tape.record(inputs, outputs, backward)
+            tape.override(CustomCall(inputs, aliases, computed, outputs, backward), since=mark)
         return parts.around(outputs)
 
     return customized
-
-
-def _refuse_closure(dys: Tensors) -> NoReturn:
-    raise MissingGradientError(
-        "a function under custom_gradient closes over a tensor whose gradient is needed; "
-        "pass that as a positional argument, or wrap it in tx.stop_gradient"
-    )

@@ -1,7 +1,7 @@
 """The record of a forward pass, and the walk back over it."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 from texelflow._base.kernel import Kernel, KernelTable
 from texelflow._base.spec import Spec
@@ -31,6 +31,16 @@ GRADIENTS = KernelTable()
 
 class MissingGradientError(RuntimeError):
     """A gradient was asked to flow through a kernel that has none."""
+
+
+class CustomCall(NamedTuple):
+    """The function got `aliases` of the inputs, and `outputs` are aliases of what it computed."""
+
+    inputs: Sequence[Tensor]
+    aliases: Sequence[Tensor]
+    computed: Sequence[Tensor]
+    outputs: Sequence[Tensor]
+    backward: Callable[[Tensors], Sequence[Tensor | None]]
 
 
 class _Step(NamedTuple):
@@ -104,6 +114,21 @@ class Tape:
             described = [(y._serial, y.spec) for y in outputs]
             self._steps.append(_Step([x._serial for x in inputs], described, backward, fills_gaps))
 
+    def link(self, x: Tensor, alias: Tensor) -> None:
+        """Let the gradient of `alias` pass on to x."""
+        self.record([x], [alias], lambda dys: dys)
+
+    def claim(self, alias: Tensor) -> Tensor:
+        """What to use for an alias that a function with a custom gradient takes or gives."""
+        return alias
+
+    def override(self, call: CustomCall, since: int) -> None:
+        """Let a function's own pullback take the place of the steps that it has made."""
+        if self.origins(call.computed, since) - {x._serial for x in call.aliases}:
+            self.record(call.computed, call.outputs, _refuse_closure)
+        else:
+            self.record(call.inputs, call.outputs, call.backward)
+
     def __len__(self) -> int:
         return len(self._steps)
 
@@ -163,3 +188,10 @@ def _missing(kernel: Kernel) -> Pullback:
         )
 
     return refuse
+
+
+def _refuse_closure(dys: Tensors) -> NoReturn:
+    raise MissingGradientError(
+        "a function under custom_gradient closes over a tensor whose gradient is needed; "
+        "pass that as a positional argument, or wrap it in tx.stop_gradient"
+    )
