@@ -62,6 +62,9 @@ _LAZY_NAMES = {
     "compare": "_tools.compare.run",
     "export": "_export.export",
     "GraphModel": "_formats.tfjs.model",
+    "jacobian": "_mapping.jacobian",
+    "scan": "_mapping.scan",
+    "vmap": "_mapping.vmap",
     "ModelError": "_graphs.errors",
     "TensorInfo": "_graphs.tensor_info",
     "Input": "layers._input",
@@ -85,6 +88,9 @@ if TYPE_CHECKING:
     from texelflow._formats.tfjs.model import GraphModel as GraphModel
     from texelflow._graphs.errors import ModelError as ModelError
     from texelflow._graphs.tensor_info import TensorInfo as TensorInfo
+    from texelflow._mapping.jacobian import jacobian as jacobian
+    from texelflow._mapping.scan import scan as scan
+    from texelflow._mapping.vmap import vmap as vmap
     from texelflow._tools.compare.report import Comparison as Comparison
     from texelflow._tools.compare.run import compare as compare
     from texelflow._training.load import load_model as load_model
