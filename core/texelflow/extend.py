@@ -19,7 +19,7 @@ from texelflow._runtime.registry import load_backend, register_backend, starts_i
 from texelflow._tools.case_files import SavedCase, Tolerance, read_cases, save_case, write_cases
 from texelflow._tools.rehearsal import rehearse
 from texelflow._transforms.tape import GRADIENTS, Pullback, Pullbacks
-from texelflow.kernels.custom import Elementwise
+from texelflow.kernels.custom import Elementwise, ShaderKernel
 
 if TYPE_CHECKING:
     from texelflow._export.freeze import Frozen, FrozenInput, freeze
@@ -61,6 +61,7 @@ __all__ = [
     "Replay",
     "Route",
     "SavedCase",
+    "ShaderKernel",
     "Shape",
     "Spec",
     "Tolerance",

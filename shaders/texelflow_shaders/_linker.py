@@ -1,14 +1,22 @@
 import functools
-import hashlib
 import re
 from collections.abc import Iterator, Mapping
 from importlib import resources
+from typing import NamedTuple
 
 _NAME = re.compile(r"(?:#define|const \w+|\w+) (\w+)")
 _WORD = re.compile(r"\w+")
 _REFERENCE = re.compile(r"\b[A-Za-z_]\w*(?= *\()|\b[A-Z][A-Z0-9_]*\b")
 # Up to a condition that is an expression, and not empty or a declaration.
-_LOOP_START = re.compile(r"\b(?:for *\([^;]*;|while *\()\s*+(?!;|bool )")
+_LOOP_START = re.compile(r"\b(?:for *\([^;]*;|while *\()(?:\s|//.*)*+(?!;|bool )")
+_SCALARS = {"vec4": "float", "ivec4": "int"}
+
+
+class Part(NamedTuple):
+    """A definition that comes with the names of all that it needs."""
+
+    text: str
+    needs: tuple[str, ...]
 
 
 @functools.cache
@@ -64,24 +72,19 @@ def holds_loop(source: str) -> bool:
     return bool(re.search(r"\b(for|while)\s*\(", source))
 
 
-def return_type(function: str) -> str:
-    return definition(function).split()[0]
+def return_type(function: str, source: str = "") -> str:
+    return (_definitions(source).get(function) or definition(function)).split()[0]
 
 
-def isolated(snippet: str) -> tuple[str, str]:
-    """A user's definitions under names that nothing else has: the last one's name, and the text."""
-    source = "".join(f"{line.strip()}\n" for line in snippet.splitlines())
-    names = list(_definitions(source))
-    if not names:
-        raise ValueError("the GLSL snippet defines no function")
-    if stray := [
-        name for name in names if not re.search(rf"\b{name} *\(", source) and not name.isupper()
-    ]:
-        raise ValueError(f"constants and macros in a GLSL snippet must be in upper case: {stray}")
-    suffix = "_" + hashlib.sha256(source.encode()).hexdigest()[:8].upper()
-    # A function's name counts only where it is called, since a variable may share it.
-    pattern = "|".join(rf"\b{name}\b" if name.isupper() else rf"\b{name}(?= *\()" for name in names)
-    return names[-1] + suffix, re.sub(pattern, lambda name: name[0] + suffix, source)
+def scalar_forms(function: str) -> str:
+    """Overloads of a library function on vec4 and ivec4, for one float or int in place of each."""
+    forms = ""
+    for returns, listed in re.findall(r"^(i?vec4) \w+\((.*?)\)", definition(function), re.M):
+        vectors = [parameter.split() for parameter in listed.split(",")]
+        parameters = ", ".join(f"{_SCALARS[kind]} {name}" for kind, name in vectors)
+        call = f"{function}({', '.join(f'{kind}({name})' for kind, name in vectors)})"
+        forms += f"{_SCALARS[returns]} {function}({parameters}) {{ return {call}.x; }}\n"
+    return forms
 
 
 def _with_guarded_loops(source: str) -> str:
@@ -96,14 +99,15 @@ def _with_guarded_loops(source: str) -> str:
     return source
 
 
-def link(source: str, entry: str = "main") -> str:
-    """A function of `source`, after all that it needs from `source` or else from the library."""
-    available = {**_library(), **_definitions(source)}
+def link(source: str, entry: str = "main", parts: Mapping[str, Part] | None = None) -> str:
+    """A function of `source`, after all that it needs from `parts`, `source` or the library."""
+    available: dict[str, str | Part] = {**_library(), **_definitions(source), **(parts or {})}
     ordered: list[str] = []
 
     def include(name: str) -> None:
-        if (text := available.pop(name, None)) is not None:
-            for reference in (_WORD if text.startswith("#") else _REFERENCE).findall(text):
+        if (found := available.pop(name, None)) is not None:
+            text, needs = found if isinstance(found, Part) else (found, _references(found))
+            for reference in needs:
                 include(reference)
             ordered.append(text)
 
@@ -111,3 +115,7 @@ def link(source: str, entry: str = "main") -> str:
     # Macros first, since one may name a function that is defined only later.
     linked = "".join(sorted(ordered, key=lambda text: not text.startswith("#")))
     return _with_guarded_loops(linked)
+
+
+def _references(text: str) -> list[str]:
+    return (_WORD if text.startswith("#") else _REFERENCE).findall(text)

@@ -83,11 +83,12 @@ ivec2 take_part(inout ivec3 at, ivec3 parts) {
 }
 
 // y, or the NaN CUT_SHORT if llvmpipe has spent the shader's budget: it then ends each loop at once.
-vec4 unless_cut_short(vec4 y) {
+ivec4 unless_cut_short(ivec4 y) {
     int rounds = 0;
     while (rounds < 3 + runtime_zero) rounds++;
-    return select(bvec4(rounds == 3), y, vec4(intBitsToFloat(CUT_SHORT | runtime_zero)));
+    return select(bvec4(rounds == 3), y, ivec4(CUT_SHORT | runtime_zero));
 }
+vec4 unless_cut_short(vec4 y) { return intBitsToFloat(unless_cut_short(floatBitsToInt(y))); }
 
 // A stored tensor's word holds log2 of its tile in 3 bits, log2 of its texture's width in 5, a bit for
 // each of its three axes that is longer than 1, a bit for `gapless`, and its texture's height.

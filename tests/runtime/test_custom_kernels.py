@@ -138,3 +138,18 @@ def test_a_chain_does_not_overwrite_an_input_that_a_kernel_handed_back():
         return apply(Same(), y) + tx.negative(y)
 
     assert not tx.jit(function)(np.ones((40, 40))).numpy().any()
+
+
+def test_a_snippet_may_define_a_helper_after_its_use_and_take_our_macros_names(gpu):
+    class Loose(Elementwise, abstract=True):
+        glsl = """
+        #define ACTIVATION op_abs
+        #define MANY 1000000
+        float SCALE = 2.0;
+        vec4 outer(vec4 x) { vec4 inner = x; return inner(inner) * SCALE; }
+        vec4 unused(vec4 x) { return nothing; }
+        vec4 inner(vec4 T) { return ACTIVATION(T) + float(MANY) + select(is_nan(T), NAN, T); }
+        vec4 loose(vec4 TILE) { return outer(TILE); }
+        """
+
+    assert tx.jit(lambda x: apply(Loose(), x @ x))(np.eye(1)).item() == 2_000_004

@@ -26,7 +26,7 @@ def _invocation_work(stage: Stage) -> int:
         return maps
     taps = max(int(producer.constants.get(name, 1)) for name in ("TAPS", "RUN"))
     step = 8 * (producer.tile + 2) * taps + (maps if producer.fetches else 0)
-    calls = 4 if return_type(producer.function) in ("S", "float", "int") else 1
+    calls = 4 if return_type(producer.function, producer.source) in ("S", "float", "int") else 1
     return calls * max(1, producer.steps) * step + producer.tile * maps
 
 

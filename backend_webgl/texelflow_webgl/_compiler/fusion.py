@@ -119,7 +119,7 @@ def fuse(outputs: Sequence[Value], stored: Container[Value], target: Target) -> 
     """The stages that compute the outputs from the stored values, in running order."""
     order, wanted = to_compute(outputs, stored), set(outputs)
     if target.caps_loops:  # The device checks their results.
-        wanted.update(value for value in order if isinstance(value, Map) and value.unbounded)
+        wanted.update(value for value in order if value.unbounded)
     readers: dict[Value, list[Value]] = defaultdict(list)
     for value in order:
         for read in value.reads:

@@ -53,8 +53,10 @@ class Uniforms:
         passed = f"flat in ivec4 passed[{min(count, self._passed)}];\n" if self._passed else ""
         return f"uniform ivec4 arguments[{count}];\n{passed}"
 
-    def _stored(self, item: float | tuple[float, ...]) -> tuple[str, str]:
+    def _stored(self, item: float | np.bool_ | tuple[float, ...]) -> tuple[str, str]:
         """Its GLSL type, and the expression that reads it."""
+        if isinstance(item, np.bool_):
+            return "bool", f"bool({self._stored(int(item))[1]})"
         parts, first = item if isinstance(item, tuple) else (item,), len(self.words)
         if floating := any(isinstance(part, float) for part in parts):
             with np.errstate(over="ignore"):

@@ -6,7 +6,7 @@ import string
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from texelflow_shaders import definition, link, return_type, template
+from texelflow_shaders import Snippet, definition, link_snippets, return_type, template
 from texelflow_webgl._compiler.fusion import Stage
 from texelflow_webgl._compiler.uniforms import PRECISIONS, Uniforms, vertex_shader
 from texelflow_webgl._ir.layout import Format, Layout, three_axes
@@ -32,16 +32,20 @@ def _sampler_name(unit: int) -> str:
 
 
 @functools.lru_cache(maxsize=1024)
-def _linked(declarations: str, definitions: str, inputs: int, target: Target) -> Shader:
+def _linked(
+    declarations: str, definitions: str, snippets: tuple[Snippet, ...], inputs: int, target: Target
+) -> Shader:
     counts = dict(re.findall(r"^#define (\w+) (\d+)$", definitions, re.MULTILINE))
     for name, count in counts.items():
         copies = " ".join(f"{{ const int i = {i}; statements }}" for i in range(int(count)))
         definitions += f"#define EACH_{name}(i, statements) {copies}\n"
     precisions = PRECISIONS if target.es else ""
+    source, notes = link_snippets(precisions + declarations, definitions, snippets)
     return Shader(
         None if target.compute else precisions + vertex_shader(declarations),
-        precisions + declarations + link(definitions),
+        source,
         tuple(map(_sampler_name, range(inputs))),
+        notes,
     )
 
 
@@ -107,6 +111,7 @@ class _Writer:
         self._samplers = ""
         self._definitions = ""
         self._inputs: dict[Value, str] = {}
+        self._snippets: list[Snippet] = []
         self._views = 0
         self._checked = False
 
@@ -144,6 +149,7 @@ class _Writer:
             _linked(
                 f"{declarations}bool idle;\n",
                 self._definitions + main,
+                tuple(self._snippets),
                 len(self._inputs),
                 self._target,
             ),
@@ -166,18 +172,21 @@ class _Writer:
             self._uniforms.add(name, uniform)
         for name, value in producer.inputs.items():
             self._accessors(name, value)
-        function, returns = producer.function, return_type(producer.function)
+        self._definitions += producer.source
+        function, returns = producer.function, return_type(producer.function, producer.source)
         if returns == "void":
             return f"    T tile[TILE];\n    {function}(at, tile);\n"
         if returns not in ("S", "float", "int"):
             return f"    T tile[TILE];\n    tile[0] = {function}(at);\n"
         # A real loop, so that the function is compiled once and not for each lane.
-        return (
+        loop = (
             "    T tile[TILE];\n    tile[0] = T(0);\n"
             "    for (int i = 0; i < min(LANES, out_shape.z); i++) {\n"
             f"        S value = {function}(ivec3(at.xy, min(at.z * LANES + i, out_shape.z - 1)));\n"
             "        tile[0] = select(equal(columns_of(0), ivec4(i)), T(value), tile[0]);\n    }\n"
         )
+        checked = self._with_snippet(producer, "tile[0]")
+        return loop if checked == "tile[0]" else f"{loop}    tile[0] = {checked};\n"
 
     def _accessors(self, name: str, value: Value) -> None:
         """Define the ways in which a pass or a view reads an input."""
@@ -206,12 +215,15 @@ class _Writer:
         return name
 
     def _applied(self, value: Map, operands: list[str], shape: str) -> str:
-        if value.source not in self._definitions:
-            self._definitions += value.source
         operands = [f"opaque({x})" if x in operands[:i] else x for i, x in enumerate(operands)]
         if value.unbounded:  # Its loop might never end on what padding lanes hold.
             operands = [f"select(live_lanes(at.z, {shape}.z), {x}, {x}.xxxx)" for x in operands]
-        result = f"opaque({value.function}({', '.join(operands)}))"
+        return self._with_snippet(value, f"opaque({value.function}({', '.join(operands)}))")
+
+    def _with_snippet(self, value: Map | Pass, result: str) -> str:
+        """Link any GLSL of a user's, and mark the result if the driver may have cut that short."""
+        if value.snippet is not None:
+            self._snippets.append(value.snippet)
         if not (value.unbounded and self._target.caps_loops):
             return result
         self._checked = True

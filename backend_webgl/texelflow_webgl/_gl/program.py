@@ -1,13 +1,16 @@
 """A shader, compiled by the driver."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
 import moderngl
 
+from texelflow_shaders import in_users_terms
 from texelflow_webgl._ir.schedule import Shader
 
 _VERSION = "#version 330 core\n"
+_WARNING = re.compile(r"(^|: )warning\b", re.IGNORECASE)
 
 
 @dataclass(eq=False)
@@ -32,8 +35,9 @@ def compiled(gl: moderngl.Context, shader: Shader) -> Program:
         else:
             linked = gl.program(_VERSION + shader.vertex, _VERSION + shader.source)
     except moderngl.Error as error:
-        log = "\n".join(line for line in str(error).splitlines() if "warning" not in line)
-        raise RuntimeError(f"{gl.info['GL_RENDERER']} rejected a shader: {log}") from None
+        log = "\n".join(x for x in str(error).splitlines() if not _WARNING.search(x))
+        explained = in_users_terms(log, shader.notes)
+        raise RuntimeError(f"{gl.info['GL_RENDERER']} rejected a shader:\n{explained}") from None
     for unit, name in enumerate(shader.samplers):
         if (sampler := linked.get(name, None)) is not None:
             sampler.value = unit

@@ -16,6 +16,8 @@ class Shader(NamedTuple):
     source: str
     #: By texture unit.
     samplers: tuple[str, ...]
+    #: For the lines of `source` that stand for a user's: the number, from 0, and the user's line.
+    notes: tuple[tuple[int, str], ...] = ()
 
 
 class Draw(NamedTuple):

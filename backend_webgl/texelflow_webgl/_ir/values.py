@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from texelflow.extend import DType, KernelTable, Shape, Spec
+from texelflow_shaders import Snippet
 from texelflow_webgl._ir.layout import Layout, three_axes
 from texelflow_webgl._ir.target import lanes, starts_texel
 
@@ -20,7 +21,8 @@ webgl = KernelTable()
 
 
 #: int or float; a tuple of two to four of one kind is a vector; a list of those is an array.
-Uniform: TypeAlias = float | tuple[float, ...] | list[Any]
+#: Only numpy's bool makes a bool.
+Uniform: TypeAlias = float | np.bool_ | tuple[float, ...] | list[Any]
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +52,11 @@ class Value:
     def producer(self) -> "Pass | None":
         """The pass that it is, or that it follows through maps of one shape."""
         return None
+
+    @property
+    def unbounded(self) -> bool:
+        """Whether it holds a user's loop, which may be of any length and cannot be cut."""
+        return isinstance(self, Map | Pass) and self.snippet is not None and self.snippet.has_loop
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,12 +98,10 @@ class Map(Value):
 
     function: str
     operands: tuple[Value, ...]
-    #: The GLSL that defines the function, where the library does not.
-    source: str = ""
+    #: The user's GLSL that defines the function, where the library does not.
+    snippet: Snippet | None = None
     #: Whether the function holds a loop.
     loops: bool = False
-    #: Whether nothing is known of that loop's length, as in a user's function.
-    unbounded: bool = False
     follows: "Pass | None" = None
 
     @property
@@ -120,6 +125,9 @@ class Pass(Value):
     gapless: bool = False
     fetches: int = 0
     steps: int = 1
+    #: The GLSL that defines the function, where the library does not, and the user's that it calls.
+    source: str = ""
+    snippet: Snippet | None = None
 
     @property
     def producer(self) -> "Pass":

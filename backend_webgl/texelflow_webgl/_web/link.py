@@ -161,5 +161,8 @@ async def _reply(page: ServerConnection) -> Reply:
     data = []
     while isinstance(message := await page.recv(), bytes):
         data.append(message)
-    fields = json.loads(message).items()
-    return {name: printable(x) if isinstance(x, str) else x for name, x in fields}, data
+    fields = json.loads(message)
+    reply = {name: printable(x) if isinstance(x, str) else x for name, x in fields.items()}
+    if reply.get("kind") == "other":  # A compiler's log keeps its lines.
+        reply["error"] = "\n".join(map(printable, str(fields.get("error")).split("\n")))
+    return reply, data

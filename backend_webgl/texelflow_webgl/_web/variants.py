@@ -125,7 +125,9 @@ class Variants:
                 end = number + 1
             return found
 
-        shaders = [[runs(s.vertex or ""), runs(s.source), s.samplers] for s in self._shaders]
+        shaders = [
+            [runs(s.vertex or ""), runs(s.source), s.samplers, s.notes] for s in self._shaders
+        ]
         return {
             "side": self.side,
             "lines": [*numbers],

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from typing import Generic, Self
 
+from texelflow._base.arrays import frozen_copy
 from texelflow._base.kernel import KernelTable
 from texelflow._base.spec import Array, Spec
 from texelflow._runtime.graph import Call, Data, Graph
@@ -109,10 +110,15 @@ class _NodeByNode(Plan[Data]):
     ) -> Sequence[Data]:
         slots = self._constants | dict(zip(self._graph.inputs, inputs, strict=True))
         for node, finished in self._steps:
-            outputs = self._backend.run(node.call, [slots[slot] for slot in node.inputs])
+            run = self._on_host if node.call.route == "host" else self._backend.run
+            outputs = run(node.call, [slots[slot] for slot in node.inputs])
             slots.update(zip(node.outputs, outputs, strict=True))
             for slot in finished:
                 del slots[slot]
             if after_each is not None:
                 after_each()
         return [slots[slot] for slot in self._graph.outputs]
+
+    def _on_host(self, call: Call, inputs: Sequence[Data]) -> Sequence[Data]:
+        arrays = call.function(*self._backend.download_all(inputs, call.inputs))
+        return [self._backend.upload(frozen_copy(y)) for y in arrays]

@@ -16,6 +16,7 @@ from texelflow._runtime.context import CONTEXT, Context, Tensors, active_backend
 from texelflow._runtime.graph import Call, Route
 from texelflow._runtime.registry import host_backend
 from texelflow._runtime.tensor import Tensor, TensorLike, TracingError, as_tensor, from_host
+from texelflow.kernels.custom import _Custom
 
 #: Kernels written in other kernels, for backends that lack them.
 DECOMPOSITIONS = KernelTable()
@@ -100,7 +101,7 @@ def _execute(kernel: Kernel, inputs: Tensors, context: Context) -> Tensors:
             context.recorder.check_at_replay(functools.partial(check_values, call), inputs)
     if context.recorder is not None and _is_recorded(call, inputs):
         if call.route == "host":
-            raise TracingError(f"{kernel.name} runs on the host here, so call it outside jit")
+            _require_replayable(kernel, backend)
         return context.recorder.record(call, inputs)
     if call.route == "decomposed":
         decompose = functools.partial(call.function, kernel, *inputs)
@@ -124,6 +125,17 @@ def _run(call: Call, inputs: Tensors, backend: Backend[Any]) -> Tensors:
     return tuple(
         [Tensor(s, None, {backend: d}) for s, d in zip(call.outputs, results, strict=True)]
     )
+
+
+def _require_replayable(kernel: Kernel, backend: Backend[Any]) -> None:
+    """A backend's own `compile` is promised native calls. Core's plan can also run a numpy twin."""
+    if not isinstance(kernel, _Custom):
+        raise TracingError(f"{kernel.name} runs on the host here, so call it outside jit")
+    if type(backend).compile is not Backend.compile:
+        raise UnsupportedKernelError(
+            f"backend {backend.name!r} has no GLSL, and cannot compile the numpy code of "
+            f"{kernel.name}; register the kernel, or call it outside jit"
+        )
 
 
 def _is_recorded(call: Call, inputs: Tensors) -> bool:
@@ -176,6 +188,9 @@ def resolve(backend: Backend[Any], kernel: Kernel, specs: tuple[Spec, ...]) -> C
         )
     if function := DECOMPOSITIONS.find(kernel, specs):
         return by("decomposed", function)
+    if isinstance(kernel, _Custom) and kernel.glsl:  # The backend has no GLSL, so the twin runs.
+        twin = resolve(host_backend(), kernel, specs)
+        return by("host", lambda *arrays: host_backend().run(twin, arrays))
     raise UnsupportedKernelError(
         f"backend {backend.name!r} cannot run {kernel.name} on {list(specs)}; "
         "register the kernel, or use another backend"

@@ -7,7 +7,7 @@ import { packed, unpacked } from "./tensors.js";
 
 /** @import {Blob, DType} from "./blobs.js" */
 /** @import {Input} from "./inputs.js" */
-/** @import {Draw, Format, Program, Texture} from "./runtime.js" */
+/** @import {Draw, Format, Notes, Program, Texture} from "./runtime.js" */
 /** @typedef {{formats: Format[], draws: Draw[], outputs: number[]}} Schedule */
 /**
  * @typedef {object} Variant The work for one kind of device.
@@ -30,7 +30,7 @@ import { packed, unpacked } from "./tensors.js";
  * @property {string} software Matches the names of software renderers.
  * @property {number} side
  * @property {string[]} lines
- * @property {[vertex: number[], source: number[], samplers: string[]][]} shaders As runs of lines.
+ * @property {[vertex: number[], source: number[], samplers: string[], notes: Notes][]} shaders As runs of lines.
  * @property {Variant[]} variants
  */
 
@@ -51,10 +51,10 @@ function variantFor({ software, side, variants }, { renderer, targets, side: own
  * @param {number} number
  */
 function shaderOf({ lines, shaders }, number) {
-  const [vertex, source, samplers] = shaders[number];
+  const [vertex, source, samplers, notes] = shaders[number];
   const text = (/** @type {number[]} */ runs) =>
     runs.flatMap((start, i) => (i % 2 ? [] : lines.slice(start, start + runs[i + 1]))).join("\n");
-  return { vertex: text(vertex), source: text(source), samplers };
+  return { vertex: text(vertex), source: text(source), samplers, notes };
 }
 
 /** @param {Format[]} formats */

@@ -2,7 +2,8 @@
 
 /** @typedef {[width: number, height: number, layers: number, lanes: number, integer: boolean]} Format */
 /** @typedef {[left: number, top: number, width: number, height: number]} Band */
-/** @typedef {{vertex: string, source: string, samplers: string[]}} Shader */
+/** @typedef {[line: number, usersLine: string][]} Notes */
+/** @typedef {{vertex: string, source: string, samplers: string[], notes: Notes}} Shader */
 /**
  * @typedef {object} Draw
  * @property {string | number} program
@@ -26,6 +27,7 @@
  * @property {WebGLProgram} handle
  * @property {WebGLShader[]} stages
  * @property {string[]} samplers
+ * @property {Notes} notes
  * @property {WebGLUniformLocation | null} [words] Undefined until it is known to have linked.
  * @property {Error} [failure]
  */
@@ -54,6 +56,20 @@ function breathe(since) {
     };
     port2.postMessage(0);
   });
+}
+
+/**
+ * A compiler's log, as `in_users_terms` in texelflow_shaders gives it.
+ * @param {string} log
+ * @param {Notes} notes
+ */
+function inUsersTerms(log, notes) {
+  const [byLine, found] = [new Map(notes), new Map()];
+  for (const [, line, error] of log.matchAll(/^ERROR: 0:(\d+): *(.*)/gm)) {
+    const note = byLine.get(Number(line) - 2);
+    if (note) found.set(note, `${found.get(note) ?? note}\n    ${error}`);
+  }
+  return ([...found.values()].join("\n") || log).replace(/X[fv][0-9a-f]{8}\b/g, "");
 }
 
 /** One WebGL 2 context. Await each of its async methods before calling another of them. */
@@ -107,14 +123,14 @@ export class Device {
    * @param {Shader} shader
    * @returns {Program}
    */
-  compile({ vertex, source, samplers }) {
+  compile({ vertex, source, samplers, notes }) {
     const gl = this.#alive();
     const handle = gl.createProgram();
     if (!this.#vertexShaders.has(vertex)) this.#vertexShaders.set(vertex, this.#stage(gl.VERTEX_SHADER, vertex));
     const stages = [/** @type {WebGLShader} */ (this.#vertexShaders.get(vertex)), this.#stage(gl.FRAGMENT_SHADER, source)];
     for (const stage of stages) gl.attachShader(handle, stage);
     gl.linkProgram(handle);
-    return { handle, stages, samplers };
+    return { handle, stages, samplers, notes };
   }
 
   /**
@@ -136,7 +152,7 @@ export class Device {
     } else {
       const log = stages.map((stage) => gl.getShaderInfoLog(stage)).join("") || gl.getProgramInfoLog(handle);
       this.#alive();
-      program.failure = new Error(`${this.renderer} rejected a shader: ${log}`);
+      program.failure = new Error(`${this.renderer} rejected a shader:\n${inUsersTerms(log ?? "", program.notes)}`);
     }
   }
 

@@ -53,4 +53,4 @@ def _decomposed(recording: Recording, outputs: list[Tensor]) -> list[Tensor]:
 
 
 def _is_native(recording: Recording, outputs: Sequence[Tensor]) -> bool:
-    return all(node.call.route == "native" for node in recording.live_nodes(outputs))
+    return all(node.call.route != "decomposed" for node in recording.live_nodes(outputs))
