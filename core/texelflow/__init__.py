@@ -8,6 +8,7 @@ from texelflow._base.dtypes import all_dtypes as all_dtypes
 from texelflow._base.extras import MissingExtraError as MissingExtraError
 from texelflow._base.kernel import import_families as _import_families
 from texelflow._base.version import VERSION as _VERSION
+from texelflow._ops import _constants
 from texelflow._ops.every import *
 from texelflow._runtime.backend import BackendError as BackendError
 from texelflow._runtime.context import backend as backend
@@ -69,6 +70,7 @@ _LAZY_NAMES = {
     "Model": "_training.model",
     "Sequential": "_training.model",
     "load_model": "_training.load",
+    **dict.fromkeys(_constants.__all__, "_ops._constants"),
 }
 
 if TYPE_CHECKING:
@@ -86,6 +88,7 @@ if TYPE_CHECKING:
     from texelflow._formats.tfjs.model import GraphModel as GraphModel
     from texelflow._graphs.errors import ModelError as ModelError
     from texelflow._graphs.tensor_info import TensorInfo as TensorInfo
+    from texelflow._ops._constants import *
     from texelflow._tools.compare.report import Comparison as Comparison
     from texelflow._tools.compare.run import compare as compare
     from texelflow._training.load import load_model as load_model

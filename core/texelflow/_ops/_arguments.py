@@ -57,6 +57,11 @@ def as_terms(value: TensorLike) -> Tensor:
     return x if x.spec.dtype in BASIC else x.astype(KEPT_DTYPES[summed(x.spec.dtype)])
 
 
+def unhalved(x: Tensor) -> Tensor:
+    """float16 as float32, for a formula of several steps that should round once."""
+    return x.astype("float32") if x.spec.kind == "float" and x.dtype.itemsize < 4 else x
+
+
 def ints(value: Any) -> Any:
     """One length or several as a tuple. The kernel checks the items."""
     value = attribute(value)

@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 
-from texelflow._base.dtypes import DType
+from texelflow._base.dtypes import COMPLEXES, DType
 from texelflow._base.kernel import Kernel
 from texelflow._ops._arguments import promoted
 from texelflow._ops.unary import cast, floor, isfinite, isinf, round
-from texelflow._runtime.dispatch import apply
+from texelflow._runtime.dispatch import apply, dispatch
+from texelflow._runtime.operators import OPS
 from texelflow._runtime.tensor import Tensor, TensorLike
 from texelflow.kernels import binary as kernels
 
@@ -55,10 +56,17 @@ _ON_BOOLS: dict[type[Kernel], Kernel] = {
 }
 
 
+def _alike(a: TensorLike, b: TensorLike, at_least: DType | None = None) -> Sequence[Tensor]:
+    if type(a) is Tensor and type(b) is Tensor and a.spec.dtype == b.spec.dtype:
+        return a, b
+    return promoted(a, b, at_least=at_least)
+
+
 def _binary(kernel: Kernel, a: TensorLike, b: TensorLike, at_least: DType | None = None) -> Tensor:
-    if not (type(a) is Tensor and type(b) is Tensor and a.spec.dtype == b.spec.dtype):
-        a, b = promoted(a, b, at_least=at_least)
-    return apply(_ON_BOOLS.get(type(kernel), kernel) if a.spec.dtype == "bool" else kernel, a, b)
+    a, b = _alike(a, b, at_least)
+    return dispatch(
+        _ON_BOOLS.get(type(kernel), kernel) if a.spec.kind == "bool" else kernel, (a, b)
+    )[0]
 
 
 def add(a: TensorLike, b: TensorLike) -> Tensor:
@@ -77,7 +85,7 @@ def multiply(a: TensorLike, b: TensorLike) -> Tensor:
 
 
 def divide(a: TensorLike, b: TensorLike) -> Tensor:
-    """a / b, as float32 also for integers."""
+    """a / b, as float32 for integers."""
     return _binary(kernels.RealDiv(), a, b, "float32")
 
 
@@ -88,7 +96,8 @@ def mod(a: TensorLike, b: TensorLike) -> Tensor:
 
 def power(a: TensorLike, b: TensorLike) -> Tensor:
     """a ** b. For integers, a negative power is truncated toward 0."""
-    return _binary(kernels.Pow(), a, b)
+    a, b = _alike(a, b)
+    return OPS["complex_power"](a, b) if a.spec.dtype in COMPLEXES else apply(kernels.Pow(), a, b)
 
 
 def maximum(a: TensorLike, b: TensorLike) -> Tensor:

@@ -1,6 +1,7 @@
 """Ops between complex numbers and their parts."""
 
 from texelflow._base.spec import broadcast_shapes
+from texelflow._ops._arguments import promoted, unhalved
 from texelflow._ops.create import zeros_like
 from texelflow._ops.shape import broadcast_to
 from texelflow._runtime.dispatch import apply
@@ -11,8 +12,9 @@ __all__ = ["complex", "conj", "imag", "real"]
 
 
 def complex(real: TensorLike, imag: TensorLike) -> Tensor:
-    """real + imag * 1j, as complex64."""
-    shape = broadcast_shapes(as_tensor(real).shape, as_tensor(imag).shape)
+    """real + imag * 1j, as complex64 or, from float64, complex128."""
+    real, imag = map(unhalved, promoted(real, imag, at_least="float32"))
+    shape = broadcast_shapes(real.shape, imag.shape)
     return apply(kernels.Complex(), broadcast_to(real, shape), broadcast_to(imag, shape))
 
 

@@ -14,6 +14,8 @@ from texelflow.kernels import create as kernels
 
 __all__ = [
     "arange",
+    "array",
+    "asarray",
     "eye",
     "full",
     "full_like",
@@ -84,3 +86,14 @@ def eye(N: int, M: int | None = None, k: int = 0, dtype: npt.DTypeLike = "float3
     rows, columns, k = map(operator.index, (N, N if M is None else M, k))
     checked_shape((rows, columns))
     return (arange(k, rows + k).reshape(rows, 1) == arange(columns)).astype(dtype)
+
+
+def asarray(value: TensorLike, dtype: npt.DTypeLike | None = None) -> Tensor:
+    """`tensor`, by NumPy's name. A tensor of the right dtype is returned as it is."""
+    return tensor(value, dtype)
+
+
+def array(value: TensorLike, dtype: npt.DTypeLike | None = None, *, ndmin: int = 0) -> Tensor:
+    """`tensor`, by NumPy's name, led by axes of length 1 until it has `ndmin`."""
+    x = tensor(value, dtype)
+    return x.reshape((1,) * (ndmin - x.ndim) + x.shape)

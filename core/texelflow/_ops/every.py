@@ -3,6 +3,9 @@
 scripts/update_lists.py writes the starred imports.
 """
 
+from texelflow._ops._complex_functions import complex_function as _complex_function
+from texelflow._ops._complex_functions import complex_power as _complex_power
+from texelflow._ops._complex_functions import complex_product as _complex_product
 from texelflow._ops._indexing import getitem as _getitem
 from texelflow._ops._numpy_calls import call_numpy as _call_numpy
 from texelflow._ops._numpy_calls import hand_to_numpy as _hand_to_numpy
@@ -16,6 +19,7 @@ from texelflow._ops.conv_backprop import *
 from texelflow._ops.create import *
 from texelflow._ops.detection import *
 from texelflow._ops.factorize import *
+from texelflow._ops.floats import *
 from texelflow._ops.gather import *
 from texelflow._ops.image import *
 from texelflow._ops.linalg import *
@@ -34,6 +38,7 @@ from texelflow._ops.resize import *
 from texelflow._ops.resize_backprop import *
 from texelflow._ops.scan import *
 from texelflow._ops.scatter import *
+from texelflow._ops.sequences import *
 from texelflow._ops.sets import *
 from texelflow._ops.shape import *
 from texelflow._ops.slicing import *
@@ -46,3 +51,8 @@ from texelflow._ops.unary import *
 from texelflow._runtime.operators import OPS as _OPS
 
 _OPS.update(globals(), getitem=_getitem, call_numpy=_call_numpy, hand_to_numpy=_hand_to_numpy)
+_OPS.update(
+    complex_function=_complex_function,
+    complex_power=_complex_power,
+    complex_product=_complex_product,
+)

@@ -7,14 +7,15 @@ which would take a read-back to check, the result there is zero.
 import numpy.typing as npt
 
 from texelflow._base.dtypes import as_dtype
-from texelflow._base.spec import normalize_axis
+from texelflow._base.spec import broadcast_shapes, normalize_axis, splice
 from texelflow._ops._arguments import as_indices, attribute
 from texelflow._ops._indexing import from_the_start
+from texelflow._ops.shape import broadcast_to, moveaxis
 from texelflow._runtime.dispatch import apply
 from texelflow._runtime.tensor import Tensor, TensorLike, as_tensor
 from texelflow.kernels import gather as kernels
 
-__all__ = ["gather", "gather_nd", "one_hot", "take"]
+__all__ = ["gather", "gather_nd", "one_hot", "take", "take_along_axis"]
 
 
 def gather(x: TensorLike, indices: TensorLike, axis: int = 0, batch_dims: int = 0) -> Tensor:
@@ -48,3 +49,18 @@ def one_hot(
     """Add a last axis of length `depth` with `on_value` at each index that lies within it."""
     kernel = kernels.OneHot(depth, on_value, off_value, attribute(as_dtype(dtype)))
     return apply(kernel, as_indices(indices))
+
+
+def take_along_axis(x: TensorLike, indices: TensorLike, axis: int | None = -1) -> Tensor:
+    """Pick from each line along an axis by that line's own indices, such as those of `argsort`.
+
+    The indices have the rank of x, and the other axes broadcast. None means the flat tensor.
+    """
+    x, indices = as_tensor(x).reshape(-1) if axis is None else as_tensor(x), as_indices(indices)
+    if indices.ndim != x.ndim:
+        raise ValueError(f"take_along_axis: the indices {indices.spec} need the rank of {x.spec}")
+    axis = normalize_axis(axis or 0, x.ndim)
+    lines = broadcast_shapes(splice(x.shape, axis), splice(indices.shape, axis))
+    x, indices = (moveaxis(t, axis, -1) for t in (x, from_the_start(indices, x.shape[axis])))
+    x, indices = (broadcast_to(t, (*lines, t.shape[-1])) for t in (x, indices))
+    return moveaxis(gather(x, indices, len(lines), len(lines)), -1, axis)

@@ -3,6 +3,7 @@
 from texelflow._base.spec import normalize_axis, splice
 from texelflow._ops._arguments import Axes, as_terms, attribute
 from texelflow._runtime.dispatch import apply
+from texelflow._runtime.operators import OPS
 from texelflow._runtime.tensor import Tensor, TensorLike, as_tensor
 from texelflow.kernels import reduce as kernels
 
@@ -15,26 +16,27 @@ def sum(x: TensorLike, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
 
 
 def mean(x: TensorLike, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
-    """The mean, as float32 also for integers."""
+    """The mean, as float32 for integers."""
     return apply(kernels.Mean(keepdims, attribute(axis)), x)
 
 
 def prod(x: TensorLike, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
     """The product."""
-    return apply(kernels.Prod(keepdims, attribute(axis)), as_terms(x))
+    x, kernel = as_terms(x), kernels.Prod(keepdims, attribute(axis))
+    return OPS["complex_product"](kernel, x) if x.spec.kind == "complex" else apply(kernel, x)
 
 
 def max(x: TensorLike, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
     """The largest element. NaN passes through."""
     x = as_tensor(x)
-    kernel = kernels.Any if x.spec.dtype == "bool" else kernels.Max
+    kernel = kernels.Any if x.spec.kind == "bool" else kernels.Max
     return apply(kernel(keepdims, attribute(axis)), x)
 
 
 def min(x: TensorLike, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
     """The smallest element. NaN passes through."""
     x = as_tensor(x)
-    kernel = kernels.All if x.spec.dtype == "bool" else kernels.Min
+    kernel = kernels.All if x.spec.kind == "bool" else kernels.Min
     return apply(kernel(keepdims, attribute(axis)), x)
 
 

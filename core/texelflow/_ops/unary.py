@@ -1,13 +1,16 @@
 """Elementwise ops of one tensor."""
 
 import math
+import operator
 
 import numpy as np
 import numpy.typing as npt
 
-from texelflow._base.dtypes import DTYPES, INTEGERS, REAL, as_dtype
-from texelflow._ops._arguments import promoted
-from texelflow._runtime.dispatch import apply
+from texelflow._base.dtypes import COMPLEXES, DTYPES, INTEGERS, REAL, as_dtype
+from texelflow._base.kernel import Kernel
+from texelflow._ops._arguments import promoted, unhalved
+from texelflow._runtime.dispatch import apply, dispatch
+from texelflow._runtime.operators import OPS
 from texelflow._runtime.tensor import Tensor, TensorLike, as_tensor
 from texelflow.kernels import unary as kernels
 from texelflow.kernels.binary import Maximum, Minimum, Select
@@ -60,15 +63,22 @@ __all__ = [
 ]
 
 
+def _real_or_complex(kernel: Kernel, x: TensorLike) -> Tensor:
+    x = as_tensor(x)
+    if x.spec.dtype in COMPLEXES:
+        return OPS["complex_function"](type(kernel), x)
+    return dispatch(kernel, (x,))[0]
+
+
 def negative(x: TensorLike) -> Tensor:
     """-x."""
     return apply(kernels.Neg(), x)
 
 
 def sign(x: TensorLike) -> Tensor:
-    """-1, 0 or 1. NaN passes through."""
+    """-1, 0 or 1, or x / abs(x) for a complex number. NaN passes through."""
     x = as_tensor(x)
-    y = apply(kernels.Sign(), x)
+    y = _real_or_complex(kernels.Sign(), x)
     return apply(Select(), isnan(x), x, y) if x.spec.kind == "float" else y
 
 
@@ -87,104 +97,114 @@ def floor(x: TensorLike) -> Tensor:
     return apply(kernels.Floor(), x)
 
 
-def round(x: TensorLike) -> Tensor:
-    """Round to the nearest whole number, halves to the even one."""
-    return apply(kernels.Round(), x)
+def round(x: TensorLike, decimals: int = 0) -> Tensor:
+    """Round to the nearest whole number, or to so many decimals. Halves go to the even one."""
+    x, unit = as_tensor(x), 10 ** operator.abs(operator.index(decimals))
+    if not decimals or (decimals > 0 and x.spec.kind == "integer"):
+        return _real_or_complex(kernels.Round(), x)
+    if x.spec.kind == "integer":
+        whole, rest = x // unit, x % unit
+        return (whole + (rest + whole % 2 > unit // 2)) * unit
+    if x.spec.kind == "complex":
+        return OPS["complex"](round(x.real, decimals), round(x.imag, decimals))
+    wide, scale = unhalved(x), float(unit)
+    y = round(wide * scale) / scale if decimals > 0 else round(wide / scale) * scale
+    return apply(Select(), isfinite(y), y, wide).astype(x.dtype)
 
 
 def reciprocal(x: TensorLike) -> Tensor:
-    """1 / x, as float32."""
-    return apply(kernels.Reciprocal(), x)
+    """1 / x, as float32 for integers."""
+    return _real_or_complex(kernels.Reciprocal(), x)
 
 
 def sqrt(x: TensorLike) -> Tensor:
-    """The square root; NaN below 0."""
-    return apply(kernels.Sqrt(), x)
+    """The square root; NaN for a real number below 0."""
+    return _real_or_complex(kernels.Sqrt(), x)
 
 
 def rsqrt(x: TensorLike) -> Tensor:
     """1 / sqrt(x)."""
-    return apply(kernels.Rsqrt(), x)
+    return _real_or_complex(kernels.Rsqrt(), x)
 
 
 def exp(x: TensorLike) -> Tensor:
     """e to the power x."""
-    return apply(kernels.Exp(), x)
+    return _real_or_complex(kernels.Exp(), x)
 
 
 def expm1(x: TensorLike) -> Tensor:
     """exp(x) - 1, accurate near 0."""
-    return apply(kernels.Expm1(), x)
+    return _real_or_complex(kernels.Expm1(), x)
 
 
 def log(x: TensorLike) -> Tensor:
-    """The natural logarithm; -inf at 0 and NaN below."""
-    return apply(kernels.Log(), x)
+    """The natural logarithm; -inf at 0, and NaN for a real number below."""
+    return _real_or_complex(kernels.Log(), x)
 
 
 def log1p(x: TensorLike) -> Tensor:
     """log(1 + x), accurate near 0."""
-    return apply(kernels.Log1p(), x)
+    return _real_or_complex(kernels.Log1p(), x)
 
 
 def sin(x: TensorLike) -> Tensor:
     """The sine of an angle in radians."""
-    return apply(kernels.Sin(), x)
+    return _real_or_complex(kernels.Sin(), x)
 
 
 def cos(x: TensorLike) -> Tensor:
     """The cosine of an angle in radians."""
-    return apply(kernels.Cos(), x)
+    return _real_or_complex(kernels.Cos(), x)
 
 
 def tan(x: TensorLike) -> Tensor:
     """The tangent of an angle in radians."""
-    return apply(kernels.Tan(), x)
+    return _real_or_complex(kernels.Tan(), x)
 
 
 def arcsin(x: TensorLike) -> Tensor:
     """The inverse sine, in [-pi/2, pi/2]."""
-    return apply(kernels.Asin(), x)
+    return _real_or_complex(kernels.Asin(), x)
 
 
 def arccos(x: TensorLike) -> Tensor:
     """The inverse cosine, in [0, pi]."""
-    return apply(kernels.Acos(), x)
+    return _real_or_complex(kernels.Acos(), x)
 
 
 def arctan(x: TensorLike) -> Tensor:
     """The inverse tangent, in [-pi/2, pi/2]."""
-    return apply(kernels.Atan(), x)
+    return _real_or_complex(kernels.Atan(), x)
 
 
 def sinh(x: TensorLike) -> Tensor:
     """The hyperbolic sine."""
-    return apply(kernels.Sinh(), x)
+    return _real_or_complex(kernels.Sinh(), x)
 
 
 def cosh(x: TensorLike) -> Tensor:
     """The hyperbolic cosine."""
-    return apply(kernels.Cosh(), x)
+    return _real_or_complex(kernels.Cosh(), x)
 
 
 def tanh(x: TensorLike) -> Tensor:
     """The hyperbolic tangent."""
-    return apply(kernels.Tanh(), x)
+    return _real_or_complex(kernels.Tanh(), x)
 
 
 def arcsinh(x: TensorLike) -> Tensor:
     """The inverse hyperbolic sine."""
-    return apply(kernels.Asinh(), x)
+    return _real_or_complex(kernels.Asinh(), x)
 
 
 def arccosh(x: TensorLike) -> Tensor:
     """The inverse hyperbolic cosine; NaN below 1."""
-    return apply(kernels.Acosh(), x)
+    return _real_or_complex(kernels.Acosh(), x)
 
 
 def arctanh(x: TensorLike) -> Tensor:
     """The inverse hyperbolic tangent; NaN outside [-1, 1]."""
-    return apply(kernels.Atanh(), x)
+    return _real_or_complex(kernels.Atanh(), x)
 
 
 def erf(x: TensorLike) -> Tensor:
@@ -224,23 +244,23 @@ def selu(x: TensorLike) -> Tensor:
 
 def isnan(x: TensorLike) -> Tensor:
     """True for NaN."""
-    return apply(kernels.IsNan(), x)
+    return _real_or_complex(kernels.IsNan(), x)
 
 
 def isinf(x: TensorLike) -> Tensor:
     """True for either infinity."""
-    return apply(kernels.IsInf(), x)
+    return _real_or_complex(kernels.IsInf(), x)
 
 
 def isfinite(x: TensorLike) -> Tensor:
     """True for all but NaN and the infinities."""
-    return apply(kernels.IsFinite(), x)
+    return _real_or_complex(kernels.IsFinite(), x)
 
 
 def abs(x: TensorLike) -> Tensor:
-    """The magnitude; float32 for a complex tensor."""
+    """The magnitude, which is real for a complex tensor."""
     x = as_tensor(x)
-    if x.spec.dtype == "bool":
+    if x.spec.kind == "bool":
         return x
     return apply(ComplexAbs() if x.spec.kind == "complex" else kernels.Abs(), x)
 

@@ -64,6 +64,20 @@ class Operand:
     def T(self) -> "Tensor":
         return OPS["transpose"](self)
 
+    @property
+    def mT(self) -> "Tensor":
+        """With the last two axes exchanged."""
+        self.spec.require(min_ndim=2)
+        return OPS["swapaxes"](self, -1, -2)
+
+    @property
+    def real(self) -> "Tensor":
+        return OPS["real"](self)
+
+    @property
+    def imag(self) -> "Tensor":
+        return OPS["imag"](self)
+
     def astype(self, dtype: npt.DTypeLike) -> "Tensor":
         return OPS["cast"](self, dtype)
 
@@ -90,6 +104,62 @@ class Operand:
 
     def any(self, axis: Axes = None, *, keepdims: bool = False) -> "Tensor":
         return OPS["any"](self, axis, keepdims=keepdims)
+
+    def prod(self, axis: Axes = None, *, keepdims: bool = False) -> "Tensor":
+        return OPS["prod"](self, axis, keepdims=keepdims)
+
+    def var(self, axis: Axes = None, *, ddof: float = 0, keepdims: bool = False) -> "Tensor":
+        return OPS["var"](self, axis, ddof=ddof, keepdims=keepdims)
+
+    def std(self, axis: Axes = None, *, ddof: float = 0, keepdims: bool = False) -> "Tensor":
+        return OPS["std"](self, axis, ddof=ddof, keepdims=keepdims)
+
+    def argmax(self, axis: int | None = None, *, keepdims: bool = False) -> "Tensor":
+        return OPS["argmax"](self, axis, keepdims=keepdims)
+
+    def argmin(self, axis: int | None = None, *, keepdims: bool = False) -> "Tensor":
+        return OPS["argmin"](self, axis, keepdims=keepdims)
+
+    def argsort(self, axis: int | None = -1) -> "Tensor":
+        return OPS["argsort"](self, axis)
+
+    def cumsum(self, axis: int | None = None) -> "Tensor":
+        return OPS["cumsum"](self, axis)
+
+    def cumprod(self, axis: int | None = None) -> "Tensor":
+        return OPS["cumprod"](self, axis)
+
+    def clip(self, min: Any = None, max: Any = None) -> "Tensor":
+        return OPS["clip"](self, min, max)
+
+    def round(self, decimals: int = 0) -> "Tensor":
+        return OPS["round"](self, decimals)
+
+    def conj(self) -> "Tensor":
+        return OPS["conj"](self)
+
+    def copy(self) -> "Tensor":
+        return OPS["copy"](self)
+
+    def dot(self, other: Any) -> "Tensor":
+        return OPS["dot"](self, other)
+
+    def ravel(self) -> "Tensor":
+        return OPS["reshape"](self, self.size)
+
+    flatten = ravel
+
+    def squeeze(self, axis: Axes = None) -> "Tensor":
+        return OPS["squeeze"](self, axis)
+
+    def swapaxes(self, axis1: int, axis2: int) -> "Tensor":
+        return OPS["swapaxes"](self, axis1, axis2)
+
+    def repeat(self, repeats: int | Sequence[int], axis: int | None = None) -> "Tensor":
+        return OPS["repeat"](self, repeats, axis)
+
+    def take(self, indices: Any, axis: int | None = None) -> "Tensor":
+        return OPS["take"](self, indices, axis)
 
     def item(self) -> Any:
         """The only element, as a Python value."""
@@ -160,6 +230,12 @@ class Operand:
 
     def __ne__(self, other: object) -> "Tensor":  # type: ignore[override]
         return NotImplemented if other is None else OPS["not_equal"](self, other)
+
+    def __divmod__(self, other: Any) -> tuple["Tensor", "Tensor"]:
+        return self // other, self % other
+
+    def __rdivmod__(self, other: Any) -> tuple["Tensor", "Tensor"]:
+        return OPS["floor_divide"](other, self), OPS["mod"](other, self)
 
     __hash__ = object.__hash__
 
