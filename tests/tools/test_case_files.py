@@ -6,15 +6,25 @@ import tracemalloc
 import numpy as np
 import pytest
 
+import texelflow as tx
 from conftest import ROOT
 from texelflow._cli.main import main
 from texelflow._tools import json_lines
-from texelflow.extend import KERNELS, SavedCase, Tolerance, read_cases, save_case, write_cases
+from texelflow.extend import (
+    DTYPES,
+    KERNELS,
+    SavedCase,
+    Tolerance,
+    read_cases,
+    save_case,
+    write_cases,
+)
 from texelflow.kernels.binary import AddN
 from texelflow.kernels.unary import ClipByValue
 
 # As `write_cases` wrote format version 1. Every later release must read it, so never rewrite it.
 VERSION_1 = ROOT / "tests" / "saved" / "cases-1.jsonl"
+VERSION_2 = VERSION_1.with_name("cases-2.jsonl")
 # A case may leave its version out.
 TYPED = (
     '{"id":"halves","kernel":"LeakyRelu","inputs":{"x":{"dtype":"float32","shape":[2],'
@@ -39,10 +49,43 @@ def test_a_file_of_version_1_opens_whole_and_replays(capsys):
     assert "6 passed, 0 failed" in capsys.readouterr().out
 
 
-def test_each_line_states_its_version(tmp_path):
-    write_cases(tmp_path / "c.jsonl", read_cases(VERSION_1))
-    lines = (tmp_path / "c.jsonl").read_text().splitlines()
-    assert [json.loads(line)["version"] for line in lines] == [1] * 6
+def test_a_file_of_version_2_opens_whole():
+    filled, added, halved, slope, turned = read_cases(VERSION_2)
+    assert filled.attrs == {"shape": [2], "value": 2**64 - 1, "dtype": "uint64"}
+    assert filled.outputs[0].tolist() == [2**64 - 1] * 2
+    assert (added.inputs["a"].dtype, added.outputs[0].tolist()) == ("int8", [-128, 1])
+    assert (halved.inputs["x"].tolist(), halved.outputs[0].dtype) == ([-(2**53) - 1, 3], "float16")
+    assert slope.grads["x"].tolist() == [0.2]
+    assert slope.tolerance.allowed(slope.grads["x"]).tolist() == [1e-60]
+    assert turned.outputs[0].tolist() == [-0.1 - 1e300j]
+
+
+@pytest.mark.parametrize("sample", [VERSION_1, VERSION_2], ids=["1", "2"])
+def test_what_was_read_is_written_as_it_was(tmp_path, sample):
+    write_cases(tmp_path / "c.jsonl", read_cases(sample))
+    assert (tmp_path / "c.jsonl").read_text() == sample.read_text()
+
+
+@pytest.mark.parametrize("dtype", [name for name in DTYPES if name != "string"])
+def test_a_line_has_the_lowest_version_that_holds_its_dtypes(tmp_path, dtype):
+    info, file = DTYPES[dtype], tmp_path / "c.jsonl"
+    x = np.array([info.min, info.max], dtype)
+    with tx.all_dtypes():
+        kept = tx.tensor(x)
+    save_case(file, KERNELS["Identity"](), [kept], [kept], tolerance=Tolerance(0, [np.ones(2)]))
+    [case] = read_cases(file)
+    assert (case.inputs["x"].dtype, case.outputs[0].tobytes()) == (dtype, x.tobytes())
+    assert json.loads(file.read_text())["version"] == (1 if info.narrowed == dtype else 2)
+
+
+def test_arrays_are_narrowed_outside_all_dtypes(tmp_path):
+    x, file = np.float64([0.1]), tmp_path / "c.jsonl"
+    cases = [SavedCase.of(KERNELS["Identity"](), [x], id="", outputs=[x])]
+    write_cases(file, cases)
+    assert read_cases(file)[0].outputs[0].dtype == "float32"
+    with tx.all_dtypes():
+        write_cases(file, cases)
+    assert read_cases(file)[0].outputs[0].tolist() == [0.1]
 
 
 @pytest.mark.parametrize(
@@ -115,7 +158,7 @@ def with_input(**fields):
         (changed() + b"\n" + changed()[:50], "line 2: expected one whole JSON object"),
         (gzip.compress(changed(), mtime=0)[:-9], "is damaged"),
         (b"\x93NUMPY\x01", "not a case file"),
-        (b'{"version": 2}', "format version 2.*upgrade texelflow"),
+        (b'{"version": 3}', "format version 3.*upgrade texelflow"),
         (changed(version="1"), "'version' must be a whole number"),
         (changed(tolerance={"atol": 10**400}), "too large"),
         (b"[1]", "expected an object"),
@@ -125,7 +168,7 @@ def with_input(**fields):
         (changed(tolerance={"rtol": -1}), "at least 0"),
         (changed(tolerance={"atol": []}), "'atol' must hold"),
         (changed(computed=[1]), "positions of inputs"),
-        (with_input(dtype="float64"), "dtype 'float64'"),
+        (with_input(dtype="float8"), "dtype 'float8'"),
         (with_input(shape=[-1]), "not a shape"),
         (with_input(shape=[3]), "takes 12 bytes, but 'data' has 4"),
         (with_input(data="1, 2"), "not base64"),

@@ -129,6 +129,11 @@ def dtype_for(array: np.dtype[Any]) -> DType:
     return name if ALL_DTYPES.get() else DTYPES[name].narrowed
 
 
+def is_kept(dtype: np.dtype[Any]) -> bool:
+    """Whether it escapes narrowing at present."""
+    return ALL_DTYPES.get() or dtype.metadata == _MARK
+
+
 def as_dtype(dtype: npt.DTypeLike) -> DType:
     """The dtype that a `dtype=` argument gives at present."""
     if isinstance(dtype, str) and dtype in BASIC:
@@ -138,7 +143,7 @@ def as_dtype(dtype: npt.DTypeLike) -> DType:
     narrowed = DTYPES[name].narrowed
     if dtype in (int, float, complex) and isinstance(dtype, type):
         return narrowed
-    if ALL_DTYPES.get() or given.metadata == _MARK:
+    if is_kept(given):
         return name
     if DTYPES[name].bits > DTYPES[narrowed].bits and name not in _warned_of:
         warnings.warn(

@@ -17,14 +17,23 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 
 from texelflow._base.arrays import frozen_copy
-from texelflow._base.dtypes import NUMPY_DTYPES
+from texelflow._base.dtypes import (
+    BASIC,
+    DTYPES,
+    KEPT_DTYPES,
+    NUMPY_DTYPES,
+    DType,
+    exact_dtype,
+    is_kept,
+)
 from texelflow._base.kernel import Kernel
 from texelflow._base.spec import Array, Spec
 from texelflow._base.writing import write_file
 from texelflow._runtime.tensor import TensorLike, as_tensor
 from texelflow._tools.json_lines import read_lines, zipped
 
-_VERSION = 1
+#: 2 added the dtypes beyond the basic ones. A line gets the lowest version that holds it.
+_VERSION = 2
 
 #: Arrays by input name. An input that is a list of tensors has a list.
 Named: TypeAlias = Mapping[str, Array | list[Array]]
@@ -94,7 +103,7 @@ def save_case(
     tolerance: Tolerance | None = None,
 ) -> None:
     """Write one call and its right outputs, for `texelflow conformance --cases` to replay."""
-    given, wanted = ([as_tensor(x).numpy() for x in group] for group in (inputs, outputs))
+    given, wanted = ([_kept(as_tensor(x).numpy()) for x in group] for group in (inputs, outputs))
     case = SavedCase.of(
         kernel, given, id=id or kernel.name, outputs=wanted, tolerance=tolerance or Tolerance()
     )
@@ -102,7 +111,10 @@ def save_case(
 
 
 def write_cases(path: FilePath, cases: Iterable[SavedCase]) -> None:
-    """Write a case file, compressed if its name ends in .gz. Missing folders are made."""
+    """Write a case file, compressed if its name ends in .gz. Missing folders are made.
+
+    Outside `all_dtypes`, arrays are narrowed as by `tx.tensor`, but for those from `read_cases`.
+    """
     data, file = "".join(f"{_line(case)}\n" for case in cases).encode(), Path(path)
     if not data:
         raise ValueError(f"there are no cases to write to {path}")
@@ -128,6 +140,23 @@ def _flat(named: Named) -> list[Array]:
     return [x for value in named.values() for x in (value if isinstance(value, list) else [value])]
 
 
+def _kept(array: Array) -> Array:
+    return (
+        array.view(KEPT_DTYPES[name]) if (name := exact_dtype(array.dtype)) not in BASIC else array
+    )
+
+
+def _stored_dtype(array: Array) -> DType:
+    return (Spec.exactly if is_kept(array.dtype) else Spec.of)(array).dtype
+
+
+def _version(case: SavedCase) -> int:
+    arrays = [*_flat(case.inputs), *(case.outputs or ()), *case.dy, *_flat(case.grads or {})]
+    named = [x for x in case.attrs.values() if isinstance(x, str) and x in DTYPES]
+    stored = [_stored_dtype(x) for x in arrays if isinstance(x, np.ndarray)]
+    return 1 if BASIC.issuperset([*named, *stored]) else 2
+
+
 def _line(case: SavedCase) -> str:
     try:
         line = json.dumps(_record(case), separators=(",", ":"), allow_nan=False)
@@ -138,14 +167,17 @@ def _line(case: SavedCase) -> str:
 
 
 def _record(case: SavedCase) -> dict[str, Any]:
-    record: dict[str, Any] = {"version": _VERSION, "id": case.id, "kernel": case.kernel}
+    record: dict[str, Any] = {"version": _version(case), "id": case.id, "kernel": case.kernel}
     record |= {"inputs": case.inputs, "attrs": case.attrs}
     if case.error:
         record["error"] = True
     else:
         graded = case.grads is not None
         record |= {"dy": case.dy, "grads": case.grads} if graded else {"outputs": case.outputs}
-        record["tolerance"] = vars(case.tolerance)
+        record["tolerance"] = dict(vars(case.tolerance))
+        if isinstance(atol := case.tolerance.atol, Sequence):
+            dtype: DType = "float32" if record["version"] == 1 else "float64"
+            record["tolerance"]["atol"] = [_kept(frozen_copy(x, dtype)) for x in atol]
     record |= {name: v for name, v in (("check", case.check), ("computed", case.computed)) if v}
     return {name: _encoded(value) for name, value in record.items()}
 
@@ -156,8 +188,8 @@ def _base64(data: bytes) -> str:
 
 def _encoded(value: Any) -> Any:
     if isinstance(value, np.ndarray):
-        value = frozen_copy(value)
-        shape, dtype = Spec.of(value)
+        shape, dtype = value.shape, _stored_dtype(value)
+        value = frozen_copy(value, dtype)
         if dtype == "string":
             return {"dtype": dtype, "shape": shape, "data": list(map(_base64, value.flat))}
         data = value.astype(value.dtype.newbyteorder("<")).tobytes()
@@ -211,7 +243,7 @@ def _array(record: Any) -> Array:
     if len(data) != needed:
         raise ValueError(f"{spec} takes {needed} bytes, but 'data' has {len(data)}")
     stored = np.uint8 if dtype == "bool" else kind.newbyteorder("<")
-    return np.frombuffer(data, stored).astype(kind).reshape(shape)
+    return _kept(np.frombuffer(data, stored).astype(kind).reshape(shape))
 
 
 def _named(records: dict[str, Any]) -> Named:
