@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from texelflow.extend import DECOMPOSITIONS, GRADIENTS, HostKernel, Spec, infer
+from texelflow.kernels.unary import RoundToHalf
 from texelflow_conformance._accuracy import Statistical
 from texelflow_conformance._entry import ENTRIES, Entry, Example, Invalid
 from texelflow_conformance._maker import Maker
@@ -46,6 +47,7 @@ def _has_gradient(example: Example, outputs: Sequence[Spec]) -> bool:
     )
     # Differences of the reference say nothing of a result that may be another than its own.
     fixed = not isinstance(example.accuracy, Statistical)
+    fixed &= kind is not RoundToHalf  # Nor of a staircase that is finer than their step.
     return fixed and floats and small and (kind in GRADIENTS or kind in DECOMPOSITIONS)
 
 

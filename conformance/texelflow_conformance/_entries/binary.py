@@ -51,6 +51,14 @@ def _power(a: Array, b: Array) -> Any:
     return (np.vectorize(_int_power, otypes=[np.int64]) if a.dtype.kind == "i" else np.power)(a, b)
 
 
+def _left_shift(a: Array, b: Array) -> Any:
+    return np.where((b >= 0) & (b < 64), a * 2 ** b.clip(0, 63), 0)
+
+
+def _right_shift(a: Array, b: Array) -> Any:
+    return a // 2 ** np.where((b >= 0) & (b < 62), b, 62)
+
+
 def _squared_difference(a: Array, b: Array) -> Any:
     return (a - b) ** 2
 
@@ -77,6 +85,10 @@ _REFERENCES: dict[type[Kernel], tuple[Callable[[Array, Array], Any], Accuracy]] 
     kernels.LogicalOr: (operator.or_, Exact()),
     kernels.LogicalXor: (operator.xor, Exact()),
     kernels.BitwiseAnd: (operator.and_, Exact()),
+    kernels.BitwiseOr: (operator.or_, Exact()),
+    kernels.BitwiseXor: (operator.xor, Exact()),
+    kernels.LeftShift: (_left_shift, Exact()),
+    kernels.RightShift: (_right_shift, Exact()),
     kernels.Prelu: (lambda x, alpha: np.where(x > 0, x, alpha * x), Ulps(1)),
     kernels.EluGrad: (lambda dy, y: np.where(y > 0, dy, dy * (y + 1)), Ulps(2)),
 }
@@ -114,6 +126,8 @@ def _binary(make: Maker, kind: type[Binary]) -> Iterator[Example]:
         yield Example(k, make.of("int32", 7, 6), make.ints(7, 6))
         # Neighbours that float32 cannot tell apart.
         yield Example(k, 2**30 + make.ints(4, 5, high=0), 2**30 + make.ints(4, 5, high=0))
+    if isinstance(k, kernels.LeftShift | kernels.RightShift):
+        yield Example(k, make.of("int32", 6, 1), np.arange(-2, 67))
     others: tuple[DType, ...] = ("bool", "complex64", "string")
     for dtype in (dtype for dtype in others if dtype in k.accepts):
         yield Example(k, make.of(dtype, 4, 1), make.of(dtype, 4, 5), accuracy=Ulps(8))

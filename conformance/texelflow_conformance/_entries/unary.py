@@ -6,7 +6,7 @@ import numpy as np
 
 from texelflow.extend import Array, DType, Kernel, Shape
 from texelflow.kernels import unary as kernels
-from texelflow.kernels.unary import Cast, ClipByValue, LeakyRelu, Step, Unary
+from texelflow.kernels.unary import Cast, ClipByValue, LeakyRelu, RoundToHalf, Step, Unary
 from texelflow_conformance._accuracy import Absolute, Accuracy, Exact, Scaled, Ulps
 from texelflow_conformance._entry import Example, Invalid, entry
 from texelflow_conformance._maker import PAST_TEXTURE_SIDE, SPECIAL_FLOATS, SPECIAL_INTS, Maker
@@ -135,6 +135,18 @@ def clip(make: Maker, kind: type[ClipByValue]) -> Iterator[Example]:
     yield Invalid(kind(1.0, 0.0), make.floats(3))
 
 
+@entry(RoundToHalf, reference=lambda k, x: x.astype(np.float16).astype(float), accuracy=Exact(True))
+def round_to_half(make: Maker, kind: type[RoundToHalf]) -> Iterator[Example]:
+    yield from (Example(kind(), make.floats(*shape)) for shape in make.shapes())
+    yield from (Example(kind(), x) for x in (SPECIAL_FLOATS, make.wide(500, limit=1e6)))
+    # Each float16 and the next, the tie between them, and its neighbours.
+    halves = np.arange(0x7C00, dtype=np.uint16).view(np.float16).astype(np.float32)
+    ties = (halves + np.append(halves[1:], np.float32(65536))) / 2
+    near = np.stack([halves, ties, np.nextafter(ties, 0), np.nextafter(ties, np.inf)])
+    yield Example(kind(), near * make.random.choice([-1, 1], near.shape))
+    yield Invalid(kind(), make.of("string", 2))
+
+
 def _cast(k: Cast, x: Array) -> Array:
     if k.dtype in ("bool", "complex64"):
         return x.astype(bool if k.dtype == "bool" else complex)
@@ -198,3 +210,10 @@ def _cast_call(
     make: Maker, kind: type[Cast], rows: int, columns: int, source: DType, dtype: DType
 ) -> Example:
     return Example(kind(dtype), operand(make, source, (rows, columns), True))
+
+
+@space(RoundToHalf, rows=Size(), columns=Size(), special=Choice([False], [True]))
+def _round_to_half_call(
+    make: Maker, kind: type[RoundToHalf], rows: int, columns: int, special: bool
+) -> Example:
+    return Example(kind(), operand(make, "float32", (rows, columns), special))
