@@ -68,6 +68,13 @@ def ints(value: Any) -> Any:
     return tuple(value) if isinstance(value, Iterable) else (value,)
 
 
+def listed(value: Any) -> tuple[Any, ...]:
+    """As `ints`, but a traced tensor is not read: it gives its scalars."""
+    if isinstance(value, Operand) and (x := as_tensor(value))._traced is not None:
+        return tuple(x) if x.ndim else (x,)
+    return tuple(ints(value))
+
+
 def as_indices(value: TensorLike) -> Tensor:
     """Indices or lengths as a tensor. Integers become int32, as does an empty list."""
     x = as_tensor(value)

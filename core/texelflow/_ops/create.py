@@ -2,9 +2,11 @@
 
 import operator
 
+import numpy as np
 import numpy.typing as npt
 
-from texelflow._base.dtypes import as_dtype
+from texelflow._base.arrays import own_dtype
+from texelflow._base.dtypes import ALL_DTYPES, INTEGERS, as_dtype
 from texelflow._base.spec import checked_shape
 from texelflow._ops._arguments import Ints, attribute, ints
 from texelflow._ops.shape import broadcast_to
@@ -67,15 +69,28 @@ def arange(
     """start, start + step, ... short of stop; from 0 with one argument. Integers give int32."""
     start, stop, step = map(attribute, (0, start, step) if stop is None else (start, stop, step))
     if dtype is None:
-        dtype = "int32" if all(hasattr(v, "__index__") for v in (start, stop, step)) else "float32"
+        whole = all(hasattr(v, "__index__") for v in (start, stop, step))
+        dtype = "int32" if whole else "float32"
+        if whole and ALL_DTYPES.get():
+            dtype = own_dtype([int(start), int(stop)])
     if step > 0:  # The kernel would count down.
         stop = max(start, stop)
     return apply(kernels.Range(start, stop, step, attribute(as_dtype(dtype))))
 
 
-def linspace(start: float, stop: float, num: int = 50, *, endpoint: bool = True) -> Tensor:
-    """`num` evenly spaced float32 values from start to stop."""
+def linspace(
+    start: float,
+    stop: float,
+    num: int = 50,
+    *,
+    endpoint: bool = True,
+    dtype: npt.DTypeLike | None = None,
+) -> Tensor:
+    """`num` evenly spaced values from start to stop, in float32 unless a dtype is given."""
     start, stop, num = map(attribute, (start, stop, num))
+    if dtype is not None and (wanted := as_dtype(dtype)) != "float32":
+        whole = int if wanted in INTEGERS else None  # Rounded down, and checked to fit.
+        return as_tensor(np.linspace(start, stop, num, endpoint, dtype=whole), wanted)
     if not endpoint and num > 0:
         stop -= (stop - start) / num
     return apply(kernels.LinSpace(start, stop, num))

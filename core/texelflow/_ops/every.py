@@ -9,6 +9,7 @@ from texelflow._ops._complex_functions import complex_product as _complex_produc
 from texelflow._ops._indexing import getitem as _getitem
 from texelflow._ops._numpy_calls import call_numpy as _call_numpy
 from texelflow._ops._numpy_calls import hand_to_numpy as _hand_to_numpy
+from texelflow._ops._updates import At as _At
 from texelflow._ops.activation import *
 from texelflow._ops.arrange import *
 from texelflow._ops.binary import *
@@ -18,6 +19,7 @@ from texelflow._ops.conv import *
 from texelflow._ops.conv_backprop import *
 from texelflow._ops.create import *
 from texelflow._ops.detection import *
+from texelflow._ops.distribution import *
 from texelflow._ops.factorize import *
 from texelflow._ops.floats import *
 from texelflow._ops.gather import *
@@ -50,7 +52,9 @@ from texelflow._ops.strings import *
 from texelflow._ops.unary import *
 from texelflow._runtime.operators import OPS as _OPS
 
-_OPS.update(globals(), getitem=_getitem, call_numpy=_call_numpy, hand_to_numpy=_hand_to_numpy)
+_OPS.update(
+    globals(), at=_At, getitem=_getitem, call_numpy=_call_numpy, hand_to_numpy=_hand_to_numpy
+)
 _OPS.update(
     complex_function=_complex_function,
     complex_power=_complex_power,

@@ -5,7 +5,7 @@ take a read-back to check, its entry is skipped.
 """
 
 from texelflow._ops import reduce
-from texelflow._ops._arguments import Ints, as_indices, attribute, ints, promoted
+from texelflow._ops._arguments import Ints, as_indices, as_terms, attribute, ints, promoted
 from texelflow._ops.create import ones, zeros
 from texelflow._ops.slicing import stack
 from texelflow._runtime.dispatch import apply
@@ -51,7 +51,7 @@ def sparse_to_dense(
     """
     if default_value is None:
         sparse_values = as_tensor(sparse_values)
-        default_value = b"" if sparse_values.spec.dtype == "string" else False
+        default_value = b"" if sparse_values.spec.kind == "string" else False
     kernel = kernels.SparseToDense(ints(output_shape))
     return apply(kernel, as_indices(sparse_indices), *promoted(sparse_values, default_value))
 
@@ -90,7 +90,7 @@ def dense_bincount(
 
 
 def _weights(weights: TensorLike | None) -> TensorLike:
-    return zeros(0, "int32") if weights is None else weights
+    return zeros(0, "int32") if weights is None else as_terms(weights)
 
 
 def confusion_matrix(
@@ -107,5 +107,5 @@ def confusion_matrix(
         classes.spec.require("int32", min_ndim=1)
         require_in_range(classes._host, num_classes)
     counts = ones(labels.shape, "int32") if weights is None else weights
-    [counts] = promoted(counts, at_least="int32")
+    counts = as_terms(promoted(counts, at_least="int32")[0])
     return scatter_nd(stack([labels, predictions], -1), counts, (num_classes, num_classes))

@@ -1,7 +1,7 @@
 """The operators and methods that tensors and variables share."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 import numpy.typing as npt
@@ -63,6 +63,11 @@ class Operand:
     @property
     def T(self) -> "Tensor":
         return OPS["transpose"](self)
+
+    @property
+    def at(self) -> Any:
+        """`x.at[index].set(values)` is a changed copy; see also add, multiply, min and max."""
+        return OPS["at"](self)
 
     @property
     def mT(self) -> "Tensor":
@@ -201,6 +206,12 @@ class Operand:
 
     def __getitem__(self, index: Any) -> "Tensor":
         return OPS["getitem"](self, index)
+
+    def __setitem__(self, index: Any, values: Any) -> NoReturn:
+        raise TypeError(
+            "a tensor cannot be changed in place; write x = x.at[i].set(v) for x[i] = v, "
+            "x = x.at[i].add(v) for x[i] += v, and x.assign(x.at[i].set(v)) for a variable"
+        )
 
     def __bool__(self) -> bool:
         return bool(self.item())
