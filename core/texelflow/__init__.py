@@ -48,6 +48,7 @@ _modules["texelflow._variable"] = _modules["texelflow._runtime.variable"]
 # What stands on top of the ops is imported on first use, which keeps `import texelflow` quick.
 _LAZY_MODULES = (
     "activations",
+    "array_api",
     "callbacks",
     "constraints",
     "extend",
@@ -73,6 +74,7 @@ _LAZY_NAMES = {
 
 if TYPE_CHECKING:
     from texelflow import activations as activations
+    from texelflow import array_api as array_api
     from texelflow import callbacks as callbacks
     from texelflow import constraints as constraints
     from texelflow import extend as extend

@@ -3,6 +3,8 @@
 scripts/update_lists.py writes the starred imports.
 """
 
+from texelflow._ops._devices import device_of as _device_of
+from texelflow._ops._devices import to_device as _to_device
 from texelflow._ops._indexing import getitem as _getitem
 from texelflow._ops._numpy_calls import call_numpy as _call_numpy
 from texelflow._ops._numpy_calls import hand_to_numpy as _hand_to_numpy
@@ -18,6 +20,7 @@ from texelflow._ops.detection import *
 from texelflow._ops.factorize import *
 from texelflow._ops.gather import *
 from texelflow._ops.image import *
+from texelflow._ops.lapack import *
 from texelflow._ops.linalg import *
 from texelflow._ops.lrn import *
 from texelflow._ops.matmul import *
@@ -40,9 +43,11 @@ from texelflow._ops.slicing import *
 from texelflow._ops.sort import *
 from texelflow._ops.sparse import *
 from texelflow._ops.spectral import *
+from texelflow._ops.spectral_nd import *
 from texelflow._ops.statistics import *
 from texelflow._ops.strings import *
 from texelflow._ops.unary import *
 from texelflow._runtime.operators import OPS as _OPS
 
 _OPS.update(globals(), getitem=_getitem, call_numpy=_call_numpy, hand_to_numpy=_hand_to_numpy)
+_OPS.update(device_of=_device_of, to_device=_to_device)

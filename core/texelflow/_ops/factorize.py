@@ -4,23 +4,25 @@ from typing import Literal
 
 from texelflow._ops._arguments import promoted
 from texelflow._ops.binary import where
+from texelflow._ops.complex import real
 from texelflow._ops.create import arange, eye, zeros
-from texelflow._ops.linalg import einsum, triu
+from texelflow._ops.linalg import diagonal, triu
 from texelflow._ops.matmul import matmul
 from texelflow._ops.norms import norm
 from texelflow._ops.reduce import any as any_of
 from texelflow._ops.shape import broadcast_to, expand_dims, moveaxis
 from texelflow._ops.slicing import concatenate
+from texelflow._runtime.dispatch import apply_many
 from texelflow._runtime.tensor import Tensor, TensorLike
+from texelflow.kernels.lapack import Qr
 
 __all__ = ["gram_schmidt", "qr"]
 
 
-def _real_matrices(op: str, x: TensorLike) -> Tensor:
+def _matrices(op: str, x: TensorLike) -> Tensor:
     [x] = promoted(x, at_least="float32")
-    if x.spec.dtype != "float32" or x.ndim < 2:
-        kind = ValueError if x.spec.dtype == "float32" else TypeError
-        raise kind(f"{op} takes real matrices, got {x.spec}")
+    if x.ndim < 2:
+        raise ValueError(f"{op} takes matrices, got {x.spec}")
     return x
 
 
@@ -41,14 +43,18 @@ def _reflected(x: Tensor, v: Tensor, tau: Tensor) -> Tensor:
 
 
 def qr(x: TensorLike, mode: Literal["reduced", "complete"] = "reduced") -> tuple[Tensor, Tensor]:
-    """Factor each real m x n matrix as q @ r: orthonormal columns times an upper triangle.
+    """Factor each m x n matrix as q @ r: orthonormal columns times an upper triangle.
 
     q has min(m, n) columns, or m if `mode` is "complete". The signs are those of NumPy. It takes
     one Householder reflection per column, so q is orthonormal however ill-conditioned x is.
+    Complex matrices go to LAPACK on the host, and have no gradient.
     """
-    r = _real_matrices("qr", x)
+    r = _matrices("qr", x)
     if mode not in ("reduced", "complete"):
         raise ValueError(f"qr: the mode is 'reduced' or 'complete', got {mode!r}")
+    if r.spec.kind == "complex":
+        q, r = apply_many(Qr(mode == "complete"), r)
+        return q, r
     *batch, m, n = r.shape
     width = m if mode == "complete" else min(m, n)
     reflectors, were_clear = [], []
@@ -57,12 +63,12 @@ def qr(x: TensorLike, mode: Literal["reduced", "complete"] = "reduced") -> tuple
         r = _reflected(r, v, tau)
         reflectors.append((v, tau))
         were_clear.append(was_clear)
-    q = broadcast_to(eye(m, width), (*batch, m, width))
+    q = broadcast_to(eye(m, width, dtype=r.dtype), (*batch, m, width))
     for v, tau in reversed(reflectors):
         q = _reflected(q, v, tau)
     # NumPy leaves a clear column alone. Reflecting it and undoing the sign keeps the gradient.
     flipped = concatenate([*were_clear, zeros((*batch, 1, width - min(m, n)), "bool")], -1)
-    signs = where(flipped, -1.0, 1.0)
+    signs = where(flipped, -1, 1)
     return q * signs, triu(r[..., :width, :] * moveaxis(signs, -1, -2))
 
 
@@ -72,8 +78,8 @@ def gram_schmidt(vectors: TensorLike) -> Tensor:
     `vectors` is a list of vectors, or matrices that hold them as rows. A vector that depends on
     those before it gives some further orthonormal row.
     """
-    x = _real_matrices("gram_schmidt", vectors)
+    x = _matrices("gram_schmidt", vectors)
     if x.shape[-2] > x.shape[-1]:
         raise ValueError(f"gram_schmidt: {x.spec} holds more vectors than they have dimensions")
     q, r = qr(moveaxis(x, -1, -2))
-    return moveaxis(q, -1, -2) * expand_dims(where(einsum("...ii->...i", r) < 0, -1.0, 1.0), -1)
+    return moveaxis(q, -1, -2) * expand_dims(where(real(diagonal(r, 0, -2, -1)) < 0, -1, 1), -1)

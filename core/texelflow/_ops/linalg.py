@@ -1,17 +1,37 @@
 """Tensor contractions, diagonals and triangles."""
 
+import math
 import operator
+from collections.abc import Sequence
 
-from texelflow._ops._arguments import promoted
+from texelflow._base.spec import broadcast_shapes
+from texelflow._ops import reduce
+from texelflow._ops._arguments import Ints, ints, promoted
 from texelflow._ops.binary import where
+from texelflow._ops.complex import conj
 from texelflow._ops.create import arange, zeros
 from texelflow._ops.matmul import matmul
-from texelflow._ops.shape import moveaxis, pad
+from texelflow._ops.shape import expand_dims, moveaxis, pad
+from texelflow._ops.slicing import stack, unstack
 from texelflow._runtime.dispatch import apply
 from texelflow._runtime.tensor import Tensor, TensorLike, as_tensor
 from texelflow.kernels import linalg as kernels
 
-__all__ = ["band_part", "diag", "dot", "einsum", "outer", "tensor_diag", "tril", "triu"]
+__all__ = [
+    "band_part",
+    "cross",
+    "diag",
+    "diagonal",
+    "dot",
+    "einsum",
+    "outer",
+    "tensor_diag",
+    "tensordot",
+    "trace",
+    "tril",
+    "triu",
+    "vecdot",
+]
 
 
 def diagonal_numbers(rows: int, columns: int) -> Tensor:
@@ -21,6 +41,12 @@ def diagonal_numbers(rows: int, columns: int) -> Tensor:
 
 def zero_unless(keep: Tensor, x: Tensor) -> Tensor:
     return where(keep, x, zeros((), x.dtype))
+
+
+def adjoint(x: Tensor) -> Tensor:
+    """The conjugate transpose of each matrix."""
+    x.spec.require(min_ndim=2)
+    return conj(moveaxis(x, -1, -2))
 
 
 def einsum(equation: str, *operands: TensorLike) -> Tensor:
@@ -43,6 +69,50 @@ def dot(a: TensorLike, b: TensorLike) -> Tensor:
     return matmul(a, b.reshape(len(b), columns.size)).reshape(a.shape[:-1] + columns.shape)
 
 
+def tensordot(a: TensorLike, b: TensorLike, axes: int | Sequence[Ints] = 2) -> Tensor:
+    """Sums products over the last `axes` axes of a and the first of b, or over two lists of axes.
+
+    The other axes of a come first in the result, then those of b.
+    """
+    a, b = promoted(a, b)
+    if not isinstance(axes, Sequence):
+        if not 0 <= operator.index(axes) <= min(a.ndim, b.ndim):
+            raise ValueError(f"tensordot: {a.spec} and {b.spec} do not share {axes} axes")
+        axes = range(-axes, 0), range(axes)
+    of_a, of_b = map(ints, axes)
+    left, right = moveaxis(a, of_a, range(-len(of_a), 0)), moveaxis(b, of_b, range(len(of_b)))
+    rows, inner = left.shape[: a.ndim - len(of_a)], left.shape[a.ndim - len(of_a) :]
+    if inner != right.shape[: len(of_b)]:
+        raise ValueError(f"tensordot: the axes {of_a} of {a.spec} and {of_b} of {b.spec} differ")
+    columns, count = right.shape[len(of_b) :], math.prod(inner)
+    product = left.reshape(math.prod(rows), count) @ right.reshape(count, math.prod(columns))
+    return product.reshape(rows + columns)
+
+
+def _vectors(op: str, a: TensorLike, b: TensorLike, axis: int) -> tuple[Tensor, Tensor]:
+    """With `axis` last."""
+    a, b = (moveaxis(x, axis, -1) for x in promoted(a, b))
+    if a.shape[-1] != b.shape[-1]:
+        raise ValueError(f"{op}: the vectors' lengths {a.shape[-1]} and {b.shape[-1]} differ")
+    broadcast_shapes(a.shape, b.shape)
+    return a, b
+
+
+def vecdot(a: TensorLike, b: TensorLike, *, axis: int = -1) -> Tensor:
+    """The sum of conj(a) * b along an axis. The other axes broadcast."""
+    a, b = _vectors("vecdot", a, b, axis)
+    return matmul(expand_dims(conj(a), -2), expand_dims(b, -1))[..., 0, 0]
+
+
+def cross(a: TensorLike, b: TensorLike, *, axis: int = -1) -> Tensor:
+    """The cross product of the vectors of length 3 along an axis. The other axes broadcast."""
+    a, b = _vectors("cross", a, b, axis)
+    if a.shape[-1] != 3:
+        raise ValueError(f"cross takes vectors of length 3, got {a.shape[-1]}")
+    u, v = unstack(a, -1), unstack(b, -1)
+    return stack([u[i - 2] * v[i - 1] - u[i - 1] * v[i - 2] for i in range(3)], axis)
+
+
 def outer(a: TensorLike, b: TensorLike) -> Tensor:
     """The matrix of each element of a times each element of b. Both are flattened."""
     a, b = promoted(a, b)
@@ -60,9 +130,22 @@ def diag(x: TensorLike, k: int = 0) -> Tensor:
         return pad(tensor_diag(x), [(below, above), (above, below)]) if k else tensor_diag(x)
     if x.ndim != 2:
         raise ValueError(f"diag takes a vector or a matrix, got {x.spec}; see tensor_diag")
-    rows, columns = x.shape
+    return diagonal(x, k)
+
+
+def diagonal(x: TensorLike, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
+    """The elements whose index along `axis2` is that along `axis1` plus `offset`, as last axis."""
+    x, offset = moveaxis(x, (axis1, axis2), (-2, -1)), operator.index(offset)
+    *batch, rows, columns = x.shape
+    above, below = max(offset, 0), max(-offset, 0)
     count, start = max(0, min(rows - below, columns - above)), below * columns + above
-    return x.reshape(x.size)[start : start + count * (columns + 1) : columns + 1]
+    flat = x.reshape(*batch, rows * columns)
+    return flat[..., start : start + count * (columns + 1) : columns + 1]
+
+
+def trace(x: TensorLike, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
+    """The sum of the `diagonal`."""
+    return reduce.sum(diagonal(x, offset, axis1, axis2), -1)
 
 
 def tensor_diag(x: TensorLike) -> Tensor:

@@ -3,21 +3,20 @@
 import math
 from typing import Literal
 
+import numpy as np
+
 from texelflow._base.spec import Shape, normalize_axes, normalize_axis
 from texelflow._ops import reduce, unary
 from texelflow._ops._arguments import Axes, ints, number, promoted
 from texelflow._ops.binary import divide_no_nan, maximum, where
 from texelflow._ops.complex import conj, real
+from texelflow._ops.lapack import svdvals
 from texelflow._ops.matmul import matmul
-from texelflow._ops.shape import squeeze, transpose
+from texelflow._ops.shape import expand_dims, moveaxis, squeeze, transpose
 from texelflow._runtime.tensor import Tensor, TensorLike
 from texelflow._transforms.autodiff import stop_gradient
 
 __all__ = ["l2_normalize", "norm"]
-
-# Raises a matrix to the power 2**20, after which what is left of the lesser eigenvalues shifts the
-# result by less than float32's rounding.
-_SQUARINGS = 20
 
 
 def _usable_scale(size: Tensor) -> Tensor:
@@ -33,7 +32,7 @@ def _root(total: Tensor, power: float) -> Tensor:
 def _vector_norm(sizes: Tensor, power: float, axes: Shape) -> Tensor:
     """The norm of magnitudes, with the axes kept."""
     if power == 0:
-        return reduce.sum(sizes != 0, axes, keepdims=True).astype("float32")
+        return reduce.sum(sizes != 0, axes, keepdims=True).astype(sizes.dtype)
     if power == 1 or (power > 0 and not sizes.size):
         return reduce.sum(sizes, axes, keepdims=True)
     leading = (reduce.max if power > 0 else reduce.min)(sizes, axes, keepdims=True)
@@ -53,7 +52,8 @@ def _largest_singular_value(x: Tensor, axes: Shape) -> Tensor:
     gram = matmul(a, conj(a), transpose_b=True)
     # Tends to the projection onto the leading eigenvector, whose own change has no effect.
     projection = stop_gradient(gram)
-    for _ in range(_SQUARINGS):
+    # So often that what is left of the lesser eigenvalues shifts the result by less than rounding.
+    for _ in range(np.finfo(x.dtype).nmant - 3):
         projection = projection @ projection
         projection = projection / _usable_scale(_vector_norm(unary.abs(projection), 1, (-2, -1)))
     weight = reduce.sum(real(projection * conj(projection)), (-2, -1))
@@ -67,8 +67,13 @@ def _matrix_norm(x: Tensor, ord: float | str, rows: int, columns: int) -> Tensor
         return _vector_norm(unary.abs(x), 2, (rows, columns))
     if ord == 2:
         return _largest_singular_value(x, (rows, columns))
+    if ord in ("nuc", -2):
+        values = svdvals(moveaxis(x, (rows, columns), (-2, -1)))
+        return expand_dims((reduce.min if ord == -2 else reduce.sum)(values, -1), (rows, columns))
     if isinstance(ord, str) or abs(ord) not in (1, math.inf):
-        raise ValueError(f"norm: a matrix's ord is 'fro', 2, 1, -1, inf or -inf, got {ord!r}")
+        raise ValueError(
+            f"norm: a matrix's ord is 'fro', 'nuc', 2, -2, 1, -1, inf or -inf, got {ord!r}"
+        )
     summed, compared = (rows, columns) if abs(ord) == 1 else (columns, rows)
     sums = _vector_norm(unary.abs(x), 1, (summed,))
     return _vector_norm(sums, math.copysign(math.inf, ord), (compared,))
@@ -76,7 +81,7 @@ def _matrix_norm(x: Tensor, ord: float | str, rows: int, columns: int) -> Tensor
 
 def norm(
     x: TensorLike,
-    ord: float | Literal["fro"] | None = None,
+    ord: float | Literal["fro", "nuc"] | None = None,
     axis: Axes = None,
     *,
     keepdims: bool = False,
@@ -84,9 +89,12 @@ def norm(
     """NumPy's `linalg.norm`: of vectors along one axis, or of matrices along two.
 
     Without `ord` it is the Euclidean norm, over any number of axes. Vectors take any number as
-    `ord`; matrices take "fro", 2, 1, -1, inf and -inf. Squares and powers do not overflow.
+    `ord`; matrices take "fro", 2, 1, -1, inf and -inf, and outside `jit` "nuc" and -2, which use
+    `svdvals`. Squares and powers do not overflow.
     """
     [x] = promoted(x, at_least="float32")
+    if np.finfo(x.dtype).bits < 32:  # A sum of many squares would pass its range.
+        return norm(x.astype("float32"), ord, axis, keepdims=keepdims).astype(x.dtype)
     given = range(x.ndim) if axis is None else ints(axis)
     axes = normalize_axes(given, x.ndim)
     if ord is None:

@@ -3,9 +3,14 @@
 import math
 import operator
 from collections.abc import Callable
+from typing import Literal, TypeAlias
 
-from texelflow._base.spec import normalize_axis
-from texelflow._ops._arguments import promoted
+import numpy.typing as npt
+
+from texelflow._base.dtypes import FLOATS, as_dtype
+from texelflow._base.spec import normalize_axes, normalize_axis
+from texelflow._ops._arguments import Axes, number, promoted
+from texelflow._ops.arrange import roll
 from texelflow._ops.complex import conj, real
 from texelflow._ops.create import arange, ones
 from texelflow._ops.gather import gather
@@ -16,7 +21,26 @@ from texelflow._runtime.dispatch import apply
 from texelflow._runtime.tensor import Tensor, TensorLike, as_tensor
 from texelflow.kernels.spectral import FFT, IFFT
 
-__all__ = ["fft", "frame", "hamming_window", "hann_window", "ifft", "irfft", "rfft", "stft"]
+__all__ = [
+    "fft",
+    "fftfreq",
+    "fftshift",
+    "frame",
+    "hamming_window",
+    "hann_window",
+    "hfft",
+    "ifft",
+    "ifftshift",
+    "ihfft",
+    "irfft",
+    "rfft",
+    "rfftfreq",
+    "stft",
+]
+
+Norm: TypeAlias = Literal["backward", "ortho", "forward"]
+#: The power of the length by which the forward transform divides.
+_POWERS = {"backward": 0, "ortho": 0.5, "forward": 1}
 
 
 def _positive(op: str, name: str, value: int) -> int:
@@ -32,39 +56,101 @@ def _extended(x: Tensor, axis: int, length: int, value: float = 0) -> Tensor:
 
 
 def _signals(op: str, x: TensorLike, n: int | None, axis: int) -> Tensor:
-    """x as complex64 with `axis` last, cut or padded to length n."""
+    """x as complex numbers with `axis` last, cut or padded to length n."""
     x = moveaxis(x, axis, -1)
     n = _positive(op, "the length", x.shape[-1] if n is None else n)
     x = x[..., :n] if n < x.shape[-1] else _extended(x, -1, n)
     return promoted(x, at_least="complex64")[0]
 
 
-def fft(x: TensorLike, n: int | None = None, axis: int = -1) -> Tensor:
-    """The discrete Fourier transform along an axis, which is first cut or padded to length `n`."""
-    return moveaxis(apply(FFT(), _signals("fft", x, n, axis)), -1, axis)
+def _transformed(z: Tensor, norm: Norm, inverse: bool) -> Tensor:
+    if norm not in _POWERS:
+        raise ValueError(f"a transform's norm is one of {list(_POWERS)}, got {norm!r}")
+    y, power = apply(IFFT() if inverse else FFT(), z), _POWERS[norm]
+    return y * z.shape[-1] ** (power if inverse else -power) if power else y
 
 
-def ifft(x: TensorLike, n: int | None = None, axis: int = -1) -> Tensor:
+def fft(x: TensorLike, n: int | None = None, axis: int = -1, norm: Norm = "backward") -> Tensor:
+    """The discrete Fourier transform along an axis, which is first cut or padded to length `n`.
+
+    `norm` names the direction that divides by the length; with "ortho", both divide by its root.
+    """
+    return moveaxis(_transformed(_signals("fft", x, n, axis), norm, False), -1, axis)
+
+
+def ifft(x: TensorLike, n: int | None = None, axis: int = -1, norm: Norm = "backward") -> Tensor:
     """The inverse of `fft`."""
-    return moveaxis(apply(IFFT(), _signals("ifft", x, n, axis)), -1, axis)
+    return moveaxis(_transformed(_signals("ifft", x, n, axis), norm, True), -1, axis)
 
 
-def rfft(x: TensorLike, n: int | None = None, axis: int = -1) -> Tensor:
-    """The first n // 2 + 1 frequencies of the `fft` of a real tensor. The others mirror them."""
+def _from_real(
+    op: str, x: TensorLike, n: int | None, axis: int, norm: Norm, inverse: bool
+) -> Tensor:
     x = as_tensor(x)
-    if x.spec.dtype == "complex64":
-        raise TypeError(f"rfft takes a real tensor, got {x.spec}; use fft")
-    y = apply(FFT(), _signals("rfft", x, n, axis))
+    if x.spec.kind == "complex":
+        raise TypeError(f"{op} takes a real tensor, got {x.spec}; use {'i' * inverse}fft")
+    y = _transformed(_signals(op, x, n, axis), norm, inverse)
     return moveaxis(y[..., : y.shape[-1] // 2 + 1], -1, axis)
 
 
-def irfft(x: TensorLike, n: int | None = None, axis: int = -1) -> Tensor:
-    """The inverse of `rfft`: `n` real values, by default 2 * (m - 1) for m frequencies."""
+def _to_real(op: str, x: TensorLike, n: int | None, axis: int, norm: Norm, inverse: bool) -> Tensor:
     x = moveaxis(x, axis, -1)
-    n = _positive("irfft", "the length", 2 * (x.shape[-1] - 1) if n is None else n)
-    half = _signals("irfft", x, n // 2 + 1, -1)
+    n = _positive(op, "the length", 2 * (x.shape[-1] - 1) if n is None else n)
+    half = _signals(op, x, n // 2 + 1, -1)
     whole = concatenate([half, conj(half[..., (n - 1) // 2 : 0 : -1])], -1)
-    return moveaxis(real(apply(IFFT(), whole)), -1, axis)
+    return moveaxis(real(_transformed(whole, norm, inverse)), -1, axis)
+
+
+def rfft(x: TensorLike, n: int | None = None, axis: int = -1, norm: Norm = "backward") -> Tensor:
+    """The first n // 2 + 1 frequencies of the `fft` of a real tensor. The others mirror them."""
+    return _from_real("rfft", x, n, axis, norm, False)
+
+
+def irfft(x: TensorLike, n: int | None = None, axis: int = -1, norm: Norm = "backward") -> Tensor:
+    """The inverse of `rfft`: `n` real values, by default 2 * (m - 1) for m frequencies."""
+    return _to_real("irfft", x, n, axis, norm, True)
+
+
+def hfft(x: TensorLike, n: int | None = None, axis: int = -1, norm: Norm = "backward") -> Tensor:
+    """The real `fft` of a Hermitian signal of length `n`, given its first n // 2 + 1 values."""
+    return _to_real("hfft", x, n, axis, norm, False)
+
+
+def ihfft(x: TensorLike, n: int | None = None, axis: int = -1, norm: Norm = "backward") -> Tensor:
+    """The inverse of `hfft`."""
+    return _from_real("ihfft", x, n, axis, norm, True)
+
+
+def _frequencies(op: str, cycles: Tensor, n: int, d: float, dtype: npt.DTypeLike) -> Tensor:
+    if as_dtype(dtype) not in FLOATS:
+        raise TypeError(f"{op} gives floats, not {as_dtype(dtype)}")
+    return cycles.astype(dtype) / (_positive(op, "n", n) * number(d))
+
+
+def fftfreq(n: int, d: float = 1.0, *, dtype: npt.DTypeLike = "float32") -> Tensor:
+    """The frequency of each result of `fft`, for n samples that lie `d` apart."""
+    return _frequencies("fftfreq", ifftshift(arange(n) - n // 2), n, d, dtype)
+
+
+def rfftfreq(n: int, d: float = 1.0, *, dtype: npt.DTypeLike = "float32") -> Tensor:
+    """The frequency of each result of `rfft`, for n samples that lie `d` apart."""
+    return _frequencies("rfftfreq", arange(n // 2 + 1), n, d, dtype)
+
+
+def _half_rolled(x: Tensor, axes: Axes, direction: int) -> Tensor:
+    for axis in normalize_axes(axes, x.ndim):
+        x = roll(x, direction * (x.shape[axis] // 2), axis)
+    return x
+
+
+def fftshift(x: TensorLike, axes: Axes = None) -> Tensor:
+    """Move the frequency 0 to the middle of these axes, or of all."""
+    return _half_rolled(as_tensor(x), axes, 1)
+
+
+def ifftshift(x: TensorLike, axes: Axes = None) -> Tensor:
+    """The inverse of `fftshift`."""
+    return _half_rolled(as_tensor(x), axes, -1)
 
 
 def _raised_cosine(op: str, length: int, level: float, periodic: bool | None) -> Tensor:

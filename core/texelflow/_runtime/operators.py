@@ -1,6 +1,7 @@
 """The operators and methods that tensors and variables share."""
 
 from collections.abc import Callable, Iterator, Sequence
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -111,6 +112,24 @@ class Operand:
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         return OPS["call_numpy"](function, args, kwargs)
+
+    @property
+    def device(self) -> str:
+        """The backend that computed it or that it was sent to; else the active one."""
+        return str(OPS["device_of"](self))
+
+    def to_device(self, device: str, /, *, stream: None = None) -> "Tensor":
+        """The same values, stored on the backend of this name. Ops still run on the active one."""
+        if stream is not None:
+            raise ValueError(f"backends have no streams, got {stream!r}")
+        return OPS["to_device"](self, device)
+
+    def __array_namespace__(self, /, *, api_version: str | None = None) -> Any:
+        namespace = import_module("texelflow.array_api")  # It stands above tensors.
+        if api_version not in (None, *namespace._VERSIONS):
+            known = ", ".join(namespace._VERSIONS)
+            raise ValueError(f"the array API's versions are {known}, not {api_version!r}")
+        return namespace
 
     def __dlpack__(self, **options: Any) -> Any:
         return self.numpy().__dlpack__(**options)
