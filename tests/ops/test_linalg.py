@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from conftest import on_cpu_and_webgl
 from numpy.testing import assert_allclose, assert_array_equal
 
 import texelflow as tx
@@ -129,10 +130,10 @@ def test_norm_gradient(ord):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: tx.norm(normal(2, 2), "nuc"), "a matrix's ord"),
+        (lambda: tx.norm(normal(2, 2), 3), "a matrix's ord"),
         (lambda: tx.norm(normal(2), "fro"), "does not apply"),
         (lambda: tx.norm(normal(2, 2, 2), 1), "does not apply"),
-        (lambda: tx.qr(normal(2)), "real matrices"),
+        (lambda: tx.qr(normal(2)), "takes matrices"),
         (lambda: tx.qr(normal(2, 2), "raw"), "mode"),
         (lambda: tx.gram_schmidt(normal(3, 2)), "more vectors"),
         (lambda: tx.diag(normal(2, 2, 2)), "tensor_diag"),
@@ -140,5 +141,43 @@ def test_norm_gradient(ord):
     ],
 )
 def test_bad_input(call, message):
+    with pytest.raises(ValueError, match=message):
+        call()
+
+
+@on_cpu_and_webgl
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda m, x: m.tensordot(x, x.T, 1),
+        lambda m, x: m.tensordot(x, x[0]),
+        lambda m, x: m.tensordot(x[0], x[1], 0),
+        lambda m, x: m.tensordot(x, x, ([2, 0], [-1, 0])),
+        lambda m, x: m.tensordot(x, x, (1, 1)),
+        lambda m, x: m.tensordot(x[:0], x[:0], (0, 0)),
+        lambda m, x: m.diagonal(x, -1, 2, 1),
+        lambda m, x: m.diagonal(x, 7),
+        lambda m, x: m.trace(x, 1),
+        lambda m, x: m.vecdot(x * (1 + 2j), x[0] + 1j, axis=-2),
+        lambda m, x: m.cross(x, x[:1] * x[1:], axis=1),
+    ],
+)
+def test_contractions_and_diagonals(backend, call):
+    x = normal(2, 3, 4)
+    got, want = call(tx, tx.tensor(x)), call(np, x)
+    assert (got.shape, got.dtype) == (want.shape, want.dtype)
+    np.testing.assert_allclose(got.numpy(), want, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: tx.tensordot(normal(2, 3), normal(3, 2)), "differ"),
+        (lambda: tx.tensordot(normal(2), normal(2)), "do not share 2"),
+        (lambda: tx.vecdot(normal(1), normal(3)), "lengths 1 and 3"),
+        (lambda: tx.cross(normal(2), normal(2)), "length 3"),
+    ],
+)
+def test_contractions_of_axes_that_differ(call, message):
     with pytest.raises(ValueError, match=message):
         call()

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from conftest import on_cpu_and_webgl
 from numpy.testing import assert_allclose, assert_array_equal
 
 import texelflow as tx
@@ -72,3 +73,39 @@ def test_bad_input():
         tx.frame(SIGNAL, 2, 0)
     with pytest.raises(ValueError, match="axis 3"):
         tx.ifft(SIGNAL, axis=3)
+
+
+@on_cpu_and_webgl
+@pytest.mark.parametrize("norm", ["backward", "ortho", "forward"])
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        *((name, {"n": 5, "axis": 1}) for name in ("fft", "ifft", "irfft", "hfft", "ihfft")),
+        *((name, {}) for name in ("fft2", "ifft2", "rfft2", "irfft2", "fftn", "irfftn", "hfft")),
+        *((name, {"s": (-1, 5), "axes": (2, 0)}) for name in ("ifftn", "rfftn", "irfftn")),
+    ],
+)
+def test_several_axes_and_norms(backend, name, options, norm):
+    x, other = np.random.default_rng(0).normal(size=(2, 2, 3, 4)).astype("float32")
+    x = x if name.startswith(("rfft", "ihfft")) else x + 1j * other
+    got, want = (getattr(m, name)(x, norm=norm, **options) for m in (tx, np.fft))
+    assert (got.shape, got.dtype) == (want.shape, want.dtype)
+    np.testing.assert_allclose(got.numpy(), want, atol=2e-5)
+
+
+@pytest.mark.parametrize("n", [1, 4, 5])
+def test_frequencies_and_shifts(n):
+    for name in ("fftfreq", "rfftfreq"):
+        np.testing.assert_allclose(getattr(tx, name)(n, 0.1), getattr(np.fft, name)(n, 0.1), 1e-6)
+    x = np.arange(3 * n).reshape(3, n)
+    np.testing.assert_array_equal(tx.fftshift(x), np.fft.fftshift(x))
+    np.testing.assert_array_equal(tx.ifftshift(x, -1), np.fft.ifftshift(x, -1))
+
+
+def test_bad_norms_and_axes():
+    with pytest.raises(ValueError, match="ortho"):
+        tx.fft([1.0], norm="unit")
+    with pytest.raises(ValueError, match="do not match"):
+        tx.fft2(tx.ones((2, 2)), s=[2])
+    with pytest.raises(ValueError, match="needs an axis"):
+        tx.rfftn(1.0)

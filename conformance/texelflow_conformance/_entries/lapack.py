@@ -29,7 +29,7 @@ def _mirrored(x: Array) -> Any:
 def _each(function: Callable[..., Any], shape: Shape, dtype: Any, *stacks: Array) -> Array:
     """`function` gives a result of this shape for one matrix of each stack."""
     batch = np.broadcast_shapes(*(x.shape[:-2] for x in stacks))
-    y = np.zeros(batch + shape, dtype)
+    y = np.zeros(batch + shape, np.result_type(dtype, float))
     for at in np.ndindex(batch):
         y[at] = function(*(np.broadcast_to(x, batch + x.shape[-2:])[at] for x in stacks))
     return y
@@ -37,7 +37,7 @@ def _each(function: Callable[..., Any], shape: Shape, dtype: Any, *stacks: Array
 
 def _eliminated(a: Array, b: Array) -> tuple[Any, Array]:
     """Gauss-Jordan with pivoting: the determinant of a, and the solution if there is one."""
-    n, rows, determinant = len(a), np.hstack([a, b]), 1.0
+    n, rows, determinant = len(a), np.hstack([a, b]) * 1.0, 1.0
     for j in range(n):
         best = j + np.abs(rows[j:, j]).argmax()
         rows[[j, best]] = rows[[best, j]]
@@ -68,7 +68,7 @@ def _log_determinant(k: Kernel, x: Array) -> Any:
 
 
 def _cholesky(k: Kernel, x: Array) -> Array:
-    rest, y = _mirrored(x), np.zeros_like(x)
+    rest, y = _mirrored(x), np.zeros_like(x * 1.0)
     for j in range(x.shape[-1]):
         y[..., j] = rest[..., j] / np.sqrt(rest[..., j, j, None].real)
         rest = rest - y[..., j, None] * y[..., None, :, j].conj()
@@ -175,7 +175,7 @@ def _factor_layout(k: Any, x: Array) -> list[Array]:
         "Eigh": [((n,), float), ((n, n), x.dtype)],
         "Eig": [((n,), complex), ((n, n), complex)],
     }
-    return [np.zeros((*batch, *shape), dtype) for shape, dtype in parts[k.name]]
+    return [np.zeros((*batch, *shape), dtype) * 1.0 for shape, dtype in parts[k.name]]
 
 
 def _random(make: Maker, is_complex: bool, *shape: int) -> Array:
