@@ -131,8 +131,18 @@ class Operand:
             raise ValueError(f"the array API's versions are {known}, not {api_version!r}")
         return namespace
 
-    def __dlpack__(self, **options: Any) -> Any:
-        return self.numpy().__dlpack__(**options)
+    def __dlpack__(
+        self,
+        *,
+        stream: Any = None,
+        max_version: Any = None,
+        dl_device: Any = None,
+        copy: Any = None,
+    ) -> Any:
+        options = {"max_version": max_version, "dl_device": dl_device, "copy": copy}
+        # numpy 2.0 knows only `stream`.
+        given = {name: value for name, value in options.items() if value is not None}
+        return self.numpy().__dlpack__(stream=stream, **given)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return np.empty(0).__dlpack_device__()
