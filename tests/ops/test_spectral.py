@@ -109,3 +109,10 @@ def test_bad_norms_and_axes():
         tx.fft2(tx.ones((2, 2)), s=[2])
     with pytest.raises(ValueError, match="needs an axis"):
         tx.rfftn(1.0)
+
+
+def test_a_signal_of_doubles_gets_a_window_of_doubles():
+    x = np.linspace(0.1, 1, 7)
+    with tx.all_dtypes():
+        got = tx.stft(x, 7, 1, 7)
+    assert_allclose(got[0], np.fft.rfft(x * np.hanning(7)), atol=1e-14)

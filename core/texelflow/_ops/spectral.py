@@ -1,5 +1,6 @@
 """Fourier transforms, frames and windows."""
 
+import functools
 import math
 import operator
 from collections.abc import Callable
@@ -7,7 +8,7 @@ from typing import Literal, TypeAlias
 
 import numpy.typing as npt
 
-from texelflow._base.dtypes import FLOATS, as_dtype
+from texelflow._base.dtypes import DOUBLES, FLOATS, as_dtype
 from texelflow._base.spec import normalize_axes, normalize_axis
 from texelflow._ops._arguments import Axes, number, promoted
 from texelflow._ops.arrange import roll
@@ -121,10 +122,17 @@ def ihfft(x: TensorLike, n: int | None = None, axis: int = -1, norm: Norm = "bac
     return _from_real("ihfft", x, n, axis, norm, True)
 
 
+def _in_floats(
+    op: str, counts: Tensor, dtype: npt.DTypeLike, f: Callable[[Tensor], Tensor]
+) -> Tensor:
+    """f in this dtype. It is worked out in at least float32, as float16 holds few counts."""
+    if (name := as_dtype(dtype)) not in FLOATS:
+        raise TypeError(f"{op} gives floats, not {name}")
+    return f(counts.astype(dtype if name in DOUBLES else "float32")).astype(dtype)
+
+
 def _frequencies(op: str, cycles: Tensor, n: int, d: float, dtype: npt.DTypeLike) -> Tensor:
-    if as_dtype(dtype) not in FLOATS:
-        raise TypeError(f"{op} gives floats, not {as_dtype(dtype)}")
-    return cycles.astype(dtype) / (_positive(op, "n", n) * number(d))
+    return _in_floats(op, cycles, dtype, lambda x: x / (_positive(op, "n", n) * number(d)))
 
 
 def fftfreq(n: int, d: float = 1.0, *, dtype: npt.DTypeLike = "float32") -> Tensor:
@@ -153,21 +161,28 @@ def ifftshift(x: TensorLike, axes: Axes = None) -> Tensor:
     return _half_rolled(as_tensor(x), axes, -1)
 
 
-def _raised_cosine(op: str, length: int, level: float, periodic: bool | None) -> Tensor:
+def _raised_cosine(
+    op: str, length: int, level: float, periodic: bool | None, dtype: npt.DTypeLike
+) -> Tensor:
     if _positive(op, "the length", length) == 1:
-        return ones(1)
+        return ones(1, dtype)
     period = length if (length % 2 == 0 if periodic is None else periodic) else length - 1
-    return level - (1 - level) * cos(arange(length) * (2 * math.pi / period))
+    step = 2 * math.pi / period
+    return _in_floats(op, arange(length), dtype, lambda i: level - (1 - level) * cos(i * step))
 
 
-def hann_window(length: int, *, periodic: bool | None = None) -> Tensor:
+def hann_window(
+    length: int, *, periodic: bool | None = None, dtype: npt.DTypeLike = "float32"
+) -> Tensor:
     """A Hann window. By default it is TensorFlow's: periodic if even in length, else symmetric."""
-    return _raised_cosine("hann_window", length, 0.5, periodic)
+    return _raised_cosine("hann_window", length, 0.5, periodic, dtype)
 
 
-def hamming_window(length: int, *, periodic: bool | None = None) -> Tensor:
+def hamming_window(
+    length: int, *, periodic: bool | None = None, dtype: npt.DTypeLike = "float32"
+) -> Tensor:
     """A Hamming window, by default periodic if even in length, else symmetric."""
-    return _raised_cosine("hamming_window", length, 0.54, periodic)
+    return _raised_cosine("hamming_window", length, 0.54, periodic, dtype)
 
 
 def frame(
@@ -209,4 +224,6 @@ def stft(
     frames = frame(signal, frame_length, frame_step, pad_end=pad_end)
     if fft_length is None:
         fft_length = 1 << (frames.shape[-1] - 1).bit_length()
+    if window_fn in (hann_window, hamming_window) and frames.spec.dtype in DOUBLES:
+        window_fn = functools.partial(window_fn, dtype=frames.dtype)  # type: ignore[call-arg]
     return rfft(frames if window_fn is None else frames * window_fn(frame_length), fft_length)
