@@ -2,9 +2,9 @@ import array
 
 import numpy as np
 import pytest
-from conftest import on_cpu_and_webgl
 
 import texelflow as tx
+from conftest import on_cpu_and_webgl
 from texelflow import array_api as xp
 
 X = np.random.default_rng(0).normal(size=(2, 3, 4)).astype("float32")

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
-from conftest import on_cpu_and_webgl
 
 import texelflow as tx
+from conftest import on_cpu_and_webgl
 
 RANDOM = np.random.default_rng(0)
 

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
-from conftest import on_cpu_and_webgl
 from numpy.testing import assert_allclose, assert_array_equal
 
 import texelflow as tx
+from conftest import on_cpu_and_webgl
 
 
 def normal(*shape):

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
-from conftest import on_cpu_and_webgl
 from numpy.testing import assert_allclose, assert_array_equal
 
 import texelflow as tx
+from conftest import on_cpu_and_webgl
 
 SIGNAL = np.random.default_rng(0).normal(size=(3, 10, 7)).astype(np.float32)
 COMPLEX = SIGNAL + 1j * SIGNAL[::-1, ::-1]
