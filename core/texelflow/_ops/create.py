@@ -2,9 +2,10 @@
 
 import operator
 
+import numpy as np
 import numpy.typing as npt
 
-from texelflow._base.dtypes import as_dtype
+from texelflow._base.dtypes import COMPLEXES, INTEGERS, DType, as_dtype
 from texelflow._base.spec import checked_shape
 from texelflow._ops._arguments import Ints, attribute, ints
 from texelflow._ops.shape import broadcast_to
@@ -73,12 +74,22 @@ def arange(
     return apply(kernels.Range(start, stop, step, attribute(as_dtype(dtype))))
 
 
-def linspace(start: float, stop: float, num: int = 50, *, endpoint: bool = True) -> Tensor:
-    """`num` evenly spaced float32 values from start to stop."""
+def linspace(
+    start: complex, stop: complex, num: int = 50, *, endpoint: bool = True, dtype: npt.DTypeLike | None = None
+) -> Tensor:
+    """`num` evenly spaced values from start to stop, by default as float32 or complex64."""
     start, stop, num = map(attribute, (start, stop, num))
+    natural: DType = "complex64" if np.iscomplexobj([start, stop]) else "float32"
+    wanted = natural if dtype is None else as_dtype(dtype)
+    if wanted != "float32" or natural != "float32":  # The kernel has only float32.
+        if natural in COMPLEXES and wanted not in COMPLEXES:
+            raise TypeError(f"linspace: {wanted} cannot hold {start} and {stop}")
+        with np.errstate(all="ignore"):
+            values = np.linspace(start, stop, num, endpoint)
+        return as_tensor(np.floor(values) if wanted in INTEGERS else values, wanted)
     if not endpoint and num > 0:
         stop -= (stop - start) / num
-    return apply(kernels.LinSpace(start, stop, num))
+    return apply(kernels.LinSpace(start.real, stop.real, num))
 
 
 def eye(N: int, M: int | None = None, k: int = 0, dtype: npt.DTypeLike = "float32") -> Tensor:
