@@ -6,7 +6,7 @@ from collections.abc import Callable, Container, Mapping, Sequence
 
 import numpy as np
 
-from texelflow.extend import NUMPY_DTYPES, Array, Call, DType, Node, Shape, Trait, last_uses
+from texelflow.extend import DTYPES, NUMPY_DTYPES, Array, Call, DType, Node, Shape, Trait, last_uses
 from texelflow_cpu._table import run_call, takes_out
 from texelflow_cpu._threads import in_parallel
 
@@ -36,7 +36,8 @@ def _row_length(size: int, periods: Sequence[int]) -> int:
 
 
 def _writes_in_place(call: Call) -> bool:
-    return takes_out(call.function) and {x.dtype for x in call.inputs} == {"float32"}
+    dtype, *others = {x.dtype for x in call.inputs}
+    return takes_out(call.function) and not others and DTYPES[dtype].kind == "float"
 
 
 def _writer(call: Call) -> Callable[..., Array]:

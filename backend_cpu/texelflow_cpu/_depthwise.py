@@ -16,7 +16,6 @@ from texelflow_cpu._threads import blocks, in_parallel
 
 # einsum pays for each run of its inner loop, so pixels are joined into runs of about this length.
 _RUN = 1024
-_ITEM = np.dtype(np.float32).itemsize
 
 
 class _Phase(NamedTuple):
@@ -49,7 +48,7 @@ def _joined_pixels(width: int, channels: int) -> int:
 
 
 @functools.lru_cache(maxsize=256)
-def _layout(batch: int, channels: int, window: Window) -> tuple[int, int, list[_Block]]:
+def _layout(batch: int, channels: int, item: int, window: Window) -> tuple[int, int, list[_Block]]:
     """The pixels in a run, the number of phases, and the blocks."""
     (height, width), (down, across), (row_gap, gap) = (
         window.output,
@@ -57,7 +56,7 @@ def _layout(batch: int, channels: int, window: Window) -> tuple[int, int, list[_
         window.dilations,
     )
     phases = across // math.gcd(across, gap)
-    joined, pixel = _joined_pixels(width, channels), channels * _ITEM
+    joined, pixel = _joined_pixels(width, channels), channels * item
 
     def phase_of(images: slice, rows: slice, phase: int) -> _Phase:
         count, own = len(range(batch)[images]), range(height)[rows]
@@ -72,7 +71,7 @@ def _layout(batch: int, channels: int, window: Window) -> tuple[int, int, list[_
             (images, *source),
             (slice(None), *target),
             (count, len(own), width // joined, window.size[0], taps, joined * channels),
-            (len(seen_rows) * row, row * down, joined * pixel, row * row_gap, step * pixel, _ITEM),
+            (len(seen_rows) * row, row * down, joined * pixel, row * row_gap, step * pixel, item),
         )
 
     used = range(min(phases, window.size[1]))
@@ -83,11 +82,11 @@ def _layout(batch: int, channels: int, window: Window) -> tuple[int, int, list[_
 def filtered(x: Array, weights: Array, window: Window) -> Array:
     """Images filtered by (height, width, channels) weights."""
     batch, channels = len(x), x.shape[3]
-    joined, phases, pieces = _layout(batch, channels, window)
+    joined, phases, pieces = _layout(batch, channels, x.itemsize, window)
     # A pixel as one item, which numpy copies without a loop over its channels.
-    pixels = np.ascontiguousarray(x).view(f"V{channels * _ITEM}")[..., 0]
+    pixels = np.ascontiguousarray(x).view(f"V{channels * x.itemsize}")[..., 0]
     tiled = weights[:, :, None].repeat(joined, 2).reshape(*window.size, -1)
-    y = np.empty((batch, *window.output, channels), np.float32)
+    y = np.empty((batch, *window.output, channels), x.dtype)
     runs = y.reshape(batch, window.output[0], -1, joined * channels)
 
     def convolve(block: _Block) -> None:
@@ -95,7 +94,7 @@ def filtered(x: Array, weights: Array, window: Window) -> Array:
         for number, phase in enumerate(block[1]):
             cells = np.zeros(phase.padded, pixels.dtype)
             cells[phase.target] = pixels[phase.source]
-            view = np.ndarray(phase.shape, np.float32, cells, 0, phase.strides)
+            view = np.ndarray(phase.shape, x.dtype, cells, 0, phase.strides)
             if number:
                 out += np.einsum("nyxijc,ijc->nyxc", view, tiled[:, number::phases])
             else:

@@ -15,7 +15,7 @@ def conv(k: Convolution, x: Array, filter: Array) -> Array:
     window = k.window(x.shape, filter.shape)
     depth, channels = math.prod(filter.shape[:-1]), filter.shape[-1]
     matrix = filter.reshape(depth, channels)
-    y = np.empty((len(x), *window.output, channels), np.float32)
+    y = np.empty((len(x), *window.output, channels), x.dtype)
     if window.is_pointwise:
         np.matmul(x.reshape(y.size // channels, depth), matrix, out=y.reshape(-1, channels))
         return y

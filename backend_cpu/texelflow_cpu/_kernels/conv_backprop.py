@@ -24,7 +24,7 @@ def backprop_input(k: ConvBackpropInput, dy: Array, filter: Array) -> Array:
         products: Array = dy[images].reshape(-1, dy.shape[-1]) @ matrices
         return products.reshape(*window.size, -1, *window.output, filter.shape[-2])
 
-    return folded(k.input_shape, window, shares_for)
+    return folded(k.input_shape, window, dy, shares_for)
 
 
 @cpu.register(DepthwiseConv2dNativeBackpropInput)
@@ -32,7 +32,9 @@ def depthwise_backprop_input(k: ConvBackpropInput, dy: Array, filter: Array) -> 
     window, multiplier = k.window(k.input_shape, filter.shape), filter.shape[-1]
     # Spelled out over the width, so that numpy's inner loop spans a whole row.
     weights = filter.reshape(*window.size, 1, 1, 1, -1).repeat(dy.shape[2], -2)
-    dx = folded((*k.input_shape[:-1], dy.shape[-1]), window, lambda images: weights * dy[images])
+    dx = folded(
+        (*k.input_shape[:-1], dy.shape[-1]), window, dy, lambda images: weights * dy[images]
+    )
     return dx if multiplier == 1 else dx.reshape(*k.input_shape, multiplier).sum(-1)
 
 

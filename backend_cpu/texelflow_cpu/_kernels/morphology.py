@@ -31,7 +31,7 @@ def _sums(k: Morphology, x: Array, filter: Array) -> Iterator[tuple[Array, Array
 
 @cpu.register(Dilation2D, when=_fewer_taps_than_windows)
 def dilation(k: Morphology, x: Array, filter: Array) -> Array:
-    y = np.full(k.dilated(Spec.exactly(x), Spec.exactly(filter)).shape, -np.inf, np.float32)
+    y = np.full(k.dilated(Spec.exactly(x), Spec.exactly(filter)).shape, -np.inf, x.dtype)
     for sums, real in _sums(k, x, filter):
         np.maximum(y, sums, out=y, where=real)
     return y

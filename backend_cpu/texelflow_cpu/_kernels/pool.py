@@ -4,6 +4,7 @@ from texelflow.extend import Array, splice
 from texelflow.kernels.pool import AvgPooling, MaxPooling
 from texelflow.kernels.window import Window
 from texelflow_cpu._kernels.reduce import LONGEST_RUN
+from texelflow_cpu._kernels.window import lowest
 from texelflow_cpu._table import cpu
 
 
@@ -51,8 +52,7 @@ def real_cells(window: Window) -> Array:
 
 @cpu.register(MaxPooling)
 def max_pool(k: MaxPooling, x: Array) -> Array:
-    lowest = np.iinfo(np.int32).min if x.dtype == np.int32 else -np.inf
-    return _combine(np.maximum, x, k.window(x.shape), lowest)
+    return _combine(np.maximum, x, k.window(x.shape), lowest(x))
 
 
 @cpu.register(AvgPooling)

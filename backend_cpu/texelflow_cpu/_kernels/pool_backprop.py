@@ -15,6 +15,7 @@ def avg_pool_grad(k: AvgPoolingGrad, dy: Array, x: Array) -> Array:
     return folded(
         x.shape,
         window,
+        dy,
         lambda images: np.broadcast_to(shares[images], window.size + dy[images].shape),
     )
 
@@ -26,4 +27,4 @@ def max_pool_grad(k: MaxPoolingGrad, dy: Array, x: Array, y: Array) -> Array:
     def shares_for(images: slice) -> Array:
         return select(winning(x[images], window), dy[images], np.zeros((), dy.dtype))
 
-    return folded(x.shape, window, shares_for)
+    return folded(x.shape, window, dy, shares_for)

@@ -2,7 +2,7 @@ import functools
 
 import numpy as np
 
-from texelflow.extend import Array
+from texelflow.extend import Array, Spec
 from texelflow.kernels.resize import Resize, ResizeBilinear, ResizeNearestNeighbor
 from texelflow_cpu._table import cpu
 from texelflow_cpu._threads import blocks, in_parallel
@@ -36,11 +36,12 @@ def bilinear(k: ResizeBilinear, images: Array) -> Array:
     """Both axes for one block of rows at a time, so that what lies between stays in the cache."""
     x = np.ascontiguousarray(images)
     (batch, height, width, channels), (new_height, new_width) = x.shape, k.size
-    tops, bottoms, down = _sources(k, height, new_height)
-    lefts, rights, across = _sources(k, width, new_width)
+    dtype = Spec.exactly(x).dtype
+    tops, bottoms, down = _sources(k, height, new_height, dtype)
+    lefts, rights, across = _sources(k, width, new_width, dtype)
     # Spelled out over the channels, so that numpy's inner loop spans a whole row.
     columns = (lefts, rights, across[:, None].repeat(channels, 1))
-    y = np.empty((batch, *k.size, channels), np.float32)
+    y = np.empty((batch, *k.size, channels), x.dtype)
 
     def resize(block: tuple[slice, slice]) -> None:
         cells, rows = x[block[0]], block[1]

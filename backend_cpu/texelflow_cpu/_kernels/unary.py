@@ -1,3 +1,5 @@
+import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -9,6 +11,7 @@ from texelflow.kernels.unary import Cast, ClipByValue, LeakyRelu, Selu, Step
 from texelflow_cpu._table import cpu, takes_out
 
 _SHORTEST_BITWISE = 2048
+_ERF_GRID = 128
 # Chebyshev fits: erf(x) / x in x * x below 1, and log(erfc(x)) in x - 2.5 from 1 to 4.
 _ERF_NEAR = (1.12837917, -0.376126269, 0.112835975, -0.0268543288, 0.00518931194, -0.0008018855,
              7.88249712e-05)  # fmt: skip
@@ -32,7 +35,28 @@ def select(condition: Array, yes: Array, no: Array) -> Array:
     return np.asarray((yes.view(np.int32) ^ kept) * condition ^ kept).view(yes.dtype)
 
 
+@functools.cache
+def _erf_series() -> Array:
+    """Taylor coefficients about each point of a grid from 0 to 6, past which erf rounds to 1."""
+    points = np.arange(6 * _ERF_GRID + 1) / _ERF_GRID
+    rows = [np.array(list(map(math.erf, points))), 2 / math.sqrt(math.pi) * np.exp(-(points**2))]
+    for n in range(1, 7):  # From y'' = -2 x y'.
+        rows.append(-2 * (points * n * rows[n] + (n - 1) * rows[n - 1]) / (n * (n + 1)))
+    return np.array(rows)
+
+
+def _erf_in_doubles(x: Array) -> Array:
+    size = np.minimum(np.abs(x), 6)
+    nearest = np.rint(np.nan_to_num(size) * _ERF_GRID).astype(np.intp)
+    offset, total = size - nearest / _ERF_GRID, np.zeros(x.shape)
+    for coefficients in _erf_series()[::-1]:
+        total = total * offset + coefficients[nearest]
+    return np.asarray(np.copysign(total, x))
+
+
 def _erf(x: Array) -> Array:
+    if x.dtype == np.float64:
+        return _erf_in_doubles(x)
     near = x * _polynomial(x * x, *_ERF_NEAR)
     far = _polynomial(np.minimum(np.abs(x), 4) - 2.5, *_ERF_FAR)
     return select(np.abs(x) < 1, near, np.copysign(1 - np.exp(far), x))

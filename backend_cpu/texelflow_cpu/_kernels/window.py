@@ -6,6 +6,10 @@ from texelflow.extend import Array, Shape
 from texelflow.kernels.window import Window
 
 
+def lowest(x: Array) -> float:
+    return -np.inf if x.dtype.kind == "f" else np.iinfo(x.dtype).min
+
+
 def _strided(x: Array, shape: Shape, strides: Shape) -> Array:
     """A view into a C-ordered array. numpy checks that it stays within it."""
     return np.ndarray(shape, x.dtype, x, 0, strides) if x.size else np.empty(shape, x.dtype)

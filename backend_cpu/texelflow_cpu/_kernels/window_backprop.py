@@ -7,7 +7,7 @@ import numpy as np
 
 from texelflow.extend import Array, Shape
 from texelflow.kernels.window import Window
-from texelflow_cpu._kernels.window import windows
+from texelflow_cpu._kernels.window import lowest, windows
 from texelflow_cpu._threads import blocks
 
 
@@ -22,10 +22,12 @@ def image_groups(shape: Shape, window: Window) -> Iterator[slice]:
     return (images for images, _ in blocks(shape[0], 1, per_image))
 
 
-def folded(shape: Shape, window: Window, shares_for: Callable[[slice], Array]) -> Array:
+def folded(
+    shape: Shape, window: Window, like: Array, shares_for: Callable[[slice], Array]
+) -> Array:
     """Images of this shape, each cell the sum of the shares that windows' taps have for it."""
     axes = list(zip(window.before, window.input, window.after, strict=True))
-    padded = np.zeros((shape[0], *map(sum, axes), shape[-1]), np.float32)
+    padded = np.zeros((shape[0], *map(sum, axes), shape[-1]), like.dtype)
     rank = len(axes)
     # Taps and windows play the same part, so the loop runs over those of which there are fewer.
     roles = [(window.size, window.dilations), (window.output, window.strides)]
@@ -45,8 +47,7 @@ def folded(shape: Shape, window: Window, shares_for: Callable[[slice], Array]) -
 def winning(x: Array, window: Window) -> Array:
     """Whether each tap is the first real one of its window to reach its maximum."""
     count, taps = math.prod(window.size), tuple(range(len(window.size)))
-    lowest = np.iinfo(np.int32).min if x.dtype == np.int32 else -np.inf
-    scores = np.ascontiguousarray(tap_major(x, window, lowest))
+    scores = np.ascontiguousarray(tap_major(x, window, lowest(x)))
     best = scores.max(taps)
     priorities = np.arange(count, 0, -1, dtype=np.min_scalar_type(count))
     priorities = priorities.reshape(window.size + (1,) * best.ndim)

@@ -81,6 +81,8 @@ def _of_kinds(*kinds: Kind) -> tuple[DType, ...]:
 INTEGERS, FLOATS, COMPLEXES = _of_kinds("integer"), _of_kinds("float"), _of_kinds("complex")
 REAL, INEXACT = _of_kinds("integer", "float"), _of_kinds("float", "complex")
 NUMERIC = _of_kinds("integer", "float", "complex")
+#: The floats, and the integers that int32 holds.
+FLOATS_AND_SHORT = tuple(name for name in REAL if name in FLOATS or DTYPES[name].max < 2**31)
 #: What every backend has. Strings stay on the host.
 BASIC = frozenset(info.narrowed for info in DTYPES.values())
 #: Core cannot build these from the basic ones.

@@ -51,6 +51,11 @@ def promoted(*values: TensorLike, at_least: DType | None = None) -> list[Tensor]
     return [x if x.spec.dtype == dtype else x.astype(KEPT_DTYPES[dtype]) for x in tensors]
 
 
+def beside(x: Tensor, value: TensorLike) -> Tensor:
+    """`value` as a tensor. One from the host that is to meet a float x is not narrowed first."""
+    return as_tensor(value, host_dtype(value, x.spec.dtype) if x.spec.kind == "float" else None)
+
+
 def as_terms(value: TensorLike) -> Tensor:
     """For a sum or a product: short integers get 32 bits."""
     x = as_tensor(value)

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from texelflow._ops._arguments import Ints, Pad, attribute, promoted, window_attributes
+from texelflow._ops._arguments import Ints, Pad, attribute, beside, promoted, window_attributes
 from texelflow._ops._fused import apply_fused
 from texelflow._ops.shape import expand_dims, squeeze
 from texelflow._runtime.dispatch import apply
@@ -86,7 +86,8 @@ def conv1d(
     alpha: TensorLike | None = None,
 ) -> Tensor:
     """Convolve a batch of sequences with a (width, in, out) filter. See `conv2d`."""
-    x, filter = as_tensor(x), as_tensor(filter)
+    x = as_tensor(x)
+    filter = beside(x, filter)
     if x.ndim != 3 or filter.ndim != 3 or data_format not in ("NWC", "NCW"):
         raise ValueError(
             "conv1d takes a rank-3 batch (NWC or NCW) and a rank-3 filter, "
@@ -99,7 +100,7 @@ def conv1d(
         pairs.insert(height if len(pairs) == 3 else 0, (0, 0))
 
     def with_height(operand: TensorLike | None) -> TensorLike | None:
-        if operand is None or (given := as_tensor(operand)).ndim < 2:
+        if operand is None or (given := beside(x, operand)).ndim < 2:
             return operand
         return expand_dims(given, height - 4)
 
@@ -133,7 +134,8 @@ def separable_conv2d(
     alpha: TensorLike | None = None,
 ) -> Tensor:
     """`depthwise_conv2d`, then `conv2d` with a (1, 1, in * multiplier, out) filter."""
-    pointwise = as_tensor(pointwise_filter)
+    x = as_tensor(x)
+    pointwise = beside(x, pointwise_filter)
     if pointwise.shape[:-2] != (1, 1):
         raise ValueError(
             f"separable_conv2d: the pointwise filter must be (1, 1, in, out), got {pointwise.spec}"

@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 
-from texelflow._ops._arguments import as_indices, attribute, ints
+from texelflow._base.dtypes import FLOATS, KEPT_DTYPES, promote
+from texelflow._ops._arguments import as_indices, attribute, beside, ints
 from texelflow._ops._images import apply_to_images
 from texelflow._ops.create import arange
 from texelflow._ops.shape import broadcast_to
 from texelflow._runtime.dispatch import apply
+from texelflow._runtime.operators import Operand
 from texelflow._runtime.tensor import Tensor, TensorLike, as_tensor, tensor
 from texelflow.kernels import image as kernels
 
@@ -27,7 +29,7 @@ def crop_and_resize(
     method: kernels.Interpolation = "bilinear",
     extrapolation_value: float = 0.0,
 ) -> Tensor:
-    """Cut boxes from a batch of images, and resize each to (height, width), as float32.
+    """Cut boxes from a batch of images, and resize each to (height, width), as floats.
 
     A box is (y1, x1, y2, x2), where 0 and 1 are the first and last pixels. Beyond those lies
     `extrapolation_value`. `box_indices` names each box's image; see `gather` for one out of range.
@@ -49,7 +51,8 @@ def transform_images(
     Under (a, b, c, d, e, f, g, h), output pixel (x, y) is read from (a x + b y + c, d x + e y + f)
     / (g x + h y + 1). `fill_mode` says what lies outside the image. Integer images are truncated.
     """
-    rows = as_tensor(transforms)
+    images = as_tensor(images)
+    rows = beside(images, transforms)
     kernel = kernels.Transform(interpolation, fill_mode, fill_value, attribute(output_shape))
     return apply_to_images(kernel, images, rows.reshape(1, rows.size) if rows.ndim == 1 else rows)
 
@@ -84,11 +87,16 @@ def sample_pixels(
     """Read a batch of images at pixel coordinates, which broadcast to [batch, height, width].
 
     All round an image lies `fill_value`, one number or one for each channel. "bilinear" gives
-    float32, and has gradients for the coordinates too.
+    floats, and has gradients for the coordinates too.
     """
-    images = tensor(images, "float32" if interpolation == "bilinear" else None)
+    images = given = as_tensor(images)
     count, _, _, channels = images.spec.require(ndim=4).shape
-    grids = (tensor(at, "float32") for at in (y, x))
+    # float16 cannot tell apart the pixels of a large image, so coordinates have at least 32 bits.
+    floats = (v.spec.dtype for v in (images, y, x) if isinstance(v, Operand))
+    dtype = KEPT_DTYPES[promote("float32", *(name for name in floats if name in FLOATS))]
+    images = images.astype(dtype) if interpolation == "bilinear" else images
+    grids = (tensor(at, dtype) for at in (y, x))
     y, x = (at.reshape((1,) * (3 - at.ndim) + at.shape) for at in grids)
     fill = broadcast_to(tensor(fill_value, images.dtype), channels)
-    return apply(kernels.SamplePixels(interpolation), images, arange(count), y, x, fill)
+    sampled = apply(kernels.SamplePixels(interpolation), images, arange(count), y, x, fill)
+    return sampled.astype(given.dtype) if given.spec.kind == "float" else sampled

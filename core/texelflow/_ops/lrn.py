@@ -1,5 +1,6 @@
 """Local response normalisation."""
 
+from texelflow._ops._arguments import beside
 from texelflow._runtime.dispatch import apply
 from texelflow._runtime.tensor import Tensor, TensorLike, as_tensor
 from texelflow.kernels.lrn import LRN, LocalResponse, LRNGrad
@@ -8,7 +9,8 @@ __all__ = ["local_response_normalization", "local_response_normalization_grad"]
 
 
 def _on_images(kernel: LocalResponse, *inputs: TensorLike) -> Tensor:
-    images = [as_tensor(x) for x in inputs]
+    first = as_tensor(inputs[0])
+    images = [first, *(beside(first, x) for x in inputs[1:])]
     if images[0].ndim != 3:
         return apply(kernel, *images)
     return apply(kernel, *(x.reshape(1, *x.shape) for x in images)).reshape(images[0].shape)

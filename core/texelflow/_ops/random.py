@@ -9,7 +9,9 @@ import operator
 from collections.abc import Sequence
 
 import numpy as np
+import numpy.typing as npt
 
+from texelflow._base.dtypes import DOUBLES, DTYPES, KEPT_DTYPES, NUMPY_DTYPES, DType, Kind, as_dtype
 from texelflow._base.spec import Shape, broadcast_shapes
 from texelflow._ops._arguments import Ints, ints, number, promoted
 from texelflow._ops._seeds import restart_seeds, seed_tensor
@@ -33,7 +35,8 @@ __all__ = [
 
 # A sampler that rejects makes a fixed number of tries: enough that all fail less often than this.
 _NEGLIGIBLE = 2.0**-24
-_LARGEST_FLOAT = float(np.finfo(np.float32).max)
+# How far on lie the streams that give a number of 64 bits its other half.
+_OTHER_HALF = 2**30
 
 
 def set_seed(seed: int | None) -> None:
@@ -46,14 +49,33 @@ def set_seed(seed: int | None) -> None:
     restart_seeds(seed)
 
 
-def _uniform(shape: Shape, key: Tensor, stream: int = 0) -> Tensor:
-    return apply(RandomUniform(shape, "float32", stream), key)
+def _asked(op: str, dtype: npt.DTypeLike, kind: Kind) -> DType:
+    if DTYPES[name := as_dtype(dtype)].kind != kind:
+        raise TypeError(f"{op}: dtype must be one of the {kind}s, got {name}")
+    return name
 
 
-def _normal(shape: Shape, key: Tensor, stream: int = 0) -> Tensor:
+def _as(x: Tensor, dtype: DType) -> Tensor:
+    return x if x.spec.dtype == dtype else x.astype(KEPT_DTYPES[dtype])
+
+
+def _words(shape: Shape, key: Tensor, stream: int) -> Tensor:
+    return apply(RandomUniform(shape, "int32", stream), key)
+
+
+def _uniform(shape: Shape, key: Tensor, stream: int = 0, dtype: DType = "float32") -> Tensor:
+    """In float32 or, for float64, with 29 more bits after the same 24."""
+    share = apply(RandomUniform(shape, "float32", stream), key)
+    if dtype not in DOUBLES:
+        return share
+    rest = _words(shape, key, stream + _OTHER_HALF) & (2**29 - 1)
+    return _as(share, dtype) + _as(rest, dtype) * 2.0**-53
+
+
+def _normal(shape: Shape, key: Tensor, stream: int, dtype: DType) -> Tensor:
     """The Box-Muller transform, which takes this stream and the next."""
-    radius = sqrt(-2 * log(1 - _uniform(shape, key, stream)))
-    return radius * cos(2 * math.pi * _uniform(shape, key, stream + 1))
+    radius = sqrt(-2 * log(1 - _uniform(shape, key, stream, dtype)))
+    return radius * cos(2 * math.pi * _uniform(shape, key, stream + 1, dtype))
 
 
 def _tries(rejection_rate: float) -> int:
@@ -69,77 +91,126 @@ def _shifted(op: str, standard: Tensor, mean: float, stddev: float) -> Tensor:
 
 
 def random_uniform(
-    shape: Ints, minval: float = 0.0, maxval: float = 1.0, *, seed: int | None = None
+    shape: Ints,
+    minval: float = 0.0,
+    maxval: float = 1.0,
+    *,
+    seed: int | None = None,
+    dtype: npt.DTypeLike = "float32",
 ) -> Tensor:
     """Floats spread evenly over [minval, maxval). A seed gives the same bits on every backend."""
     low, high = number(minval), number(maxval)
-    if not -_LARGEST_FLOAT <= low <= high <= _LARGEST_FLOAT:
+    name = _asked("random_uniform", dtype, "float")
+    largest, rounded = DTYPES[name].max, NUMPY_DTYPES[name].type
+    if not -largest <= low <= high <= largest:
         raise ValueError(f"random_uniform: need finite minval <= maxval, got {low} and {high}")
-    share = _uniform(ints(shape), seed_tensor(seed))
-    if (low, high) == (0, 1):
+    share = _uniform(ints(shape), seed_tensor(seed), 0, name)
+    if (low, high) == (0, 1) and share.spec.dtype == name:
         return share
-    if high - low > _LARGEST_FLOAT:
+    if high - low > largest:
         y = (1 - share) * low + share * high
     else:
         y = share * (high - low) + low
-    return minimum(y, float(np.nextafter(np.float32(high), np.float32(low))))
+    return _as(minimum(y, float(np.nextafter(rounded(high), rounded(low)))), name)
 
 
-def random_uniform_int(shape: Ints, minval: int, maxval: int, *, seed: int | None = None) -> Tensor:
-    """int32 values spread evenly over [minval, maxval). A seed gives the same on every backend."""
+def random_uniform_int(
+    shape: Ints,
+    minval: int,
+    maxval: int,
+    *,
+    seed: int | None = None,
+    dtype: npt.DTypeLike = "int32",
+) -> Tensor:
+    """Integers spread evenly over [minval, maxval). A seed gives the same on every backend."""
     low, high = operator.index(minval), operator.index(maxval)
-    if not -(2**31) <= low < high <= 2**31:
-        raise ValueError(f"random_uniform_int: need int32 minval < maxval, got {low} and {high}")
-    span, key = high - low, seed_tensor(seed)
+    name = _asked("random_uniform_int", dtype, "integer")
+    if not DTYPES[name].min <= low < high <= DTYPES[name].max + 1:
+        raise ValueError(f"random_uniform_int: need {name} minval < maxval, got {low} and {high}")
+    draw = _short_integers if low >= -(2**31) and high <= 2**31 else _long_integers
+    return _as(draw(ints(shape), seed_tensor(seed), low, high - low), name)
+
+
+def _long_integers(shape: Shape, key: Tensor, low: int, span: int) -> Tensor:
+    """As the bits of a uint64. A word with as many bits as the span is taken if it lies within."""
+    y, count = as_tensor(0, "uint64"), 1 << (span - 1).bit_length()
+    for stream in range(_tries(1 - span / count)):
+        upper, lower = (
+            _as(_words(shape, key, s), "uint64") for s in (stream, stream + _OTHER_HALF)
+        )
+        word = (upper * 2**32 + (lower & (2**32 - 1))) & (count - 1)
+        y = where(word <= span - 1, word, y)
+    return y + low % 2**64
+
+
+def _short_integers(shape: Shape, key: Tensor, low: int, span: int) -> Tensor:
     wide = span >= 2**31
     # Only a whole number of spans of the 2**32 words may count, or some values would be favoured.
     first, usable = low if wide else -(2**31), 2**32 // span * span
     y = as_tensor(low)
     for stream in range(_tries(1 - usable / 2**32)):
-        word = apply(RandomUniform(ints(shape), "int32", stream), key)
+        word = _words(shape, key, stream)
         fair = (word >= first) & (word <= first + usable - 1)
         y = where(fair, word if wide else word % span + low, y)
     return y
 
 
 def random_normal(
-    shape: Ints, mean: float = 0.0, stddev: float = 1.0, *, seed: int | None = None
+    shape: Ints,
+    mean: float = 0.0,
+    stddev: float = 1.0,
+    *,
+    seed: int | None = None,
+    dtype: npt.DTypeLike = "float32",
 ) -> Tensor:
     """Floats from a normal distribution. A seed gives the same numbers on every call."""
-    return _shifted("random_normal", _normal(ints(shape), seed_tensor(seed)), mean, stddev)
+    name = _asked("random_normal", dtype, "float")
+    standard = _normal(ints(shape), seed_tensor(seed), 0, name)
+    return _as(_shifted("random_normal", standard, mean, stddev), name)
 
 
 def truncated_normal(
-    shape: Ints, mean: float = 0.0, stddev: float = 1.0, *, seed: int | None = None
+    shape: Ints,
+    mean: float = 0.0,
+    stddev: float = 1.0,
+    *,
+    seed: int | None = None,
+    dtype: npt.DTypeLike = "float32",
 ) -> Tensor:
     """Floats from a normal distribution that is cut off two `stddev` either side of its mean."""
-    target = (2 * _uniform(ints(shape), seed_tensor(seed)) - 1) * math.erf(math.sqrt(2))
+    name = _asked("truncated_normal", dtype, "float")
+    target = (2 * _uniform(ints(shape), seed_tensor(seed), 0, name) - 1) * math.erf(math.sqrt(2))
     # Solves erf(x) = target by Newton's method, from Polya's approximation.
     x = sign(target) * sqrt(-math.pi / 4 * log1p(-target * target))
-    for _ in range(2):
+    for _ in range(4 if name in DOUBLES else 2):
         x = x - (erf(x) - target) * exp(x * x) * (math.sqrt(math.pi) / 2)
-    return _shifted("truncated_normal", clip(x * math.sqrt(2), -2, 2), mean, stddev)
+    return _as(_shifted("truncated_normal", clip(x * math.sqrt(2), -2, 2), mean, stddev), name)
 
 
 def random_gamma(
-    shape: Ints, alpha: float, beta: float = 1.0, *, seed: int | None = None
+    shape: Ints,
+    alpha: float,
+    beta: float = 1.0,
+    *,
+    seed: int | None = None,
+    dtype: npt.DTypeLike = "float32",
 ) -> Tensor:
     """Floats from a gamma distribution of shape `alpha` and rate `beta`: mean alpha / beta."""
     alpha, beta = number(alpha), number(beta)
     if not (0 < alpha < math.inf and 0 < beta < math.inf):
         raise ValueError(f"random_gamma: alpha and beta must be positive, got {alpha} and {beta}")
-    lengths, key = ints(shape), seed_tensor(seed)
+    lengths, key, name = ints(shape), seed_tensor(seed), _asked("random_gamma", dtype, "float")
     # Marsaglia and Tsang's method. It needs a shape of 1 or more, and then rejects under 5%.
     d = alpha + (alpha < 1) - 1 / 3
     root = as_tensor(1.0)
     for attempt in range(_tries(0.05)):
-        x = _normal(lengths, key, 3 * attempt + 1)
+        x = _normal(lengths, key, 3 * attempt + 1, name)
         t = x / math.sqrt(9 * d)
         log_chance = x * x / 2 + d * (3 * log1p(t) - t * (3 + t * (3 + t)))
-        accepted = log(_uniform(lengths, key, 3 * attempt + 3)) < log_chance
+        accepted = log(_uniform(lengths, key, 3 * attempt + 3, name)) < log_chance
         root = where(accepted, 1 + t, root)
     y = root * root * root * (d / beta)
-    return y * (1 - _uniform(lengths, key)) ** (1 / alpha) if alpha < 1 else y
+    return _as(y * (1 - _uniform(lengths, key, 0, name)) ** (1 / alpha) if alpha < 1 else y, name)
 
 
 def multinomial(

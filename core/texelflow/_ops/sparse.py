@@ -3,6 +3,8 @@
 A sparse tensor is values, a row of coordinates for each, and the dense shape.
 """
 
+from collections.abc import Sequence
+
 from texelflow._ops._arguments import as_indices, promoted
 from texelflow._runtime.dispatch import apply, apply_many
 from texelflow._runtime.tensor import Tensor, TensorLike
@@ -27,7 +29,7 @@ def sparse_reshape(
     indices: TensorLike, shape: TensorLike, new_shape: TensorLike
 ) -> tuple[Tensor, Tensor]:
     """A sparse tensor's indices under a new shape, and that shape with any -1 worked out."""
-    shapes = map(as_indices, (shape, new_shape))
+    shapes = (as_indices(x) if isinstance(x, Sequence) and not x else x for x in (shape, new_shape))
     moved, resolved = apply_many(kernels.SparseReshape(), indices, *shapes)
     return moved, resolved
 

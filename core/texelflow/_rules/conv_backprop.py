@@ -14,7 +14,7 @@ from texelflow.kernels.conv_backprop import ConvBackprop, ConvBackpropFilter, Co
 
 @SIMPLIFICATIONS.register(ConvBackprop, when=lambda k, a, b: not a.size * b.size)
 def sum_of_nothing(k: ConvBackpropInput | ConvBackpropFilter, a: Tensor, b: Tensor) -> Tensor:
-    return ops.zeros(k.infer(a.spec, b.spec).shape)
+    return ops.zeros(k.infer(a.spec, b.spec).shape, a.dtype)
 
 
 @SIMPLIFICATIONS.register(ConvBackpropInput, when=lambda k, *specs: k.channels_first)

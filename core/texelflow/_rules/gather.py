@@ -1,8 +1,9 @@
 import math
 
+from texelflow._base.dtypes import BASIC
 from texelflow._base.spec import Shape
 from texelflow._ops import every as ops
-from texelflow._runtime.dispatch import DECOMPOSITIONS
+from texelflow._runtime.dispatch import DECOMPOSITIONS, SIMPLIFICATIONS
 from texelflow._runtime.tensor import Tensor, as_tensor
 from texelflow._transforms.tape import GRADIENTS, Pullback
 from texelflow.kernels.gather import GatherNd, GatherV2, OneHot
@@ -22,6 +23,7 @@ def gather_nd(k: GatherNd, params: Tensor, indices: Tensor) -> Tensor:
     return ops.gather(slices, flat_positions(indices, params.shape[:depth]))
 
 
+@SIMPLIFICATIONS.register(OneHot, when=lambda k, indices: k.dtype not in BASIC)
 @DECOMPOSITIONS.register(OneHot)
 def one_hot(k: OneHot, indices: Tensor) -> Tensor:
     hot = ops.expand_dims(indices, -1) == ops.arange(k.depth)

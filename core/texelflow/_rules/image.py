@@ -2,6 +2,7 @@ import math
 
 import numpy as np
 
+from texelflow._base.dtypes import KEPT_DTYPES, promote
 from texelflow._base.spec import Array
 from texelflow._ops import every as ops
 from texelflow._runtime.dispatch import DECOMPOSITIONS, apply
@@ -57,7 +58,7 @@ def sample_pixels(
 def _spaced(start: Tensor, end: Tensor, count: int, length: int) -> Tensor:
     """`count` coordinates across each box. It divides last, so that edges and pixels are hit."""
     parts = count - 1 or 2
-    steps = ops.arange(count, dtype="float32") if count > 1 else 1.0
+    steps = ops.arange(count, dtype=start.dtype) if count > 1 else 1.0
     scaled = start * (parts - steps) + end * steps
     at = ops.minimum(scaled * (length - 1) / parts, length - 1)
     return ops.where((scaled >= 0) & (scaled <= parts) if length > 1 else at == 0, at, _OUTSIDE)
@@ -69,7 +70,7 @@ def crop_and_resize(k: kernels.CropAndResize, image: Tensor, boxes: Tensor, ind:
     y1, x1, y2, x2 = ops.split(boxes, 4, 1)
     y = ops.expand_dims(_spaced(y1, y2, rows, height), 2)
     x = ops.expand_dims(_spaced(x1, x2, columns, width), 1)
-    fill = ops.full(channels, k.extrapolation_value, "float32")
+    fill = ops.full(channels, k.extrapolation_value, image.dtype)
     return apply(kernels.SamplePixels(k.method), image, ind, y, x, fill)
 
 
@@ -93,15 +94,16 @@ def _folded(at: Tensor, length: int, mode: kernels.FillMode) -> Tensor:
 def transform(k: kernels.Transform, image: Tensor, transforms: Tensor) -> Tensor:
     count, height, width, channels = image.shape
     rows, columns = k.output_shape or (height, width)
-    a, b, c, d, e, f, g, h = ops.split(ops.expand_dims(transforms, 2), 8, 1)
-    x, y = ops.arange(columns, dtype="float32"), ops.arange(rows, dtype="float32").reshape(rows, 1)
+    dtype = KEPT_DTYPES[promote(image.spec.dtype, transforms.spec.dtype)]
+    a, b, c, d, e, f, g, h = ops.split(ops.expand_dims(transforms.astype(dtype), 2), 8, 1)
+    x, y = ops.arange(columns, dtype=dtype), ops.arange(rows, dtype=dtype).reshape(rows, 1)
     divisor = g * x + h * y + 1
     # Not a division by NaN, which would spoil the gradient of the whole transform.
     lost = divisor == 0
     divisor = ops.where(lost, 1, divisor)
     from_x = _folded((a * x + b * y + c) / divisor, width, k.fill_mode)
     from_y = _folded((d * x + e * y + f) / divisor, height, k.fill_mode)
-    source = image if k.interpolation == "nearest" else image.astype("float32")
+    source = image if k.interpolation == "nearest" else image.astype(dtype)
     fill = ops.full(channels, k.fill_value, source.dtype)
     inputs = (source, ops.arange(count), ops.where(lost, _OUTSIDE, from_y), from_x, fill)
     return apply(kernels.SamplePixels(k.interpolation), *inputs).astype(image.dtype)

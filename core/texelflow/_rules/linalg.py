@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 from texelflow._ops import every as ops
 from texelflow._ops.linalg import diagonal_numbers, zero_unless
-from texelflow._runtime.dispatch import DECOMPOSITIONS
+from texelflow._runtime.dispatch import DECOMPOSITIONS, apply
 from texelflow._runtime.tensor import Tensor
 from texelflow.kernels.linalg import Diag, Einsum, MatrixBandPart
+from texelflow.kernels.reduce import Sum
 
 
 class _Factor(NamedTuple):
@@ -32,7 +33,7 @@ class _Factor(NamedTuple):
     def summed_to(self, needed: Collection[str]) -> "_Factor":
         axes = [axis for axis, label in enumerate(self.labels) if label not in needed]
         kept = tuple(label for label in self.labels if label in needed)
-        return _Factor(ops.sum(self.tensor, axes), kept) if axes else self
+        return _Factor(apply(Sum(axis=tuple(axes)), self.tensor), kept) if axes else self
 
 
 def _plain_factor(x: Tensor, labels: tuple[str, ...]) -> _Factor:

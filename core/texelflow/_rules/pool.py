@@ -2,6 +2,7 @@
 
 import math
 
+from texelflow._base.dtypes import DTYPES, KEPT_DTYPES
 from texelflow._ops import every as ops
 from texelflow._rules._patches import (
     divisors,
@@ -21,7 +22,7 @@ SIMPLIFICATIONS.register(Pool, when=lambda k, x: k.channels_first)(channels_firs
 
 
 def _lowest(x: Tensor) -> float:
-    return -(2**31) if x.spec.dtype == "int32" else -math.inf
+    return DTYPES[x.spec.dtype].min if x.spec.kind == "integer" else -math.inf
 
 
 def _averaged(x: Tensor, window: Window) -> Tensor:
@@ -41,17 +42,17 @@ def avg_pool(k: AvgPooling, x: Tensor) -> Tensor:
 
 @DECOMPOSITIONS.register(Pool)
 def pool(k: Pool, x: Tensor) -> Tensor:
-    window, shape = k.window(x.shape), k.infer(x.spec).shape
+    window, (shape, dtype) = k.window(x.shape), k.infer(x.spec)
     if max(window.dilations) == 1:
         kind = MaxPool if k.pooling_type == "max" else AvgPool
         return apply(kind(k.strides, k.pad, k.dim_rounding_mode, filter_size=window.size), x)
     if k.pooling_type == "avg":
-        return _averaged(x.astype("float32"), window)
+        return _averaged(x.astype(KEPT_DTYPES[dtype]), window)
     lowest = _lowest(x)
     seen = patches(x, window, lowest)
     # Picked out again, so that the gradient goes to the first of equal maxima, as MaxPool's does.
     wins = winning(seen, ops.max(seen, 2, keepdims=True), window)
-    picked = ops.sum(ops.where(wins, seen, 0), 2)
+    picked = ops.sum(ops.where(wins, seen, 0), 2).astype(x.dtype)
     return ops.where(real_taps(window).any(1), picked, lowest).reshape(shape)
 
 

@@ -1,3 +1,4 @@
+from texelflow._base.dtypes import KEPT_DTYPES, promote
 from texelflow._ops import every as ops
 from texelflow._ops._seeds import seed_tensor
 from texelflow._runtime.dispatch import DECOMPOSITIONS, SIMPLIFICATIONS, apply
@@ -21,6 +22,7 @@ def _tickets(k: Multinomial, x: Tensor) -> Tensor:
 @SIMPLIFICATIONS.register(Multinomial, when=lambda k, logits: k.seed is None)
 @DECOMPOSITIONS.register(Multinomial)
 def multinomial(k: Multinomial, logits: Tensor) -> Tensor:
+    logits = logits.astype(KEPT_DTYPES[promote(logits.spec.dtype, "float32")])
     # In integers, since a parallel sum of floats may rise at a class of probability 0.
     ends = ops.cumsum(_tickets(k, stop_gradient(logits)), -1)
     total = ends[..., -1:]

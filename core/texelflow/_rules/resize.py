@@ -1,6 +1,6 @@
 from texelflow._ops import every as ops
 from texelflow._runtime.dispatch import DECOMPOSITIONS, apply
-from texelflow._runtime.tensor import Tensor
+from texelflow._runtime.tensor import Tensor, as_tensor
 from texelflow._transforms.tape import GRADIENTS, Pullback
 from texelflow.kernels.resize import Resize, ResizeBilinear, ResizeNearestNeighbor
 from texelflow.kernels.resize_backprop import (
@@ -12,10 +12,12 @@ from texelflow.kernels.resize_backprop import (
 @DECOMPOSITIONS.register(ResizeBilinear, ResizeNearestNeighbor)
 def resize(k: Resize, images: Tensor) -> Tensor:
     for axis in (2, 1):
-        lower, upper, share = k.sources(images.shape[axis], k.size[axis - 1])
+        lower, upper, share = k.sources(images.shape[axis], k.size[axis - 1], "float64")
         start = ops.gather(images, lower, axis)
-        weight = share.reshape(-1, *(1,) * (3 - axis))
-        images = start if k.nearest else start + (ops.gather(images, upper, axis) - start) * weight
+        if not k.nearest:
+            weight = as_tensor(share.reshape(-1, *(1,) * (3 - axis)), images.spec.dtype)
+            start = start + (ops.gather(images, upper, axis) - start) * weight
+        images = start
     return images
 
 

@@ -13,7 +13,7 @@ def resize_grad(k: ResizeGrad, dy: Tensor, images: Tensor) -> Tensor:
     resize = k.resize(dy.shape)
     for axis in (1, 2):
         old = images.shape[axis]
-        targets, upper, share = resize.sources(old, dy.shape[axis])
+        targets, upper, share = resize.sources(old, dy.shape[axis], dy.spec.dtype)
         if not resize.nearest:
             weights = share.reshape(-1, *(1,) * (3 - axis))
             dy = ops.concatenate([dy * (1 - weights), dy * weights], axis)

@@ -63,7 +63,7 @@ def sparse_to_dense(k: SparseToDense, indices: Tensor, values: Tensor, default: 
 
 @DECOMPOSITIONS.register(Counting)
 def bincount(k: Counting, x: Tensor, weights: Tensor) -> Tensor:
-    batch, dtype = k.batch_shape(x.shape), weights.spec.dtype
+    batch, dtype = k.batch_shape(x.shape), weights.dtype
     bins = x + ops.arange(len(x)).reshape(len(x), 1) * k.size if batch else x
     bins = ops.where((x >= 0) & (x < k.size), bins, -1)
     binary = isinstance(k, DenseBincount) and k.binary_output
@@ -85,7 +85,7 @@ def update_gradient(
     (entries, depth), spec = coordinate_axes(indices.shape), updates.spec
 
     def of_the_kept(dy: Tensor) -> Tensor:
-        return ops.tensor_scatter_update(dy, indices, ops.zeros(spec.shape, spec.dtype))
+        return ops.tensor_scatter_update(dy, indices, ops.zeros(spec.shape, dy.dtype))
 
     def of_the_winners(dy: Tensor) -> Tensor:
         coordinates = indices.reshape(*entries, depth)

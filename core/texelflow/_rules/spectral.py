@@ -26,7 +26,7 @@ def _roots(powers: Array, n: int) -> Array:
     """exp(-2 pi i * powers / n), with the parts along a new axis before the last."""
     angles = powers % n * (-2 * np.pi / n)
     parts = np.stack([np.cos(angles), np.sin(angles)], -2)
-    return np.where(np.abs(parts) < 1e-15, 0, parts).astype(np.float32)
+    return np.where(np.abs(parts) < 1e-15, 0, parts)
 
 
 @functools.lru_cache(maxsize=8)
@@ -38,7 +38,11 @@ def _twiddles(rows: int, columns: int, n: int) -> Array:
 def _dft_matrix(n: int) -> Array:
     """By output part, frequency, input part and time."""
     roots = _twiddles(n, n, n)
-    return np.stack([roots * np.array([[1], [-1]], np.float32), roots[:, ::-1]])
+    return np.stack([roots * [[1], [-1]], roots[:, ::-1]])
+
+
+def _like(z: Tensor, factors: Array) -> Tensor:
+    return as_tensor(factors, z.spec.dtype)
 
 
 def _times(z: Tensor, w: Tensor) -> Tensor:
@@ -56,14 +60,14 @@ def _transform(z: Tensor) -> Tensor:
     batch, _, n = z.shape
     if n <= _LARGEST_RADIX:
         matrix = _dft_matrix(n).reshape(2 * n, 2 * n).T
-        return ops.matmul(z.reshape(batch, 2 * n), matrix).reshape(z.shape)
+        return ops.matmul(z.reshape(batch, 2 * n), _like(z, matrix)).reshape(z.shape)
     radix = _radix(n)
     if radix is None:
         return _bluestein(z)
     rest = n // radix
-    matrix = _dft_matrix(radix).swapaxes(0, 1).reshape(2 * radix, 2 * radix)
+    matrix = _like(z, _dft_matrix(radix).swapaxes(0, 1).reshape(2 * radix, 2 * radix))
     y = ops.matmul(matrix, z.reshape(batch, 2 * radix, rest)).reshape(batch, radix, 2, rest)
-    y = _times(y, as_tensor(_twiddles(radix, rest, n)))
+    y = _times(y, _like(z, _twiddles(radix, rest, n)))
     y = _transform(y.reshape(batch * radix, 2, rest))
     return y.reshape(batch, radix, 2, rest).transpose(0, 2, 3, 1).reshape(z.shape)
 
@@ -78,12 +82,12 @@ def _bluestein(z: Tensor) -> Tensor:
     n = z.shape[-1]
     size = 1 << (2 * n - 2).bit_length()
     chirp = _roots(np.arange(n, dtype=np.int64) ** 2, 2 * n)
-    taps = np.zeros((1, 2, size), np.float32)
+    taps = np.zeros((1, 2, size))
     taps[..., :n] = chirp * [[1], [-1]]
     taps[..., :-n:-1] = taps[..., 1:n]
-    padded = ops.pad(_times(z, as_tensor(chirp)), [(0, 0), (0, 0), (0, size - n)])
-    convolved = _inverse(_times(_transform(padded), _transform(as_tensor(taps))))
-    return _times(convolved[..., :n], as_tensor(chirp))
+    padded = ops.pad(_times(z, _like(z, chirp)), [(0, 0), (0, 0), (0, size - n)])
+    convolved = _inverse(_times(_transform(padded), _transform(_like(z, taps))))
+    return _times(convolved[..., :n], _like(z, chirp))
 
 
 @DECOMPOSITIONS.register(Fourier)

@@ -29,6 +29,7 @@ class Backend(ABC, Generic[Data]):
     kernels: KernelTable
     #: Those that it stores and runs itself. Core builds the other integers and float16 from the
     #: basic four. int64 and uint64 go together, and float64 and complex128 need all the others.
+    #: Of float16 it gets only casts, fills and the kernels that move elements.
     dtypes: Collection[DType] = BASIC - {"string"}
     #: Whether it runs on hardware that makes it a better default than `cpu`.
     accelerated = False

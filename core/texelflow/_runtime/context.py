@@ -29,6 +29,9 @@ class Recorder(Protocol):
 
     def record(self, call: Call, inputs: Sequence[Tensor]) -> Tensors: ...
 
+    def check_as(self, indices: Tensor, source: Tensor) -> None:
+        """Have checks of int32 indices look at those of another dtype that they were cast from."""
+
     def check_at_replay(self, check: Check, inputs: Sequence[Tensor]) -> None:
         """Have each replay call `check` with these inputs; None for those that it is not given."""
 

@@ -18,6 +18,7 @@ from texelflow._base.dtypes import (
     INTEGERS,
     KEPT_DTYPES,
     NUMPY_DTYPES,
+    DType,
     at_least,
     exact_dtype,
     narrowing,
@@ -36,6 +37,7 @@ from texelflow._runtime.tensor import (
     TracingError,
     as_tensor,
     from_host,
+    host_dtype,
     stored_spec,
 )
 from texelflow.kernels.unary import Cast
@@ -54,13 +56,31 @@ class UnsupportedKernelError(RuntimeError):
 
 def apply(kernel: Kernel, *inputs: TensorLike) -> Tensor:
     """Run a kernel that has one output."""
-    [output] = dispatch(kernel, tuple(map(as_tensor, inputs)))
+    [output] = dispatch(kernel, _as_tensors(kernel, inputs))
     return output
 
 
 def apply_many(kernel: Kernel, *inputs: TensorLike) -> Tensors:
     """Run a kernel and return all of its outputs."""
-    return dispatch(kernel, tuple(map(as_tensor, inputs)))
+    return dispatch(kernel, _as_tensors(kernel, inputs))
+
+
+def _as_tensors(kernel: Kernel, inputs: Sequence[TensorLike]) -> Tensors:
+    """A host value that is to meet a float16 or a float64 does not go by way of float32."""
+    tensors = tuple(map(as_tensor, inputs))
+    if kernel.widen and len(tensors) > 1:
+        for x in tensors:
+            if x.spec.dtype not in BASIC and x.spec.dtype in FLOATS:
+                return _beside(x.spec.dtype, kernel, inputs)
+    return tensors
+
+
+def _beside(dtype: DType, kernel: Kernel, inputs: Sequence[TensorLike]) -> Tensors:
+    floors = (kernel.widen.get(name.rstrip("[]?")) for name in kernel.input_names(len(inputs)))
+    return tuple(
+        as_tensor(x, host_dtype(x, dtype) if floor in FLOATS else None)
+        for x, floor in zip(inputs, floors, strict=True)
+    )
 
 
 def run_kernel(
@@ -103,7 +123,7 @@ def _widened_specs(kernel: Kernel, specs: Sequence[Spec]) -> tuple[Spec, ...]:
         i for i, n in enumerate(names) if kernel.widen.get(n) in FLOATS and dtypes[i] in FLOATS
     ]
     # An integer takes the dtype of the floats beside it.
-    common = promote(*(specs[i].dtype for i in floats), "bool")
+    common = promote(*(specs[i].dtype for i in floats if specs[i].dtype in FLOATS), "bool")
     for i, name in enumerate(names):
         if i in floats and common in FLOATS:
             dtypes[i] = common
@@ -131,7 +151,11 @@ def as_int32(indices: Tensor) -> Tensor:
     limits = max(own.min, int32.min), min(own.max, int32.max)
     if indices._host is not None:
         return from_host(indices._host.clip(*limits))
-    return (indices if own.max <= int32.max else OPS["clip"](indices, *limits)).astype("int32")
+    fitting: Tensor = indices if own.max <= int32.max else OPS["clip"](indices, *limits)
+    short = fitting.astype("int32")
+    if short._traced and (recorder := CONTEXT.get().recorder):
+        recorder.check_as(short, indices)
+    return short
 
 
 def _through_hooks(kernel: Kernel, inputs: Tensors, context: Context, count: int) -> Tensors:
@@ -226,7 +250,6 @@ def resolve(backend: Backend[Any], kernel: Kernel, specs: tuple[Spec, ...]) -> C
         return by("empty", kernel.infer)
     if type(kernel) is Relabel:
         return by("native", kernel.infer)
-    dtypes = {spec.dtype for spec in specs + outputs} - BASIC
     if (
         isinstance(kernel, Cast)
         and specs[0].dtype in DOUBLES - {*backend.dtypes}
@@ -236,9 +259,7 @@ def resolve(backend: Backend[Any], kernel: Kernel, specs: tuple[Spec, ...]) -> C
     lacking = [spec for spec in specs + outputs if stored_spec(spec, backend) is not spec]
     if function := SIMPLIFICATIONS.find(kernel, specs):
         return by("decomposed", function)
-    computes = Trait.MOVES not in kernel.traits and not isinstance(kernel, Cast)
-    emulated = lacking or (computes and "float16" in dtypes)
-    if emulated and (function := EMULATIONS.find(kernel, specs)):
+    if lacking and (function := EMULATIONS.find(kernel, specs)):
         return by("decomposed", function)
     # The numpy kernels work on object arrays too, so they serve for strings on every backend.
     on_strings = any(spec.dtype == "string" for spec in specs + outputs)

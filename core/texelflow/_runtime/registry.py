@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from texelflow._base.carriers import is_long
+from texelflow._base.dtypes import BASIC, DOUBLES, DTYPES
 from texelflow._base.forks import ProcessLock
 from texelflow._runtime import tuning
 from texelflow._runtime.backend import Backend, BackendError, Tunable
@@ -108,6 +110,18 @@ def started_backends() -> dict[str, Backend[Any]]:
     return dict(_started)
 
 
+def _fault_in_dtypes(declared: frozenset[str]) -> str | None:
+    """Why core could not build the other dtypes from these."""
+    if unknown := declared - DTYPES.keys():
+        return f"must be names from texelflow.extend.DTYPES, not {min(map(repr, unknown))}"
+    longs = set(filter(is_long, DTYPES))
+    needs = [("", BASIC), *((name, longs) for name in sorted(longs & declared))]
+    for name, needed in [*needs, *((name, DTYPES.keys()) for name in sorted(DOUBLES & declared))]:
+        if missing := sorted(set(needed) - declared - {"string"}):
+            return f"need {', '.join(missing)}" + f" to go with {name}" * bool(name)
+    return None
+
+
 def start_untuned(name: str) -> Backend[Any]:
     if name not in _factories and name not in _entry_points():
         installed = ", ".join(list_backends()) or "none (install texelflow with pip)"
@@ -116,6 +130,8 @@ def start_untuned(name: str) -> Backend[Any]:
         started = (_factories.get(name) or _entry_points()[name].load())()
     except Exception as error:  # One broken package must not hide the other backends.
         raise BackendError(f"backend {name!r} cannot start: {error}") from error
+    if fault := _fault_in_dtypes(frozenset(started.dtypes)):
+        raise BackendError(f"backend {name!r} cannot start: its `dtypes` {fault}")
     started.name = name
     # Once glibc has seen a block this large freed, it keeps smaller ones for reuse. Else it hands
     # each freed array back to the system, and the page faults cost more than most kernels.

@@ -11,6 +11,7 @@ from texelflow._base.spec import Spec
 from texelflow._base.tree import map_leaves
 from texelflow._runtime.backend import Backend
 from texelflow._runtime.context import CONTEXT, Check, run_in_context
+from texelflow._runtime.dispatch import as_int32
 from texelflow._runtime.graph import Graph
 from texelflow._runtime.registry import host_backend
 from texelflow._runtime.tensor import Tensor, TracingError, stored_spec
@@ -43,10 +44,15 @@ class Trace(Recording):
         self.sources.append(source)
         return self.argument(spec)
 
+    def check_as(self, indices: Tensor, source: Tensor) -> None:
+        if (position := self._positions.get(self.slot_of(source))) is not None:
+            self._positions[self.slot_of(indices)] = position
+
     def check_at_replay(self, check: Check, inputs: Sequence[Tensor]) -> None:
         positions = [self._positions.get(self.slot_of(x)) if x._traced else None for x in inputs]
         if any(position is not None for position in positions):
-            self.checks.append((check, positions))
+            specs = [x.spec for x in inputs]
+            self.checks.append((functools.partial(_check_as_traced, check, specs), positions))
 
     def graph(self, outputs: Sequence[Tensor]) -> Graph[Any]:
         """What the backend is to compile: native calls alone. The record stays as it was."""
@@ -56,6 +62,13 @@ class Trace(Recording):
                 run_in_context(lower, backend=self.backend, hooks=(), recorder=self)
             )
         return _as_stored(graph, self.backend)
+
+
+def _check_as_traced(check: Check, specs: Sequence[Spec], given: Sequence[Tensor | None]) -> None:
+    """Indices of another dtype are cast as they were in the trace, if the host has their values."""
+    known = (None if x is None or x._host is None else x for x in given)
+    pairs = zip(known, specs, strict=True)
+    check([x if x is None or x.spec.dtype == spec.dtype else as_int32(x) for x, spec in pairs])
 
 
 def _as_stored(graph: Graph[Tensor], backend: Backend[Any]) -> Graph[Any]:

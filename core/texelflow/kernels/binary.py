@@ -62,8 +62,8 @@ class RealDiv(_FloatBinary):
 class FloorDiv(Binary):
     """floor(a / b), as int32 for floats. An integer over 0 gives 0.
 
-    For floats the quotient is rounded to float32 before the floor, but a negative one never to 0.
-    The result then saturates, and NaN gives 0, as in Cast.
+    For floats the quotient is rounded to float32, or for float64 to that, before the floor, but a
+    negative one never to 0. The result then saturates, and NaN gives 0, as in Cast.
     """
 
     returns = "int32"

@@ -2,6 +2,7 @@
 
 from typing import ClassVar
 
+from texelflow._base.dtypes import FLOATS
 from texelflow._base.kernel import Trait
 from texelflow._base.spec import Shape, Spec
 from texelflow.kernels.fused import Fused
@@ -23,8 +24,8 @@ class Convolution(Dilated, abstract=True):
     depthwise: ClassVar[bool] = False
 
     def infer(self, x: Spec, filter: Spec) -> Spec:
-        batch, _, channels = self.split_image(x.require("float32").shape)
-        *_, expected, produced = filter.require("float32", ndim=x.ndim).shape
+        batch, _, channels = self.split_image(x.require(*FLOATS).shape)
+        *_, expected, produced = filter.require(*FLOATS, ndim=x.ndim).shape
         if channels != expected:
             raise ValueError(f"the image has {channels} channels, but the filter takes {expected}")
         produced *= channels if self.depthwise else 1

@@ -2,6 +2,7 @@
 
 from typing import ClassVar
 
+from texelflow._base.dtypes import FLOATS
 from texelflow._base.spec import Shape, Spec, checked_shape, require_cotangent
 from texelflow.kernels.conv import Conv2D, Conv3D, Convolution, DepthwiseConv2dNative, Dilated
 
@@ -23,7 +24,7 @@ class ConvBackpropInput(ConvBackprop, abstract=True, kw_only=True):
     input_shape: Shape
 
     def infer(self, dy: Spec, filter: Spec) -> Spec:
-        x = Spec(checked_shape(self.input_shape), "float32")
+        x = Spec(checked_shape(self.input_shape), filter.require(*FLOATS).dtype)
         require_cotangent(dy, self.convolution.infer(x, filter))
         return x
 
@@ -34,7 +35,7 @@ class ConvBackpropFilter(ConvBackprop, abstract=True, kw_only=True):
     filter_shape: Shape
 
     def infer(self, x: Spec, dy: Spec) -> Spec:
-        filter = Spec(checked_shape(self.filter_shape), "float32")
+        filter = Spec(checked_shape(self.filter_shape), x.dtype)
         require_cotangent(dy, self.convolution.infer(x, filter))
         return filter
 

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from texelflow._base.dtypes import FLOATS
 from texelflow._base.kernel import HostKernel
 from texelflow._base.spec import Array, Spec
 
@@ -30,8 +31,8 @@ class NonMaxSuppression(HostKernel, abstract=True):
     score_threshold: float = -math.inf
 
     def infer(self, boxes: Spec, scores: Spec) -> tuple[()]:
-        [count] = scores.require("float32", ndim=1).shape
-        if boxes.require("float32").shape != (count, 4):
+        [count] = scores.require(*FLOATS, ndim=1).shape
+        if boxes.require(*FLOATS).shape != (count, 4):
             raise ValueError(f"{count} scores need boxes of shape [{count}, 4]")
         if self.max_output_size < 0:
             raise ValueError(f"max_output_size cannot be negative, got {self.max_output_size}")
@@ -44,6 +45,8 @@ class NonMaxSuppression(HostKernel, abstract=True):
     @np.errstate(all="ignore")
     def _select(self, boxes: Array, scores: Array, sigma: float = 0.0) -> tuple[Array, Array]:
         """The indices and final scores of the picked boxes."""
+        dtype, exact = scores.dtype, np.promote_types(scores.dtype, np.float32)
+        boxes, scores = boxes.astype(exact, copy=False), scores.astype(exact, copy=False)
         left = np.flatnonzero(scores > self.score_threshold)
         corners = boxes[left].T.reshape(2, 2, -1)
         low, high = corners.min(0), corners.max(0)
@@ -63,7 +66,7 @@ class NonMaxSuppression(HostKernel, abstract=True):
                 keep = overlap <= self.iou_threshold
             keep[best] = False
             left, table, current = left[keep], table.compress(keep, 1), current[keep]
-        return np.array(picked, np.int32), np.array(final, np.float32)
+        return np.array(picked, np.int32), np.array(final, dtype)
 
 
 class NonMaxSuppressionV3(NonMaxSuppression):
@@ -83,7 +86,7 @@ class NonMaxSuppressionV4(NonMaxSuppression):
     def compute(self, boxes: Array, scores: Array) -> tuple[Array, Array]:
         picked, _ = self._select(boxes, scores)
         spare = self.max_output_size - len(picked) if self.pad_to_max_output_size else 0
-        return np.pad(picked, (0, spare)), np.array(len(picked))
+        return np.pad(picked, (0, spare)), np.array(len(picked), np.int32)
 
 
 class NonMaxSuppressionV5(NonMaxSuppression):

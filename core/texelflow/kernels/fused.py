@@ -3,8 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, TypeVar
 
+from texelflow._base.dtypes import FLOATS
 from texelflow._base.kernel import Kernel, Trait
-from texelflow._base.spec import Spec, broadcast_shapes
+from texelflow._base.spec import Spec, broadcast_shapes, same_dtype
 from texelflow.kernels.binary import Add, Prelu
 from texelflow.kernels.unary import Elu, LeakyRelu, Relu, Relu6, Sigmoid
 
@@ -63,9 +64,10 @@ class Fused(Kernel, abstract=True):
         return extra
 
     def infer(self, a: Spec, b: Spec, *extras: Spec) -> Spec:
-        product: Any = self.product.infer(a.require("float32"), b)
+        product: Any = self.product.infer(a.require(*FLOATS), b)
         for extra in extras:
-            shape = self._aligned(extra.require("float32")).shape
+            same_dtype(product, extra.require(*FLOATS))
+            shape = self._aligned(extra).shape
             if broadcast_shapes(product.shape, shape) != product.shape:
                 raise ValueError(f"{extra} does not broadcast to the product, {product}")
         return product  # type: ignore[no-any-return]

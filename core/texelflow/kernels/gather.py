@@ -4,11 +4,11 @@ An index out of range raises where it came from the host, and gives zeros where 
 """
 
 from collections.abc import Sequence
-from typing import Literal
 
+from texelflow._base.dtypes import REAL, DType
 from texelflow._base.kernel import Kernel, Trait
 from texelflow._base.spec import Array, Shape, Spec, checked_shape, normalize_axis
-from texelflow.kernels._values import require_in_range
+from texelflow.kernels._values import require_element, require_in_range
 
 
 class GatherV2(Kernel):
@@ -69,7 +69,10 @@ class OneHot(Kernel):
     depth: int
     on_value: float = 1.0
     off_value: float = 0.0
-    dtype: Literal["bool", "int32", "float32"] = "int32"
+    dtype: DType = "int32"
 
     def infer(self, indices: Spec) -> Spec:
+        if self.dtype not in ("bool", *REAL):
+            raise ValueError(f"dtype must be bool, an integer or a float, got {self.dtype!r}")
+        require_element(self.dtype, self.on_value, self.off_value)
         return Spec(checked_shape((*indices.require("int32").shape, self.depth)), self.dtype)

@@ -8,7 +8,7 @@ import math
 from collections.abc import Sequence
 from typing import Literal, TypeAlias
 
-from texelflow._base.dtypes import REAL
+from texelflow._base.dtypes import DTYPES, FLOATS, FLOATS_AND_SHORT, REAL
 from texelflow._base.kernel import Kernel
 from texelflow._base.spec import Array, Spec, broadcast_shapes, same_dtype
 from texelflow.kernels._values import require_in_range
@@ -37,19 +37,21 @@ class SamplePixels(Kernel):
     where it came from the host, and gives zeros where a backend made it.
     """
 
+    indexes = ("image_ind",)
     inputs = ("image", "image_ind", "y", "x", "fill")
 
     interpolation: Interpolation = "bilinear"
 
     def infer(self, image: Spec, index: Spec, y: Spec, x: Spec, fill: Spec) -> Spec:
-        image.require(*(REAL if self.interpolation == "nearest" else ["float32"]), ndim=4)
+        image.require(*(REAL if self.interpolation == "nearest" else FLOATS), ndim=4)
         [count] = index.require("int32", ndim=1).shape
-        shape = broadcast_shapes(*(at.require("float32", ndim=3).shape for at in (y, x)))
+        shape = broadcast_shapes(*(at.require(*FLOATS, ndim=3).shape for at in (y, x)))
         if shape[0] not in (1, count):
             raise ValueError(f"{count} image indices cannot have {shape[0]} grids of coordinates")
         if fill.shape != image.shape[3:]:
             raise ValueError(f"fill needs one value for each of {image.shape[3]} channels")
         same_dtype(image, fill)
+        same_dtype(y, x, *[image] * (self.interpolation == "bilinear"))
         return _sampled(image, count, shape[1:])
 
     def check_values(self, specs: Sequence[Spec], values: Sequence[Array | None]) -> None:
@@ -59,6 +61,7 @@ class SamplePixels(Kernel):
 class CropAndResize(Kernel):
     """Samples each box (y1, x1, y2, x2) evenly, where 0 and 1 are the first and last pixels."""
 
+    indexes = ("box_ind",)
     inputs = ("image", "boxes", "box_ind")
     widen = {"image": "float32", "boxes": "float32"}
 
@@ -68,18 +71,19 @@ class CropAndResize(Kernel):
 
     def infer(self, image: Spec, boxes: Spec, box_ind: Spec) -> Spec:
         [count] = box_ind.require("int32", ndim=1).shape
-        if boxes.require("float32").shape != (count, 4):
+        if boxes.require(*FLOATS).shape != (count, 4):
             raise ValueError(f"{count} box indices need boxes of shape [{count}, 4]")
         size = _positive("crop_size", self.crop_size)
-        return _sampled(image.require("float32", ndim=4), count, size)
+        return _sampled(image.require(*FLOATS, ndim=4), count, size)
 
     def check_values(self, specs: Sequence[Spec], values: Sequence[Array | None]) -> None:
         require_in_range(values[2], specs[0].shape[0])
 
 
 def _require_fill(image: Spec, *values: float) -> None:
-    if image.dtype == "int32" and not all(-(2**31) <= value < 2**31 for value in values):
-        raise ValueError(f"an int32 image cannot be filled with {list(values)}")
+    info = DTYPES[image.dtype]
+    if info.kind == "integer" and not all(info.min <= value < info.max + 1 for value in values):
+        raise ValueError(f"an image of {image.dtype} cannot be filled with {list(values)}")
 
 
 class Transform(Kernel):
@@ -98,8 +102,9 @@ class Transform(Kernel):
     output_shape: tuple[int, int] | None = None
 
     def infer(self, image: Spec, transforms: Spec) -> Spec:
-        count, height, width, _ = image.require(*REAL, ndim=4).shape
-        if transforms.require("float32").shape not in ((1, 8), (count, 8)):
+        accepted = REAL if self.interpolation == "nearest" else FLOATS_AND_SHORT
+        count, height, width, _ = image.require(*accepted, ndim=4).shape
+        if transforms.require(*FLOATS).shape not in ((1, 8), (count, 8)):
             raise ValueError(f"transforms must have shape [1, 8] or [{count}, 8]")
         _require_fill(image, self.fill_value)
         size = self.output_shape and _positive("output_shape", self.output_shape)

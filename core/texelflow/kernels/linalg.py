@@ -95,6 +95,7 @@ class Diag(Kernel):
 class MatrixBandPart(Kernel):
     """Keeps so many diagonals below and above the main one of each matrix: all, if negative."""
 
+    indexes = ("num_lower", "num_upper")
     inputs = ("input", "num_lower", "num_upper")
 
     def infer(self, x: Spec, num_lower: Spec, num_upper: Spec) -> Spec:

@@ -1,5 +1,6 @@
 """Local response normalisation of channels-last images."""
 
+from texelflow._base.dtypes import FLOATS
 from texelflow._base.kernel import Kernel
 from texelflow._base.spec import Spec, require_cotangent
 
@@ -19,7 +20,7 @@ class LocalResponse(Kernel, abstract=True):
     def _normalized(self, x: Spec) -> Spec:
         if self.depth_radius < 0:
             raise ValueError(f"depth_radius must not be negative, got {self.depth_radius}")
-        return x.require("float32", ndim=4)
+        return x.require(*FLOATS, ndim=4)
 
 
 class LRN(LocalResponse):

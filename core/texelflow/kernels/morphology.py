@@ -3,6 +3,7 @@
 Padding never takes part. Gradients go to a window's first largest sum, and NaN is the largest.
 """
 
+from texelflow._base.dtypes import FLOATS
 from texelflow._base.spec import Spec, require_cotangent
 from texelflow.kernels.conv import Dilated
 
@@ -11,8 +12,8 @@ class Morphology(Dilated, abstract=True):
     widen = {"x": "float32", "filter": "float32", "dy": "float32"}
 
     def dilated(self, x: Spec, filter: Spec) -> Spec:
-        batch, _, channels = self.split_image(x.require("float32").shape)
-        if channels != (expected := filter.require("float32", ndim=3).shape[2]):
+        batch, _, channels = self.split_image(x.require(*FLOATS).shape)
+        if channels != (expected := filter.require(*FLOATS, ndim=3).shape[2]):
             raise ValueError(f"the image has {channels} channels, but the filter takes {expected}")
         spatial = self.window(x.shape, filter.shape).output
         return x.with_shape(self.join_image(batch, spatial, channels))

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import TypeVar
 
+from texelflow._base.dtypes import FLOATS
 from texelflow._base.kernel import Kernel, Trait
 from texelflow._base.spec import Spec, broadcast_shapes, normalize_axis, same_dtype
 
@@ -19,7 +20,7 @@ class Softmax(Kernel):
 
     def infer(self, logits: Spec) -> Spec:
         normalize_axis(self.dim, logits.ndim)
-        return logits.require("float32")
+        return logits.require(*FLOATS)
 
 
 class LogSoftmax(Kernel):
@@ -47,7 +48,7 @@ class FusedBatchNorm(Kernel):
         return super().bind({"scale": 1.0, "offset": 0.0, **named})  # type: ignore[dict-item]
 
     def infer(self, x: Spec, *statistics: Spec) -> Spec:
-        same_dtype(x.require("float32"), *statistics)
+        same_dtype(x.require(*FLOATS), *statistics)
         if broadcast_shapes(x.shape, *(s.shape for s in statistics)) != x.shape:
             raise ValueError(f"the statistics must broadcast to the shape of x, {list(x.shape)}")
         return x

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from texelflow._base.dtypes import REAL
+from texelflow._base.dtypes import INTEGERS, REAL
 from texelflow._base.kernel import HostKernel
 from texelflow._base.spec import Array, Spec
 
@@ -58,7 +58,7 @@ class FromPixels(HostKernel):
         return [np.asarray(image.convert("RGBA"))]
 
     def infer(self, pixels: Spec) -> tuple[()]:
-        _require_image(pixels.require("int32"), 1, 2, 3, 4)
+        _require_image(pixels.require(*INTEGERS), 1, 2, 3, 4)
         if not 1 <= self.num_channels <= 4:
             raise ValueError(f"num_channels must be from 1 to 4, got {self.num_channels}")
         return ()
@@ -73,7 +73,7 @@ class FromPixels(HostKernel):
                 "on a background first",
                 stacklevel=1,
             )
-        return kept
+        return kept.astype(np.int32)
 
 
 class _Canvas:
@@ -151,4 +151,4 @@ class Draw(HostKernel):
         rgba = _as_rgba(levels, int(self.alpha * 255 + 0.5))
         if self.canvas is not None:
             self.canvas.paint(rgba, grey=image.shape[2:] in ((), (1,)))
-        return rgba
+        return rgba.astype(np.int32)

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from texelflow._base.dtypes import REAL
+from texelflow._base.dtypes import REAL, at_least
 from texelflow._base.spec import Shape, Spec
 from texelflow.kernels.window import PerAxis, Sliding, Window
 
@@ -63,4 +63,5 @@ class Pool(Sliding, kw_only=True):
     def infer(self, input: Spec) -> Spec:
         batch, _, channels = self.split_image(input.require(*REAL).shape)
         shape = self.join_image(batch, self.window(input.shape).output, channels)
-        return Spec(shape, input.dtype if self.pooling_type == "max" else "float32")
+        averages = self.pooling_type == "avg"
+        return Spec(shape, at_least(input.dtype, "float32") if averages else input.dtype)

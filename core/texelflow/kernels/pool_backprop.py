@@ -32,7 +32,7 @@ class AvgPoolingGrad(BasedOnPool, abstract=True):
 
     def infer(self, dy: Spec, input: Spec) -> Spec:
         require_cotangent(dy, self.pooling.infer(input))
-        return input.with_dtype("float32")
+        return input.with_dtype(dy.dtype)
 
 
 class MaxPoolingGrad(BasedOnPool, abstract=True):
@@ -45,7 +45,7 @@ class MaxPoolingGrad(BasedOnPool, abstract=True):
         if output != (pooled := self.pooling.infer(input)):
             raise ValueError(f"the pool gives {pooled}, but output is {output}")
         require_cotangent(dy, output)
-        return input.with_dtype("float32")
+        return input.with_dtype(dy.dtype)
 
 
 class AvgPoolGrad(AvgPoolingGrad):

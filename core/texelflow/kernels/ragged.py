@@ -22,6 +22,7 @@ from texelflow.kernels._values import (
 class RaggedGather(HostKernel):
     """Takes rows of a ragged tensor. Gives the nested splits, and then the values."""
 
+    indexes = ("params_nested_splits", "indices")
     inputs = ("params_nested_splits[]", "params_dense_values", "indices")
     several_outputs = True
 
@@ -55,7 +56,7 @@ class RaggedGather(HostKernel):
             rows, columns = rows_and_columns(outputs[-1])
             picks = splits[picks][rows] + columns
         # A scalar index picks one row, which needs no outer splits.
-        return (*outputs[0 if indices.ndim else 1 :], values[picks])
+        return (*(y.astype(np.int32) for y in outputs[0 if indices.ndim else 1 :]), values[picks])
 
 
 class RaggedRange(HostKernel):
@@ -77,16 +78,21 @@ class RaggedRange(HostKernel):
         bounds = np.stack(np.broadcast_arrays(starts, limits, deltas)).reshape(3, -1)
         if not (np.isfinite(bounds).all() and bounds[2].all()):
             raise ValueError("starts, limits and deltas must be finite, and no delta can be 0")
-        # Floats are counted in float32, where 0.3 / 0.1 is 3 as its author meant.
-        starts, limits, deltas = bounds.astype(float) if dtype.kind == "i" else bounds
-        splits = splits_of(np.ceil((limits - starts) / deltas).clip(0, 2**31).astype(np.int64))
+        if dtype.kind == "f":  # Counted in float32, 0.3 / 0.1 is 3 as its author meant.
+            starts, limits, deltas = bounds.astype(np.promote_types(dtype, np.float32))
+            counts = np.ceil((limits - starts) / deltas)
+        else:
+            first, last, step = bounds.astype(object)
+            counts, (starts, _, deltas) = -((first - last) // step), bounds.astype(np.int64)
+        splits = splits_of(counts.clip(0, 2**31).astype(np.int64))
         rows, columns = rows_and_columns(splits)
-        return splits, (starts[rows] + columns * deltas[rows]).astype(dtype)
+        return splits.astype(np.int32), (starts[rows] + columns * deltas[rows]).astype(dtype)
 
 
 class RaggedTensorToTensor(HostKernel):
     """Pads and cuts a ragged tensor to `shape`. A length of -1, or a scalar -1, fits the data."""
 
+    indexes = ("shape", "row_partition_tensors")
     inputs = ("shape", "values", "default_value", "row_partition_tensors[]")
 
     row_partition_types: tuple[Literal["FIRST_DIM_SIZE", "VALUE_ROWIDS", "ROW_SPLITS"], ...]

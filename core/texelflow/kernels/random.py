@@ -5,6 +5,7 @@ from typing import Literal
 
 import numpy as np
 
+from texelflow._base.dtypes import FLOATS
 from texelflow._base.kernel import Kernel
 from texelflow._base.spec import Array, Shape, Spec, checked_shape
 
@@ -64,7 +65,7 @@ class Multinomial(Kernel):
         return int(np.float64(seed).view(np.int64)) if isinstance(seed, float) else seed
 
     def infer(self, logits: Spec) -> Spec:
-        *batch, classes = logits.require("float32", min_ndim=1).shape
+        *batch, classes = logits.require(*FLOATS, min_ndim=1).shape
         if not classes:
             raise ValueError("there must be at least one class")
         return Spec(checked_shape((*batch, self.num_samples)), "int32")

@@ -4,7 +4,7 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from texelflow._base.dtypes import REAL
+from texelflow._base.dtypes import REAL, DType
 from texelflow._base.kernel import Kernel, Trait
 from texelflow._base.spec import Array, Spec
 
@@ -40,12 +40,12 @@ class Resize(Kernel, abstract=True):
             offset -= new if self.half_pixel_centers else 0
         return Sampling(2 * old, offset, 2 * new)
 
-    def sources(self, old: int, new: int) -> tuple[Array, Array, Array]:
+    def sources(self, old: int, new: int, dtype: DType = "float32") -> tuple[Array, Array, Array]:
         """For each output cell: the input cells before and after it, and the latter's share."""
         slope, offset, denominator = self.sampling(old, new)
         position = np.arange(new, dtype=np.int64) * slope + offset
         lower, rest = np.divmod(position.clip(0, (old - 1) * denominator), denominator)
-        return lower, lower + (rest > 0), (rest / denominator).astype(np.float32)
+        return lower, lower + (rest > 0), (rest / denominator).astype(dtype)
 
     def infer(self, images: Spec) -> Spec:
         batch, height, width, channels = images.require(*REAL, ndim=4).shape

@@ -24,7 +24,7 @@ class ResizeGrad(Kernel, abstract=True):
 
     def infer(self, dy: Spec, images: Spec) -> Spec:
         require_cotangent(dy, self.resize(dy.require(ndim=4).shape).infer(images))
-        return images.with_dtype("float32")
+        return images.with_dtype(dy.dtype)
 
 
 class ResizeBilinearGrad(ResizeGrad):

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from texelflow._base.dtypes import INTEGERS
 from texelflow._base.kernel import HostKernel
-from texelflow._base.spec import Array, Spec, normalize_axis
+from texelflow._base.spec import Array, Spec, normalize_axis, same_dtype
 from texelflow.kernels._values import first_places, slice_ranks
 
 
@@ -21,7 +22,7 @@ class Unique(HostKernel):
     def compute(self, x: Array) -> tuple[Array, Array]:
         ranks = slice_ranks(x, self.axis)
         first = first_places(ranks)
-        return x.take(np.sort(first), self.axis), first.argsort().argsort()[ranks]
+        return x.take(np.sort(first), self.axis), first.argsort().argsort()[ranks].astype(np.int32)
 
 
 class BroadcastArgs(HostKernel):
@@ -30,8 +31,7 @@ class BroadcastArgs(HostKernel):
     inputs = ("s0", "s1")
 
     def infer(self, s0: Spec, s1: Spec) -> tuple[()]:
-        s0.require("int32", ndim=1)
-        s1.require("int32", ndim=1)
+        same_dtype(s0.require(*INTEGERS, ndim=1), s1.require(*INTEGERS, ndim=1))
         return ()
 
     def compute(self, s0: Array, s1: Array) -> Array:

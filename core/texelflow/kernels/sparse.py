@@ -4,14 +4,14 @@ import math
 
 import numpy as np
 
-from texelflow._base.dtypes import REAL
+from texelflow._base.dtypes import FLOATS_AND_SHORT, INTEGERS, REAL
 from texelflow._base.kernel import HostKernel
 from texelflow._base.spec import Array, Shape, Spec, checked_shape, same_dtype
 from texelflow.kernels._values import require_in_range, require_sorted_ids
 
 
 def _require_coordinates(indices: Spec, shape: Spec) -> None:
-    if indices.require("int32", ndim=2).shape[1:] != shape.require("int32", ndim=1).shape:
+    if indices.require(*INTEGERS, ndim=2).shape[1:] != shape.require(*INTEGERS, ndim=1).shape:
         raise ValueError(f"each row of indices needs {shape.size} coordinates")
 
 
@@ -27,6 +27,7 @@ class SparseFillEmptyRows(HostKernel):
     Gives the indices, the values, which rows were empty, and where each given value went.
     """
 
+    indexes = ("indices", "dense_shape")
     inputs = ("indices", "values", "dense_shape", "default_value")
     several_outputs = True
 
@@ -49,18 +50,22 @@ class SparseFillEmptyRows(HostKernel):
         all_indices = np.concatenate([indices, added])
         all_values = np.concatenate([values, default.repeat(len(added))])
         order = all_indices[:, 0].argsort(stable=True)
-        return all_indices[order], all_values[order], empty, order.argsort()[: len(values)]
+        went = order.argsort()[: len(values)].astype(np.int32)
+        return all_indices[order], all_values[order], empty, went
 
 
 class SparseReshape(HostKernel):
-    """Gives the indices under a new shape, and that shape with any -1 worked out."""
+    """Gives the indices under a new shape, and that shape with any -1 worked out.
+
+    Both are int32 if all inputs are, and else int64.
+    """
 
     inputs = ("input_indices", "input_shape", "new_shape")
     several_outputs = True
 
     def infer(self, indices: Spec, shape: Spec, new_shape: Spec) -> tuple[()]:
         _require_coordinates(indices, shape)
-        new_shape.require("int32", ndim=1)
+        new_shape.require(*INTEGERS, ndim=1)
         return ()
 
     def compute(self, indices: Array, shape: Array, new_shape: Array) -> tuple[Array, Array]:
@@ -81,6 +86,7 @@ class SparseReshape(HostKernel):
 class SparseSegmentReduction(HostKernel, abstract=True):
     """Reduces the rows `data[indices]` by their sorted segment ids. An absent id gives 0."""
 
+    indexes = ("indices", "segment_ids")
     inputs = ("data", "indices", "segment_ids")
 
     def infer(self, data: Spec, indices: Spec, segment_ids: Spec) -> tuple[()]:
@@ -92,7 +98,7 @@ class SparseSegmentReduction(HostKernel, abstract=True):
     def _sums(self, data: Array, indices: Array, segment_ids: Array) -> Array:
         require_in_range(indices, len(data))
         require_sorted_ids(segment_ids, "segment ids")
-        wide = np.float64 if data.dtype.kind == "f" else np.int32
+        wide = np.float64 if data.dtype.kind == "f" else data.dtype
         sums = np.zeros((int(segment_ids.max(initial=-1)) + 1, *data.shape[1:]), wide)
         starts = np.flatnonzero(np.diff(segment_ids, prepend=-1))
         with np.errstate(invalid="ignore"):
@@ -104,11 +110,15 @@ class SparseSegmentSum(SparseSegmentReduction):
     """Adds up the rows of each segment."""
 
     def compute(self, data: Array, indices: Array, segment_ids: Array) -> Array:
-        return self._sums(data, indices, segment_ids)
+        with np.errstate(over="ignore"):
+            return self._sums(data, indices, segment_ids).astype(data.dtype)
 
 
 class SparseSegmentMean(SparseSegmentReduction):
     """Averages the rows of each segment. A mean of integers is truncated, as in TensorFlow.js."""
+
+    def infer(self, data: Spec, indices: Spec, segment_ids: Spec) -> tuple[()]:
+        return super().infer(data.require(*FLOATS_AND_SHORT), indices, segment_ids)
 
     @staticmethod
     def _divisors(segment_ids: Array, ndim: int) -> Array:

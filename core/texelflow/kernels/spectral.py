@@ -1,5 +1,6 @@
 """Fourier transforms."""
 
+from texelflow._base.dtypes import COMPLEXES
 from texelflow._base.kernel import Kernel
 from texelflow._base.spec import Spec
 
@@ -8,7 +9,7 @@ class Fourier(Kernel, abstract=True):
     inputs = ("input",)
 
     def infer(self, z: Spec) -> Spec:
-        return z.require("complex64", min_ndim=1)
+        return z.require(*COMPLEXES, min_ndim=1)
 
 
 class FFT(Fourier):

@@ -87,6 +87,7 @@ class StringNGrams(HostKernel):
     Each end of a row gets `pad_width` pads, but at most width - 1, which is also what -1 means.
     """
 
+    indexes = ("data_splits",)
     inputs = ("data", "data_splits")
     several_outputs = True
 

@@ -40,7 +40,7 @@ def cast(k: Cast, x: Tensor) -> Tensor:
     if is_long(x.spec.dtype) and is_lacking(x.spec.dtype):
         return _from_long(x, k.dtype)
     is_unsigned_word = x.spec.dtype == "uint32"
-    x = unpacked(x) if is_lacking(x.spec.dtype) else x
+    x = unpacked(x) if is_lacking(x.spec.dtype) or source.kind == "float" else x
     if source.kind == "float" and target.kind == "integer" and is_lacking(k.dtype):
         if target.bits < 32:
             return packed(ops.clip(x.astype("int32"), target.min, target.max), k.dtype, fits=True)

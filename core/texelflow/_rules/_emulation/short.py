@@ -1,19 +1,19 @@
-"""Dtypes of up to 32 bits: the kernel runs on int32 or float32, and its result is brought back.
-
-float16 goes this way on every backend, so that a sum or a softmax is rounded only once.
-"""
+"""Dtypes of up to 32 bits: the kernel runs on int32 or float32, and its result is brought back."""
 
 from typing import Any
 
 from texelflow._base.dtypes import DTYPES, KEPT_DTYPES, NUMPY_DTYPES, DType
 from texelflow._base.kernel import Kernel, Trait
 from texelflow._base.spec import Spec
+from texelflow._ops import every as ops
 from texelflow._rules._emulation.carrying import packed, signed_bits, unpacked
 from texelflow._runtime.dispatch import EMULATIONS, apply_many, infer
 from texelflow._runtime.tensor import Tensor
 from texelflow.kernels import binary, reduce, unary
 from texelflow.kernels.create import Fill
 from texelflow.kernels.matmul import BatchMatMul
+from texelflow.kernels.pool import MaxPooling, Pool
+from texelflow.kernels.pool_backprop import MaxPoolWithArgmax
 from texelflow.kernels.scan import Scan
 from texelflow.kernels.scatter import ScatterNd, UnsortedSegmentSum
 from texelflow.kernels.shape import PadV2
@@ -25,6 +25,8 @@ _BLIND_TO_SIGNS = (
     *(unary.Neg, unary.Square, reduce.Sum, reduce.Prod, Scan, BatchMatMul),
     *(UnsortedSegmentSum, ScatterNd),
 )
+#: For a window that holds only padding.
+_GIVE_THE_LOWEST = (MaxPooling, MaxPoolWithArgmax, Pool)
 #: The attribute that holds an element of the result.
 ELEMENT_ATTRIBUTES: dict[type[Kernel], str] = {Fill: "value", PadV2: "constant_value"}
 
@@ -50,6 +52,8 @@ def on_carriers(k: Kernel, *inputs: Tensor) -> list[Tensor]:
     specs = infer(k, [x.spec for x in inputs])
     fits = Trait.MOVES in k.traits or isinstance(k, Fill)
     results = apply_many(_on_carriers(k, specs[0].dtype), *map(unpacked, inputs))
+    if isinstance(k, _GIVE_THE_LOWEST) and specs[0].kind == "integer":
+        results = (ops.maximum(results[0], DTYPES[specs[0].dtype].min), *results[1:])
     return [packed(y, spec.dtype, fits) for y, spec in zip(results, specs, strict=True)]
 
 
