@@ -62,9 +62,9 @@ vec4 exact_remainder(vec4 a, vec4 b, bvec4 opposed) {
 vec4 op_mod(vec4 a, vec4 b) {
     bvec4 opposed = both(not(is_zero(a)), notEqual(has_sign_bit(a), has_sign_bit(b)));
     bvec4 undefined = either(not(is_finite(a)), either(is_nan(b), is_zero(b)));
-    vec4 divided = signed_as(b, exact_remainder(a, b, opposed));
-    vec4 rest = select(lessThan(abs(a), abs(b)), select(opposed, a + b, a), divided);
-    return select(undefined, NAN, rest);
+    vec4 undivided = abs(select(opposed, a + b, a));
+    vec4 size = select(lessThan(abs(a), abs(b)), undivided, exact_remainder(a, b, opposed));
+    return select(undefined, NAN, signed_as(b, size));
 }
 ivec4 op_mod(ivec4 a, ivec4 b) {
     ivec4 remainder;

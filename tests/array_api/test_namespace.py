@@ -103,3 +103,19 @@ def test_under_jit_and_grad(backend):
         return xp.sum(xp.asarray(x, device=x.device) ** 2 * xp.ones(3, device=x.device))
 
     assert tx.jit(tx.grad(f))(xp.arange(3.0)).tolist() == [0, 2, 4]
+
+
+@on_cpu_and_webgl
+@pytest.mark.parametrize("name", ["floor_divide", "remainder"])
+def test_a_zero_quotient_or_remainder_has_numpys_sign(backend, name):
+    a, b = np.float32([[0], [-0.0], [1], [-1], [4], [-4]]), np.float32([2, -2, np.inf, -np.inf])
+    got = getattr(xp, name)(xp.asarray(a), xp.asarray(b)).numpy()
+    assert got.tobytes() == getattr(np, name)(a, b).tobytes()
+
+
+def test_edges_of_creation():
+    assert xp.eye(2, k=-(2**70)).tolist() == [[0, 0], [0, 0]]
+    assert xp.linspace(0, 2j, 2, endpoint=False).tolist() == [0, 1j]
+    assert xp.linspace(0.1, 7, 9, endpoint=False).tolist() == xp.linspace(0.1, 7, 10).tolist()[:9]
+    with pytest.raises(TypeError, match="cannot hold"):
+        xp.linspace(0, 1j, 2, dtype=xp.float32)

@@ -228,13 +228,13 @@ def factorization(make: Maker, kind: Any) -> Iterator[Example]:
     others = [np.ones((2, 1))] * (kind is kernels.MatrixSolve)
     yield Example(kind(), [[2, 1], [1, 3]], *others)
     needs_inverse = kind in (kernels.MatrixSolve, kernels.MatrixInverse, kernels.Cholesky)
-    yield (Invalid if needs_inverse else Example)(kind(), [[1.0, 2], [2, 4]], *others)
+    yield (Invalid if needs_inverse else Example)(kind(), [[1.0, 2.0], [2.0, 4.0]], *others)
     yield Invalid(kind(), make.floats(2), *others)
     yield Invalid(kind(), make.of("string", 2, 2), *others)
     if kind not in _RECTANGULAR:
         yield Invalid(kind(), make.floats(2, 3), *others)
     if kind in _ITERATIVE:
-        yield Invalid(kind(), [[1, 0], [np.inf, 1]])
+        yield Invalid(kind(), [[1.0, 0.0], [np.inf, 1.0]])
     if others:
         yield Invalid(kind(), np.eye(2), make.floats(3, 1))
         yield Invalid(kind(), np.ones((2, 1, 1)), make.floats(3, 1, 1))

@@ -200,7 +200,7 @@ def _sign(z: Tensor) -> Tensor:
         for part in (x, y)
     )
     size = where(z == 0, 1, hypot(x, y))
-    return complex(x / size, y / size)
+    return where(z == 0, 0, complex(x / size, y / size))
 
 
 _OTHERS: dict[type[Kernel], Callable[[Tensor], Tensor]] = {

@@ -196,9 +196,10 @@ def floor_divide(a: TensorLike, b: TensorLike) -> Tensor:
     if a.spec.kind == "integer":
         return apply(kernels.FloorDiv(), a, b)
     # The rounded a / b can reach a whole number that the exact quotient falls short of.
-    rest = mod(a, b)
+    rest, rounded = mod(a, b), floor(a / b)
     whole = round((a - rest) / b)
-    return where(isfinite(whole), whole, where(isinf(rest), -1, floor(a / b)))
+    whole = where(whole == 0, 0 * rounded, whole)  # A zero has the quotient's sign.
+    return where(isfinite(whole), whole, where(isinf(rest), -1, rounded))
 
 
 def divide_no_nan(a: TensorLike, b: TensorLike) -> Tensor:

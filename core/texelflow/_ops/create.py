@@ -75,7 +75,12 @@ def arange(
 
 
 def linspace(
-    start: complex, stop: complex, num: int = 50, *, endpoint: bool = True, dtype: npt.DTypeLike | None = None
+    start: complex,
+    stop: complex,
+    num: int = 50,
+    *,
+    endpoint: bool = True,
+    dtype: npt.DTypeLike | None = None,
 ) -> Tensor:
     """`num` evenly spaced values from start to stop, by default as float32 or complex64."""
     start, stop, num = map(attribute, (start, stop, num))
@@ -96,6 +101,7 @@ def eye(N: int, M: int | None = None, k: int = 0, dtype: npt.DTypeLike = "float3
     """An N x M matrix with ones on the diagonal k places above the main one."""
     rows, columns, k = map(operator.index, (N, N if M is None else M, k))
     checked_shape((rows, columns))
+    k = max(-rows, min(k, columns))
     return (arange(k, rows + k).reshape(rows, 1) == arange(columns)).astype(dtype)
 
 

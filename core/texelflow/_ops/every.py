@@ -55,7 +55,7 @@ from texelflow._ops.unary import *
 from texelflow._runtime.operators import OPS as _OPS
 
 _OPS.update(globals(), getitem=_getitem, call_numpy=_call_numpy, hand_to_numpy=_hand_to_numpy)
-_OPS.update(device_of=_device_of, to_device=_to_device)
+_OPS.update(device_of=_device_of, to_device=_to_device)  # type: ignore[arg-type]
 _OPS.update(
     complex_function=_complex_function,
     complex_power=_complex_power,

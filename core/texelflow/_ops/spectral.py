@@ -225,5 +225,5 @@ def stft(
     if fft_length is None:
         fft_length = 1 << (frames.shape[-1] - 1).bit_length()
     if window_fn in (hann_window, hamming_window) and frames.spec.dtype in DOUBLES:
-        window_fn = functools.partial(window_fn, dtype=frames.dtype)  # type: ignore[call-arg]
+        window_fn = functools.partial(window_fn, dtype=frames.dtype)
     return rfft(frames if window_fn is None else frames * window_fn(frame_length), fft_length)

@@ -80,7 +80,8 @@ def linspace(
     endpoint: bool = True,
 ) -> Tensor:
     """`num` evenly spaced values from start to stop."""
-    return made_on(device, ops.linspace, start, stop, num, endpoint=endpoint, dtype=kept(dtype))
+    count = num if endpoint or num < 1 else num + 1  # The same roundings with an end and without.
+    return made_on(device, lambda: ops.linspace(start, stop, count, dtype=kept(dtype))[:num])
 
 
 def eye(
