@@ -24,7 +24,7 @@ MAX_PLANS = 2048
 
 def unpacked(texels: Array, layout: Layout, spec: Spec) -> Array:
     values = layout.unpack(texels, real_spec(spec).dtype)
-    if spec.dtype == "complex64":
+    if spec.kind == "complex":
         values = np.ascontiguousarray(values.reshape(2, -1).T).view(np.complex64)
     return values.reshape(spec.shape)
 
@@ -91,7 +91,7 @@ class ShaderBackend(Tunable[Stored]):
         return variant
 
     def upload(self, array: Array) -> Stored:
-        spec = real_spec(Spec.of(array))
+        spec = real_spec(Spec.exactly(array))
         layout = Layout(*three_axes(spec.shape), self._target.lanes)
         format = layout.format(spec.dtype, self._target)
         [lease] = self._pool.take([format])

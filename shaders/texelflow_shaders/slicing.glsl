@@ -23,3 +23,10 @@ T concat(ivec3 at) {
 #endif
     return y;
 }
+
+// a and then b, along a new first axis. `second` is where b starts: a plane, or else a row.
+T stack_two(ivec3 at) {
+    bool first = at.x < second.x || at.y < second.y;
+    at.xy -= first ? ivec2(0) : second;
+    return first ? a(at) : b(at);
+}

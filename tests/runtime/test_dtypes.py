@@ -64,6 +64,14 @@ def test_elementwise_ops_give_numpys_bits(dtype):
     same(tx.clip(x, 3, 100), a.clip(3, 100))
 
 
+@pytest.mark.parametrize("dtype", ["int64", "uint64", "uint32"])
+@pytest.mark.parametrize("divisors", [[1], [7, 2, 1], [2**15, 2**15 - 1], [2**24 - 1, 3], [2**24]])
+def test_division_by_small_constants(dtype, divisors):
+    a, b = values(dtype)[:, None], np.array(divisors, dtype)
+    for function in (operator.floordiv, operator.mod):
+        same(function(computed(a), b), function(a, b))
+
+
 @pytest.mark.parametrize("dtype", INTEGERS)
 def test_shifts_and_powers(dtype):
     a, counts = values(dtype, 8)[:, None], np.arange(67).astype(dtype)

@@ -164,7 +164,7 @@ def test_a_copy_without_the_optimizers_shard_predicts(tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda ours: ours.update(version=2), "format 2.*upgrade texelflow"),
+        (lambda ours: ours.update(version=3), "format 3.*upgrade texelflow"),
         (lambda ours: ours.update(version="1"), "its version"),
         (lambda ours: ours.update(frozen="out/bias"), "list of names"),
         (lambda ours: ours["training"].pop("random"), "lacks 'random'"),

@@ -62,7 +62,7 @@ def test_has_aux_hands_back_the_extra():
     ("call", "kind", "message"),
     [
         (lambda: tx.grad(tx.sin)(X), ValueError, "scalar"),
-        (lambda: tx.grad(tx.argmax)(X), ValueError, "float32 scalar"),
+        (lambda: tx.grad(tx.argmax)(X), ValueError, "float scalar"),
         (lambda: tx.grad(tx.sin)(1), TypeError, "int32"),
         (lambda: tx.grad(tx.sum)({"a": None}), TypeError, "None"),
         (lambda: tx.grad(lambda x: None)(1.0), TypeError, "returned None"),

@@ -26,7 +26,7 @@ def _described(call: Call, inputs: Sequence[Value], target: Target) -> Sequence[
 
 
 def _source(spec: Spec, scalar: Any = None) -> Source:
-    plain = scalar is not None and spec.dtype != "complex64"
+    plain = scalar is not None and spec.kind != "complex"
     return Source(*real_spec(spec), number(scalar.item(), spec.dtype) if plain else None)
 
 

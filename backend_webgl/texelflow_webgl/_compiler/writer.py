@@ -52,7 +52,7 @@ def _instantiated(name: str, accessor: str, integer: bool) -> str:
 
 
 def _vector(value: Value) -> str:
-    return "vec4" if value.dtype == "float32" else "ivec4"
+    return "ivec4" if value.integer else "vec4"
 
 
 def _storage_word(layout: Layout, format: Format) -> int:
@@ -160,7 +160,7 @@ class _Writer:
 
     def _producer(self, producer: Pass) -> str:
         """Define what the pass's function uses, and return the statements that fill `tile`."""
-        scalar = "float" if producer.dtype == "float32" else "int"
+        scalar = "int" if producer.integer else "float"
         self._define({"T": _vector(producer), "S": scalar, **producer.constants})
         for name, uniform in producer.uniforms.items():
             self._uniforms.add(name, uniform)
@@ -183,7 +183,7 @@ class _Writer:
         """Define the ways in which a pass or a view reads an input."""
         self._uniforms.add(f"{name}_shape", three_axes(value.shape))
         self._expression(name, f"{name}_shape", value, None)
-        self._definitions += _instantiated("accessors", name, value.dtype != "float32")
+        self._definitions += _instantiated("accessors", name, value.integer)
 
     def _view(self, value: View, shape: str) -> str:
         """Define a copy of the view's function, with names of its own, and return its name."""

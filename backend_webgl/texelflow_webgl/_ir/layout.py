@@ -43,9 +43,20 @@ class Format(NamedTuple):
         return np.int32 if self.integer else np.float32
 
 
+#: Whether each dtype that a texture can hold lies in int32. Core builds the others from these.
+_IN_INTEGERS: dict[DType, bool] = {"bool": True, "int32": True, "float32": False}
+_PARTS: dict[DType, DType] = {"complex64": "float32"}
+
+
+def in_integers(dtype: DType) -> bool:
+    if dtype not in _IN_INTEGERS:
+        raise TypeError(f"a texture holds one of {list(_IN_INTEGERS)}, not {dtype}")
+    return _IN_INTEGERS[dtype]
+
+
 def real_spec(spec: Spec) -> Spec:
     """What is stored for a spec: a complex tensor is its two parts along a new first axis."""
-    return Spec((2, *spec.shape), "float32") if spec.dtype == "complex64" else spec
+    return Spec((2, *spec.shape), _PARTS[spec.dtype]) if spec.dtype in _PARTS else spec
 
 
 def three_axes(shape: Shape) -> tuple[int, int, int]:
@@ -104,7 +115,7 @@ class Layout(NamedTuple):
                 f"a tensor of {self.planes} x {self.rows} x {self.columns} elements does not fit "
                 f"in a texture, which holds {limit} with padding; split it, or use cpu"
             )
-        return Format(*size, self.tile, self.lanes, dtype != "float32")
+        return Format(*size, self.tile, self.lanes, in_integers(dtype))
 
     def pack(self, array: Array, format: Format) -> Array:
         """The texture rows that hold an array, untiled, with zeros for padding."""

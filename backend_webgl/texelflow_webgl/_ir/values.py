@@ -11,8 +11,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from texelflow.extend import DType, KernelTable, Shape, Spec
-from texelflow_webgl._ir.layout import Layout, three_axes
+from texelflow.extend import DTYPES, DType, KernelTable, Shape, Spec
+from texelflow_webgl._ir.layout import Layout, in_integers, three_axes
 from texelflow_webgl._ir.target import lanes, starts_texel
 
 #: The kernels of the GPU backends. Each takes its kernel and Values, and returns Values.
@@ -33,6 +33,11 @@ class Value:
     @property
     def spec(self) -> Spec:
         return Spec(self.shape, self.dtype)
+
+    @property
+    def integer(self) -> bool:
+        """Whether shaders see it as int, and not as float."""
+        return in_integers(self.dtype)
 
     @property
     def ndim(self) -> int:
@@ -136,9 +141,9 @@ def known_value(x: Value) -> float | None:
 
 def number(value: float, dtype: DType) -> float:
     """A Python float or int, which as a uniform has the GLSL type that holds `dtype`."""
-    if dtype == "float32":
+    if not in_integers(dtype):
         return float(value)
-    if dtype == "bool":
+    if DTYPES[dtype].kind == "bool":
         return int(bool(value))
     return 0 if math.isnan(value) else int(min(max(value, -(2**31)), 2**31 - 1))
 

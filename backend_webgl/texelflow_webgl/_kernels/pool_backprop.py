@@ -21,7 +21,7 @@ def find_winners(x: Value, best: Value, window: Window, filter: Value | None = N
         MAX_STEPS,
         MIN,
         "int32",
-        SCORE="vec4" if x.dtype == "float32" else "ivec4",
+        SCORE="ivec4" if x.integer else "vec4",
         SPLIT=split,
         FILTERED=filter is not None,
         **geometry(window),

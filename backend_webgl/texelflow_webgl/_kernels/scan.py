@@ -60,7 +60,7 @@ def scan(k: Scan, x: Value) -> Value:
     return reshape(_along_rows(k, rows), x.shape)
 
 
-@webgl.register(Cumprod, when=lambda k, x: x.dtype == "float32")
+@webgl.register(Cumprod, when=lambda k, x: x.kind == "float")
 def running_product(k: Cumprod, x: Value) -> Value:
     """Scans factors that powers of two keep near a running product of 1.
 

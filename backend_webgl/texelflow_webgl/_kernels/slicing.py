@@ -2,8 +2,9 @@ import itertools
 import math
 from collections.abc import Sequence
 
-from texelflow.extend import splice
-from texelflow.kernels.slicing import Concat, Slicing
+from texelflow.extend import Spec, splice
+from texelflow.kernels.slicing import Concat, Pack, Slicing
+from texelflow_webgl._ir.layout import three_axes
 from texelflow_webgl._ir.target import starts_texel
 from texelflow_webgl._ir.values import Value, reshape, shader, webgl
 from texelflow_webgl._kernels.shape import remapped
@@ -52,3 +53,14 @@ def _joined_in_one_pass(parts: Sequence[Value], axis: int) -> Value:
 @webgl.register(Concat)
 def concat(k: Concat, *tensors: Value) -> Value:
     return joined(tensors, k.axis % tensors[0].ndim)
+
+
+def _is_like_two_halves(k: Pack, *specs: Spec) -> bool:
+    return len(specs) == 2 and k.axis == 0 and specs[0].ndim > 0 and specs[0].kind == "integer"
+
+
+@webgl.register(Pack, when=_is_like_two_halves)
+def stack_two(k: Pack, a: Value, b: Value) -> Value:
+    """Ends every chain on 64-bit integers. With no reshape between, that chain can join it."""
+    second = (three_axes(a.shape)[0], 0) if a.ndim > 1 else (0, 1)
+    return shader("stack_two", (2, *a.shape), a.dtype, {"a": a, "b": b}, fetches=1, second=second)

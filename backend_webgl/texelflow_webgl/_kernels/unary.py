@@ -20,7 +20,7 @@ def lanewise(k: Kernel, *inputs: Value) -> Value:
     attributes = [scalar(value, inputs[0].dtype) for value in k.attributes.values()]
     result = k.infer(*(x.spec for x in inputs))
     assert isinstance(result, Spec)
-    looping = Trait.LOOPS_ON_FLOATS if result.dtype == "float32" else Trait.LOOPS_ON_INTEGERS
+    looping = Trait.LOOPS_ON_FLOATS if result.kind == "float" else Trait.LOOPS_ON_INTEGERS
     return elementwise(
         _function_name(k), *inputs, *attributes, dtype=result.dtype, loops=looping in k.traits
     )

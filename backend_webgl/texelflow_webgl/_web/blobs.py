@@ -26,10 +26,9 @@ def blob(stem: str, arrays: Iterable[Array], files: dict[str, bytes]) -> dict[st
     """Adds to `files`, whose names follow from their contents so that no cache serves old ones."""
     data, entries = bytearray(), []
     for x in arrays:
-        half = x.dtype == np.float16
-        entries.append([len(data), "float16" if half else Spec.of(x).dtype, x.shape])
+        entries.append([len(data), Spec.exactly(x).dtype, x.shape])
         data += x.astype(x.dtype.newbyteorder("<")).tobytes()
-        data += bytes(-len(data) % 4)
+        data += bytes(-len(data) % 8)  # A typed array starts at a multiple of its element.
     parts = []
     for start in range(0, len(data), _FILE_BYTES):
         part = bytes(memoryview(data)[start : start + _FILE_BYTES])

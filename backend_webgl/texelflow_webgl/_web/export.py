@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from texelflow import TracingError
-from texelflow.extend import Array, Frozen, Spec, freeze, write_file
+from texelflow.extend import DTYPES, Array, DType, Frozen, Spec, freeze, write_file
 from texelflow_webgl._ir.hardware import SOFTWARE
 from texelflow_webgl._ir.values import webgl
 from texelflow_webgl._web.blobs import blob, halved
@@ -23,12 +23,6 @@ _MARK = "Written by texelflow export."
 _BLOB_NAME = re.compile(r"(weights|recorded)-[0-9a-f]{16}\.bin")
 #: The seed of the recorded call. model.js gives the nth random op the key (seed, n).
 _SEED = 1
-_ARRAYS = {
-    "float32": "Float32Array",
-    "complex64": "Float32Array",
-    "int32": "Int32Array",
-    "bool": "Uint8Array",
-}
 #: The share of an output's largest magnitude that rounded weights may cost without a warning.
 _HALF_TOLERANCE = 0.02
 
@@ -57,8 +51,12 @@ def _with_constants(frozen: Frozen, arrays: Sequence[Array]) -> Frozen:
 
 def _warn_of_rounding(frozen: Frozen, exact: Sequence[Array], rounded: Sequence[Array]) -> None:
     for name, want, got in zip(frozen.outputs, exact, rounded, strict=True):
-        allowed = _HALF_TOLERANCE * np.abs(want).max(initial=0, where=np.isfinite(want))
-        if not np.allclose(got, want, 0, allowed * (want.dtype.kind in "fc"), equal_nan=True):
+        if want.dtype.kind in "fc":
+            allowed = _HALF_TOLERANCE * np.abs(want).max(initial=0, where=np.isfinite(want))
+            close = np.allclose(got, want, 0, allowed, equal_nan=True)
+        else:
+            close = np.array_equal(got, want)
+        if not close:
             warnings.warn(
                 f"float16 weights change the output {name!r} by more than {_HALF_TOLERANCE:.0%} of "
                 "its largest value on these inputs; consider float32",
@@ -67,9 +65,16 @@ def _warn_of_rounding(frozen: Frozen, exact: Sequence[Array], rounded: Sequence[
             return
 
 
+def _typed_array(dtype: DType) -> str:
+    info = DTYPES[dtype]
+    if info.kind == "integer":
+        return f"{'Big' * (info.bits == 64)}{'Int' if info.signed else 'Uint'}{info.bits}Array"
+    return "Uint8Array" if info.kind == "bool" else "Float32Array"
+
+
 def _types(frozen: Frozen, results: Sequence[Array]) -> bytes:
     def spec(name: str, x: Array) -> str:
-        shape, dtype = Spec.of(x)
+        shape, dtype = Spec.exactly(x)
         return f"name: {_json(name)}; shape: {_json(shape)}; dtype: {_json(dtype)}"
 
     inputs = {x.name: "Values | Picture" if x.picture else "Values" for x in frozen.inputs}
@@ -82,7 +87,8 @@ def _types(frozen: Frozen, results: Sequence[Array]) -> bytes:
         named="; ".join(f"{_json(name)}: {kind}" for name, kind in inputs.items()),
         inputs=", ".join(f"{{ {spec(x.name, x.example)} }}" for x in frozen.inputs),
         outputs=", ".join(
-            f"{{ {spec(name, y)}; data: {_ARRAYS[Spec.of(y).dtype]} }}" for name, y in outputs
+            f"{{ {spec(name, y)}; data: {_typed_array(Spec.exactly(y).dtype)} }}"
+            for name, y in outputs
         ),
     )
 
@@ -109,7 +115,7 @@ def _files(
     inputs = [
         {
             "name": x.name,
-            **Spec.of(x.example)._asdict(),
+            **Spec.exactly(x.example)._asdict(),
             "limits": x.limits,
             "picture": x.picture and [*x.picture, *value_range(x, image_range)],
         }
@@ -118,7 +124,7 @@ def _files(
     outputs = zip(frozen.outputs, results, strict=True)
     description = {
         "inputs": inputs,
-        "outputs": [{"name": name, **Spec.of(y)._asdict()} for name, y in outputs],
+        "outputs": [{"name": name, **Spec.exactly(y)._asdict()} for name, y in outputs],
         "seeds": frozen.seeds,
         "weights": blob("weights", [*constants, *frozen.state], files),
         "software": SOFTWARE,

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from texelflow.extend import Frozen, FrozenInput, Spec
+from texelflow.extend import DTYPES, Frozen, FrozenInput, Spec
 from texelflow_shaders import template
 from texelflow_webgl._compiler.lowering import Lowered
 from texelflow_webgl._compiler.scheduler import schedule
@@ -37,16 +37,21 @@ def _copies(specs: Sequence[Spec], layouts: Sequence[Layout], target: Target) ->
 
 
 def value_range(x: FrozenInput, chosen: Sequence[float] | None) -> Sequence[float]:
-    return chosen or (0, 255 if x.example.dtype.kind == "i" else 1)
+    """The values of black and white, which the input must be able to hold."""
+    dtype = Spec.exactly(x.example).dtype
+    for info in (DTYPES[dtype], DTYPES[x.stored.dtype]):
+        if chosen and not info.min <= min(chosen) <= max(chosen) <= info.max:
+            raise ValueError(f"image_range {chosen} does not fit the {dtype} input {x.name!r}")
+    return chosen or x.usual_range
 
 
 def _picture_draw(x: FrozenInput, ends: Sequence[float], target: Target) -> Draw:
     """From the pixels in slot 0 to the input in slot 1."""
-    spec = Spec.of(x.example)
-    format = _uploaded(spec).format(spec.dtype, target)
-    kinds = (
-        {"T": "ivec4", "rounded": "roundEven"} if format.integer else {"T": "vec4", "rounded": ""}
-    )
+    format = _uploaded(x.stored).format(x.stored.dtype, target)
+    if format.integer:
+        kinds = {"T": "ivec4", "rounded": "roundEven"}
+    else:
+        kinds = {"T": "vec4", "rounded": "" if x.example.dtype == format.element else "halves"}
     source = PRECISIONS + string.Template(template("picture")).substitute(kinds)
     bits = np.array(ends, np.float32).view(np.int32)
     words = np.array([*(x.picture or ()), *bits, format.width.bit_length() - 1, 0], np.int32)

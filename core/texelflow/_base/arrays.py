@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from texelflow._base.dlpack import from_dlpack
 from texelflow._base.dtypes import (
     COMPLEXES,
     DTYPES,
@@ -42,8 +43,8 @@ def frozen_copy(value: Any, dtype: DType | None = None) -> Array:
 def _as_array(value: Any, dtype: DType | None = None) -> Array:
     if type(value) is not np.ndarray and hasattr(value, "mask") and np.ma.is_masked(value):
         raise ValueError("a tensor cannot hold a masked array's gaps; use its filled() method")
-    if hasattr(value, "__dlpack__") and not hasattr(value, "__array__"):
-        return np.from_dlpack(value)
+    if hasattr(value, "__dlpack__") and not _converts_itself(value):
+        return from_dlpack(value)
     try:
         array = np.asarray(value)
     except ValueError as error:
@@ -61,6 +62,14 @@ def _as_array(value: Any, dtype: DType | None = None) -> Array:
         if array.dtype == object or (whole and array.dtype.kind == "f"):
             raise ValueError("an integer does not fit in int32; pass it as a float")
     return array
+
+
+def _converts_itself(value: Any) -> bool:
+    """PyTorch has `__array__`, but not for its bfloat16."""
+    dtype = getattr(value, "dtype", None)
+    return hasattr(value, "__array__") and (
+        isinstance(dtype, np.dtype) or "bfloat16" not in str(dtype)
+    )
 
 
 def _only_integers(value: Any) -> bool:

@@ -179,6 +179,11 @@ def at_least(dtype: DType, floor: DType) -> DType:
     return dtype if later else promote(dtype, floor)
 
 
+def working_float(dtype: DType) -> np.dtype[Any]:
+    """What layers, losses and optimizers compute in: float32, unless they are given float64."""
+    return KEPT_DTYPES[dtype if dtype in FLOATS and dtype in DOUBLES else "float32"]
+
+
 def real_part(dtype: DType) -> DType:
     return exact_dtype(np.finfo(dtype).dtype) if dtype in COMPLEXES else dtype
 

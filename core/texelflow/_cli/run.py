@@ -72,7 +72,7 @@ def _predict(options: argparse.Namespace) -> dict[str, Array]:
 
 
 def _record(name: str, array: Array) -> dict[str, Any]:
-    shape, dtype = Spec.of(array)
+    shape, dtype = Spec.exactly(array)
     return {"name": name, "shape": shape, "dtype": dtype, "values": _plain(array.tolist())}
 
 
@@ -92,9 +92,9 @@ def _describe(array: Array) -> str:
         for value in array.ravel()[:_VALUES_SHOWN].tolist()
     )
     if array.size <= _VALUES_SHOWN:
-        return f"{Spec.of(array)}\n  {head}".rstrip()
-    extremes = f", from {array.min():.6g} to {array.max():.6g}" if array.dtype.kind in "if" else ""
-    return f"{Spec.of(array)}{extremes}\n  {head} ..."
+        return f"{Spec.exactly(array)}\n  {head}".rstrip()
+    extremes = f", from {array.min():.6g} to {array.max():.6g}" if array.dtype.kind in "iuf" else ""
+    return f"{Spec.exactly(array)}{extremes}\n  {head} ..."
 
 
 def _packed(outputs: Mapping[str, Array], suffix: str) -> bytes:

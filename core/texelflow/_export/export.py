@@ -25,7 +25,7 @@ def export(
     static raises TracingError, and then nothing is written. It needs no GL and no browser.
 
     `weights="float16"` halves the download. `image_range` gives the values of black and white for
-    a picture in the page: by default 0 and 1, or 0 and 255 for an integer input.
+    a picture in the page: by default 0 and 1, or 0 and 255 for an integer input that holds those.
     """
     if not callable(function):
         raise TypeError(f"export takes a function or a loaded model, got {function!r:.80}")

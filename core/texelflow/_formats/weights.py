@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 
 from texelflow._base.arrays import frozen_copy
-from texelflow._base.dtypes import DType, as_dtype
+from texelflow._base.dtypes import BASIC, DTYPES, INTEGERS, DType
 from texelflow._base.spec import Array, Shape
 from texelflow._formats.files import ModelFiles, reading
 from texelflow._graphs.errors import ModelError
 
 _LENGTH_BYTES = 4  # Each string is stored after its length.
-_WIDE_OR_NARROW = ("float16", "float64", "uint8", "uint16", "int64")
+_STORED = (*BASIC, "float16", "float64", "uint8", "uint16", "int64")
 _QUANTIZED = {"float32": ("uint8", "uint16", "float16"), "int32": ("uint8", "uint16")}
 
 
@@ -72,10 +72,10 @@ def _parse_weight(entry: Mapping[str, Any]) -> _Weight:
         shape, dtype = tuple(map(whole_number, entry["shape"])), entry["dtype"]
         if min(shape, default=0) < 0 or len(shape) > 32:
             raise ValueError(f"its shape is {list(shape[:33])}")
-        if dtype not in ("float32", "int32", "bool", "complex64", "string", *_WIDE_OR_NARROW):
+        if dtype not in _STORED:
             raise ModelError(f"the weight {name!r} has the unsupported dtype {dtype!r}")
         if not (quantization := entry.get("quantization")):
-            return _Weight(name, shape, as_dtype(dtype), dtype, None)
+            return _Weight(name, shape, DTYPES[dtype].narrowed, dtype, None)
         stored = quantization["dtype"]
         if stored not in _QUANTIZED.get(dtype, ()):
             raise ModelError(f"the {dtype} weight {name!r} cannot be quantized as {stored!r}")
@@ -139,7 +139,7 @@ def _numbers(weight: _Weight, data: bytes, offset: int) -> Array:
         return values
     scale, minimum = weight.affine
     values = values * scale + minimum  # In float64, as JavaScript computes it.
-    return np.floor(values + 0.5) if weight.dtype == "int32" else values
+    return np.floor(values + 0.5) if weight.dtype in INTEGERS else values
 
 
 def _decode_group(files: ModelFiles, group: _Group, arrays: dict[str, Array]) -> None:

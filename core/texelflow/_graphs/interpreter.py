@@ -24,7 +24,7 @@ def _is_shape_like(value: Any) -> bool:
     return (
         type(value) is Tensor
         and value._host is not None
-        and value.spec.dtype in ("int32", "bool")
+        and value.spec.kind in ("integer", "bool")
         and value._host.size <= MAX_FOLDED_SIZE
     )
 
@@ -103,7 +103,9 @@ class Interpreter:
             result = op(self.store, node, inputs)
             outputs = as_tuple(self._serve(result) if type(result) is GeneratorType else result)
         if folds:  # Host tensors cost no read-back, and stay readable while tracing.
-            return tuple(y if y._host is not None else from_host(y.numpy()) for y in outputs)
+            return tuple(
+                y if y._host is not None else from_host(y.numpy(), y.spec.dtype) for y in outputs
+            )
         return outputs
 
     def _serve(self, calls: Calls) -> Any:

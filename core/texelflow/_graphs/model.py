@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence, Set
 from typing import Any
 
+from texelflow._base.dtypes import narrowing
 from texelflow._base.text import printable
 from texelflow._base.tree import flatten, unflatten
 from texelflow._graphs.nodes import DEAD, Port, Values
@@ -81,7 +82,8 @@ class BaseGraphModel:
         """Like `predict`, but gives tensors, and works inside `grad` and `jit`."""
         wanted, feeds = self._wanted(outputs), self._feeds(inputs)
         feeds |= self._own_feeds()
-        values = self._runner.run(feeds, list(wanted.values()), self.max_iterations)
+        with narrowing():
+            values = self._runner.run(feeds, list(wanted.values()), self.max_iterations)
         results = dict(zip(wanted, values, strict=True))
         for name, value in results.items():
             if not isinstance(value, Tensor):

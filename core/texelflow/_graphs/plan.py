@@ -43,7 +43,7 @@ class Plan:
         #: The values of its scalar inputs for which other plans take its place.
         self.settings: set[Pinned] = set()
         fed, pinned = zip(self.block.reads, self.specs, strict=True), dict(self.pinned)
-        self._specs = {port: spec for port, spec in fed if spec and spec.dtype != "string"}
+        self._specs = {port: spec for port, spec in fed if spec and spec.kind != "string"}
         self._arguments = [port for port in self._specs if port not in pinned]
         self._parts: tuple[Block, Block | None] | None = None
         self._replay: Replay | None = None

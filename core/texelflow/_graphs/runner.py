@@ -37,7 +37,7 @@ def _host_scalars(feeds: Values) -> Pinned:
         (port, x._host.tobytes())
         for port, x in feeds.items()
         if isinstance(x, Tensor) and x._host is not None and x.size == 1
-        if x.spec.dtype != "string"
+        if x.spec.kind != "string"
     )
 
 

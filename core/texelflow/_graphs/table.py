@@ -111,7 +111,7 @@ class GraphOp:
     def inputs_read(self, inputs: Sequence[Any]) -> Sequence[Any]:
         """Those of these inputs whose values it needs."""
         # Text lives on the host, and so does all that is computed with it.
-        on_text = any(isinstance(x, Tensor) and x.spec.dtype == "string" for x in inputs)
+        on_text = any(isinstance(x, Tensor) and x.spec.kind == "string" for x in inputs)
         if self.kind == "host" or (on_text and self.kind != "flow"):
             return inputs
         annotated = zip(inputs, (p.annotation for p in self._inputs), strict=False)

@@ -3,8 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from texelflow._base.dtypes import DType
-from texelflow._runtime.tensor import Tensor, as_tensor
+import numpy as np
+
+from texelflow._base.dtypes import BASIC, DTYPES, KEPT_DTYPES, DType
+from texelflow._runtime.tensor import Tensor, as_tensor, from_host, host_dtype
 
 
 class TensorInfo(NamedTuple):
@@ -19,18 +21,38 @@ class TensorInfo(NamedTuple):
         return f"{self.dtype or '?'}[{','.join(map(str, lengths))}]"
 
     def _accept(self, value: Any) -> Tensor:
-        """`value` as a tensor that fits. Integers widen to floats; nothing else is converted."""
-        x = as_tensor(value)
-        if self.dtype == "float32" and x.spec.dtype == "int32":
-            x = as_tensor(value, "float32").astype("float32")
+        """`value` as a tensor that fits. Only integers that become floats may be rounded."""
+        x = self._as_tensor(value)
+        if self.dtype is not None and _converts(x, self.dtype):
+            x = (
+                x.astype(KEPT_DTYPES[self.dtype])
+                if x._host is None
+                else from_host(x._host, self.dtype)
+            )
         shape = (None,) * x.ndim if self.shape is None else self.shape
         fits = len(shape) == x.ndim and all(
             n in (None, m) for n, m in zip(shape, x.shape, strict=True)
         )
         if not fits or self.dtype not in (None, x.spec.dtype):
             kind = TypeError if fits else ValueError
-            raise kind(f"the input {self.name!r} must be {self}, got {x.spec}")
+            alike = fits and self.dtype and DTYPES[self.dtype].kind == x.spec.kind
+            advice = "; if it may lose bits, convert it with astype" if alike else ""
+            raise kind(f"the input {self.name!r} must be {self}, got {x.spec}{advice}")
         return x
+
+    def _as_tensor(self, value: Any) -> Tensor:
+        """An array that has the input's dtype is not narrowed."""
+        if self.dtype is None or self.dtype in BASIC:
+            return as_tensor(value)
+        return as_tensor(value, host_dtype(value, self.dtype))
+
+
+def _converts(x: Tensor, dtype: DType) -> bool:
+    kinds = x.spec.kind, DTYPES[dtype].kind
+    if x.spec.dtype == dtype or kinds[0] != kinds[1]:
+        return kinds == ("integer", "float")
+    # Integers from the host are checked as they are converted.
+    return np.can_cast(x.dtype, dtype) or (kinds[0] == "integer" and x._host is not None)
 
 
 def match_inputs(expected: Sequence[TensorInfo], given: Any) -> list[Tensor]:

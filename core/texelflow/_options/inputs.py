@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 
 from texelflow._base.arrays import frozen_copy
+from texelflow._base.dtypes import INTEGERS, REAL
 from texelflow._base.spec import Array
 from texelflow._base.text import printable
 from texelflow._formats.tfjs.model import GraphModel
 from texelflow._graphs.model import MAX_ITERATIONS
 from texelflow._graphs.tensor_info import TensorInfo
-from texelflow._options.pictures import picture_axes, read_pixels
+from texelflow._options.pictures import picture_axes, read_pixels, usual_range
 from texelflow._options.values import at_least, number
 from texelflow._training.load import load_model
 
@@ -141,13 +142,13 @@ def _read_arrays(path: Path) -> dict[str, Array]:
 
 
 def _value_range(info: TensorInfo, options: argparse.Namespace) -> tuple[float, float]:
-    low, high = options.image_range or (0, 255 if info.dtype == "int32" else 1)
+    low, high = options.image_range or usual_range(info.dtype or "float32")
     return low, high
 
 
 def _read_image(path: Path, info: TensorInfo, options: argparse.Namespace) -> Array:
     shape = (None, None, None, 3) if info.shape is None else info.shape
-    if (axes := picture_axes(shape)) is None or info.dtype not in ("float32", "int32", None):
+    if (axes := picture_axes(shape)) is None or info.dtype not in (*REAL, None):
         raise ValueError(
             f"{path} is not .npy or .npz, and the input {info.name!r} ({info}) does not take an "
             "image"
@@ -162,7 +163,7 @@ def _read_image(path: Path, info: TensorInfo, options: argparse.Namespace) -> Ar
     values = pixels * ((high - low) / 255) + low
     values = values.transpose(2, 0, 1) if axes.first else values
     values = values[None] if len(shape) == 4 else values
-    return frozen_copy(np.rint(values), "int32") if info.dtype == "int32" else values
+    return frozen_copy(np.rint(values) if info.dtype in INTEGERS else values, info.dtype)
 
 
 def _random_input(
@@ -176,10 +177,10 @@ def _random_input(
         free = [1, 3, height, width] if axes and axes.first else [1, height, width, 3]
     shape = [free[axis] if length is None else length for axis, length in enumerate(lengths)]
     low, high = sorted(_value_range(info, options))
-    if info.dtype == "int32" and len(shape) != 4 and not options.image_range:
+    if info.dtype in INTEGERS and len(shape) != 4 and not options.image_range:
         high = 1  # These may be indices, into a table of unknown size.
-    if info.dtype == "int32":
-        return random.integers(int(low), int(high), shape, np.int32, endpoint=True)
+    if info.dtype in INTEGERS:
+        return random.integers(int(low), int(high), shape, np.dtype(info.dtype), endpoint=True)
     values = np.asarray(random.uniform(low, high, shape))
     if info.dtype == "string":
         words = [f"word{int(value * 100)}".encode() for value in values.flat]

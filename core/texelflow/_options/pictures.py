@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from texelflow._base.dtypes import DTYPES, DType
 from texelflow._base.extras import import_extra
 from texelflow._base.spec import Array
 from texelflow._base.text import printable
@@ -24,6 +25,14 @@ class PictureAxes(NamedTuple):
     channels: int
     #: Whether the channels come before the rows.
     first: bool
+
+
+def usual_range(dtype: DType) -> tuple[int, int]:
+    """The values of black and white."""
+    info = DTYPES[dtype]
+    if info.kind != "integer":
+        return 0, 1
+    return (0, 255) if info.max >= 255 else (info.min, info.max)
 
 
 def picture_axes(shape: Sequence[int | None]) -> PictureAxes | None:

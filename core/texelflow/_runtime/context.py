@@ -32,6 +32,9 @@ class Recorder(Protocol):
     def check_at_replay(self, check: Check, inputs: Sequence[Tensor]) -> None:
         """Have each replay call `check` with these inputs; None for those that it is not given."""
 
+    def check_in_place_of(self, converted: Tensor, indices: Tensor) -> None:
+        """Have checks of the converted indices look at the original ones."""
+
     def feed(self, source: Callable[[], Tensor], spec: Spec) -> Tensor:
         """A stand-in for what `source` will return at each replay."""
 

@@ -131,7 +131,11 @@ def as_int32(indices: Tensor) -> Tensor:
     limits = max(own.min, int32.min), min(own.max, int32.max)
     if indices._host is not None:
         return from_host(indices._host.clip(*limits))
-    return (indices if own.max <= int32.max else OPS["clip"](indices, *limits)).astype("int32")
+    within = indices if own.max <= int32.max else OPS["clip"](indices, *limits)
+    converted = within.astype("int32")
+    if converted._traced and (recorder := CONTEXT.get().recorder):
+        recorder.check_in_place_of(converted, indices)
+    return converted
 
 
 def _through_hooks(kernel: Kernel, inputs: Tensors, context: Context, count: int) -> Tensors:

@@ -1,10 +1,11 @@
 """Finds out which calls a backend would be given, without running that backend."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from typing import Any
 
+from texelflow._base.dtypes import DType
 from texelflow._base.kernel import Kernel, KernelTable
 from texelflow._base.spec import Array, Spec
 from texelflow._ops._seeds import private_seeds
@@ -38,9 +39,16 @@ class _Borrowed(KernelTable):
 class Understudy(Backend[Array]):
     """Is given what a backend with these kernels would be, and has the host compute it."""
 
-    def __init__(self, name: str, kernels: KernelTable, lenient: bool = False) -> None:
+    def __init__(
+        self,
+        name: str,
+        kernels: KernelTable,
+        dtypes: Collection[DType] = Backend.dtypes,
+        lenient: bool = False,
+    ) -> None:
         """A `lenient` one also takes the calls that such a backend cannot run at all."""
         self.name, self.kernels = name, _Borrowed(kernels, self.compute, lenient)
+        self.dtypes = dtypes
         self.observe: Observer = _unobserved
 
     def upload(self, array: Array) -> Array:
@@ -75,8 +83,9 @@ def rehearse(function: Callable[[], object], backend: str, observe: Observer) ->
     """
 
     def attempt(lenient: bool) -> None:
-        understudy = Understudy(backend, load_backend(backend).kernels, lenient)
-        understudy.observe, understudy.dtypes = observe, load_backend(backend).dtypes
+        actor = load_backend(backend)
+        understudy = Understudy(backend, actor.kernels, actor.dtypes, lenient)
+        understudy.observe = observe
         try:
             with private_seeds(0):
                 run_in_context(lambda: always_undone(function), backend=understudy, hooks=())

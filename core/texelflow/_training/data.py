@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from texelflow._base.dtypes import DOUBLES, DType
 from texelflow._base.fields import number_in, whole_number
 from texelflow._base.spec import Array
 from texelflow._graphs.tensor_info import TensorInfo, match_inputs
@@ -51,7 +52,7 @@ def _output_arrays(given: Any, names: list[str], count: int, what: str) -> list[
         given = given if wrapped else [given]
     arrays = [None if item is None else np.asarray(item) for item in per_output(given, names, what)]
     for array in arrays:
-        if array is not None and array.dtype.kind not in "biuf":
+        if array is not None and not np.can_cast(array.dtype, np.longdouble):
             raise TypeError(f"{what} must hold real numbers, not {array.dtype} values")
         if array is not None and array.shape[:1] != (count,):
             raise ValueError(f"x has {count} samples, but {what} has the shape {array.shape}")
@@ -123,10 +124,11 @@ class Samples:
         return replace(self, inputs=[np.asarray(x) for x in self.inputs])
 
     def batch(self) -> Batch:
+        dtype: DType = "float64" if any(info.dtype in DOUBLES for info in self.infos) else "float32"
         return Batch(
             [info._accept(x) for info, x in zip(self.infos, self.inputs, strict=True)],
-            [None if y is None else from_host(y, "float32") for y in self.labels],
-            [None if w is None else from_host(w, "float32") for w in self.weights],
+            [None if y is None else from_host(y, dtype) for y in self.labels],
+            [None if w is None else from_host(w, dtype) for w in self.weights],
         )
 
     def batch_size(self, asked: int | None) -> int:

@@ -6,9 +6,10 @@ from typing import Any, ClassVar, Literal
 
 import numpy as np
 
+from texelflow._base.dtypes import working_float
 from texelflow._base.spec import Array, Shape
 from texelflow._ops import every as ops
-from texelflow._runtime.tensor import Tensor, TensorLike, as_tensor, tensor
+from texelflow._runtime.tensor import Tensor, TensorLike, as_tensor, host_dtype, tensor
 from texelflow._training.settings import Fixed, snake_case
 
 Labels = Literal["anything", "numbers", "probabilities", "signs", "classes"]
@@ -82,13 +83,16 @@ class Measure(Fixed):
 
     def _values(self, y_true: Tensor, y_pred: Tensor, logits: Any = None) -> Tensor:
         """`logits` is the name of the activation that gave `y_pred` and its input, if known."""
-        return tensor(self.call(self._aligned(y_true, y_pred), y_pred), "float32")
+        return tensor(
+            self.call(self._aligned(y_true, y_pred), y_pred), working_float(y_pred.spec.dtype)
+        )
 
     def _operands(self, y_true: TensorLike, y_pred: TensorLike) -> tuple[Tensor, Tensor]:
-        labels, y_pred = as_tensor(y_true, "float32"), tensor(y_pred, "float32")
+        y_pred = tensor(y_pred, working_float(host_dtype(y_pred, "float32")))
+        labels = as_tensor(y_true, y_pred.spec.dtype)
         if labels._host is not None:
             self._check(labels._host, y_pred.shape)
-        return labels.astype("float32"), y_pred
+        return labels.astype(y_pred.dtype), y_pred
 
 
 def _spread(factor: Tensor, values: Tensor, what: str) -> Tensor:
@@ -108,7 +112,9 @@ def _spread(factor: Tensor, values: Tensor, what: str) -> Tensor:
 def weighted(values: Tensor, weights: TensorLike | None) -> Tensor:
     if weights is None:
         return values
-    return values * _spread(tensor(weights, "float32"), values, "a sample weight")
+    return values * _spread(
+        tensor(weights, working_float(values.spec.dtype)), values, "a sample weight"
+    )
 
 
 def tallied(values: Tensor, mask: Tensor | None) -> Tally:

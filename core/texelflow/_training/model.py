@@ -84,7 +84,9 @@ def load_layers_model(files: ModelFiles) -> Model | Sequential:
     weights = read_weights(files, manifest)
     entries = [entry for group in manifest for entry in group["weights"]]
     state = {e["name"]: weights.pop(e["name"]) for e in entries if e.get("group") == "optimizer"}
-    model = network_from(files.document["modelTopology"], weights)
+    model = network_from(
+        files.document["modelTopology"], weights, saved.keeps_dtypes(files.document)
+    )
     if not isinstance(model, Model | Sequential):
         raise ModelError(f"the file holds a {type(model).__name__}, not a model")
     model._metadata = files.document.get(_METADATA)

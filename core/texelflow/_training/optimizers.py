@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self, TypeVar
 
+from texelflow._base.dtypes import working_float
 from texelflow._base.fields import number_in
 from texelflow._ops import every as ops
 from texelflow._runtime.context import run_in_context
@@ -121,9 +122,9 @@ class Optimizer(Fixed):
             raise ValueError("there are no trainable variables to update")
         if len(variables) < len(pairs):
             raise ValueError("a variable is listed twice; add up its gradients")
-        gradients = [tensor(gradient, "float32") for gradient, _ in pairs]
+        gradients = [tensor(dx, working_float(x.spec.dtype)) for dx, x in pairs]
         for gradient, variable in zip(gradients, variables, strict=True):
-            if gradient.spec != variable.spec:
+            if gradient.shape != variable.shape or variable.spec.kind != "float":
                 raise ValueError(
                     f"the {variable.spec} variable {variable.name!r} got a {gradient.spec} gradient"
                 )
@@ -132,12 +133,14 @@ class Optimizer(Fixed):
     def _step(self, gradients: list[Tensor], variables: list[Variable]) -> None:
         rate, step = as_tensor(self.learning_rate), self.iterations + 1
         for gradient, variable in zip(self._clipped(gradients), variables, strict=True):
-            kept = self._slots_of(variable)
+            kept, dtype = self._slots_of(variable), working_float(variable.spec.dtype)
             slots = {name: slot.value for name, slot in kept.items()}
-            change = self.update(gradient, slots, rate, step.astype("float32"))
+            change = self.update(
+                gradient.astype(dtype), slots, rate.astype(dtype), step.astype(dtype)
+            )
             if self.weight_decay:
                 change = change + variable * (rate * self.weight_decay)
-            variable.assign(variable - change)
+            variable.assign((variable - change).astype(variable.dtype))
             for name, slot in kept.items():
                 slot.assign(slots[name])
         self.iterations.assign(step)
@@ -160,7 +163,7 @@ class Optimizer(Fixed):
         def made() -> dict[str, Variable]:
             return {
                 name: Variable(
-                    ops.full(variable.shape, value, "float32"),
+                    ops.full(variable.shape, value, working_float(variable.spec.dtype)),
                     name=f"{variable.name}/{name}",
                     trainable=False,
                 )

@@ -6,10 +6,11 @@ import warnings
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NoReturn
 
+from texelflow._base.dtypes import KEPT_DTYPES
 from texelflow._base.spec import Spec
 from texelflow._runtime.context import CONTEXT, Tensors, run_in_context
 from texelflow._runtime.operators import Operand
-from texelflow._runtime.tensor import Tensor, TensorLike, as_tensor
+from texelflow._runtime.tensor import Tensor, TensorLike, as_tensor, host_dtype
 from texelflow._runtime.variable import Variable
 from texelflow._transforms.jit import jitted_like
 from texelflow._transforms.nests import Nest, built, call_with_leaves, in_attributes, leaves_like
@@ -107,12 +108,12 @@ def _linked_alias(x: Tensor) -> Tensor:
 
 
 def _as_cotangent(value: TensorLike, spec: Spec, what: str) -> Tensor:
-    cotangent = as_tensor(value)
+    cotangent = as_tensor(value, host_dtype(value, spec.dtype) if is_differentiable(spec) else None)
     if cotangent.shape != spec.shape:
         raise ValueError(
             f"the cotangent of {what} {spec} must have its shape, got {cotangent.spec}"
         )
-    return cotangent.astype(spec.dtype) if is_differentiable(spec) else cotangent
+    return cotangent.astype(KEPT_DTYPES[spec.dtype]) if is_differentiable(spec) else cotangent
 
 
 def vjp(
@@ -196,9 +197,7 @@ def _value_and_grad(
                 )
             value = as_tensor(result[0] if has_aux else result)
             if value.shape or value.spec.kind != "float":
-                raise ValueError(
-                    f"grad needs a float32 scalar, got {value.spec}; sum it or use vjp"
-                )
+                raise ValueError(f"grad needs a float scalar, got {value.spec}; sum it or use vjp")
             return value
 
         gradients = vjp(scalar, *(args[i] for i in chosen))[1](1.0)

@@ -76,7 +76,7 @@ def _is_container(node: Any, shared: bool, whole: bool) -> bool:
 def _is_host_data(value: Any) -> bool:
     """Such as a log. Only the first item is looked at, since it may be long."""
     if isinstance(value, Tensor):
-        return value.spec.dtype == "string"
+        return value.spec.kind == "string"
     if not isinstance(value, list | dict):
         is_open = isinstance(value, tuple) or _is_record(type(value))
         return isinstance(value, np.generic) or not (is_open or is_hashable(value))

@@ -32,7 +32,7 @@ class Trace(Recording):
         self._positions: dict[int, int] = {}
 
     def argument(self, spec: Spec) -> Tensor:
-        if spec.dtype == "string":
+        if spec.kind == "string":
             raise TracingError("string tensors live on the host, so they cannot enter jit")
         slot = self._new_slot(spec)
         self._positions[slot] = len(self.inputs)
@@ -47,6 +47,10 @@ class Trace(Recording):
         positions = [self._positions.get(self.slot_of(x)) if x._traced else None for x in inputs]
         if any(position is not None for position in positions):
             self.checks.append((check, positions))
+
+    def check_in_place_of(self, converted: Tensor, indices: Tensor) -> None:
+        if (position := self._positions.get(self.slot_of(indices))) is not None:
+            self._positions[self.slot_of(converted)] = position
 
     def graph(self, outputs: Sequence[Tensor]) -> Graph[Any]:
         """What the backend is to compile: native calls alone. The record stays as it was."""

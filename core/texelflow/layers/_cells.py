@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from texelflow._base.dtypes import working_float
 from texelflow._base.spec import Shape
 from texelflow._ops import every as ops
 from texelflow._runtime.tensor import Tensor, TensorLike
@@ -164,7 +165,7 @@ class _Gated(Recurrence, WithKernel, WithBias, Seeded):
         rate = self.recurrent_dropout * training
         factors = self._dropout_factors(states[0].shape, rate) if rate else None
         step = self._recurrence(lambda h: h if factors is None else h * factors)
-        return self._project(sequence.astype("float32")), step
+        return self._project(sequence.astype(working_float(sequence.spec.dtype))), step
 
 
 @with_fields

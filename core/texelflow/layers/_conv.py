@@ -3,6 +3,7 @@
 from dataclasses import KW_ONLY
 from typing import Any, Literal
 
+from texelflow._base.dtypes import working_float
 from texelflow._ops import every as ops
 from texelflow._runtime.tensor import Tensor, TensorLike
 from texelflow.kernels.fused import Activation
@@ -80,7 +81,7 @@ class _Convolution(Windowed, WithBias):
 
     def call(self, inputs: Tensor) -> Tensor:
         fused, rest = self._split_activation()
-        x = self._to_channels_last(inputs.astype("float32"))
+        x = self._to_channels_last(inputs.astype(working_float(inputs.spec.dtype)))
         y = self._require_cells(x, self._convolve(x, fused))
         return activate(rest, self._from_channels_last(y))
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from texelflow._base.dtypes import KEPT_DTYPES, REAL
 from texelflow._graphs.tensor_info import TensorInfo
 from texelflow._runtime.tensor import Tensor, as_tensor
 from texelflow.layers._layer import Layer, register
@@ -67,11 +68,11 @@ class InputInfo(TensorInfo):
         return repr(TensorInfo(*self))
 
     def _accept(self, value: Any) -> Tensor:
-        x = as_tensor(value)
-        if x.spec.dtype == "bool" and self.dtype in ("float32", "int32"):
-            x = as_tensor(value, self.dtype).astype(self.dtype)
+        x = self._as_tensor(value)
+        if x.spec.kind == "bool" and self.dtype in REAL:
+            x = as_tensor(value, self.dtype).astype(KEPT_DTYPES[self.dtype])
         if self._limit is not None:
             check_indices(x, self._limit, f"the input {self.name!r}")
-            if self._limit > _EXACT_IN_FLOAT32 and x.spec.dtype == "int32":
-                return TensorInfo(self.name, self.shape, "int32")._accept(x)
+            if self._limit > _EXACT_IN_FLOAT32 and x.spec.kind == "integer":
+                return TensorInfo(self.name, self.shape, x.spec.dtype)._accept(x)
         return super()._accept(x)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
 
-from texelflow._base.dtypes import as_dtype
+from texelflow._base.dtypes import BASIC, FLOATS, as_dtype
 from texelflow._base.fields import checked_field
 from texelflow._base.tree import flatten, map_leaves, unflatten
 from texelflow._ops import every as ops
@@ -310,6 +310,11 @@ class Layer(Weighted, Configurable):
                     run_in_context(
                         lambda: self.build(shapes_of(inputs)), recorder=None, journals=()
                     )
+                    if self._added and self.dtype in FLOATS and self.dtype not in BASIC:
+                        raise ValueError(
+                            f"its weights are float32, so it cannot have dtype={self.dtype!r}; "
+                            "give that to the model's Input"
+                        )
                 except BaseException:
                     self._added, self.built = before, False
                     raise

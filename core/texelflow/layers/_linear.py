@@ -5,6 +5,7 @@ from dataclasses import KW_ONLY
 from typing import Any
 
 from texelflow._ops import every as ops
+from texelflow._runtime.dispatch import as_int32
 from texelflow._runtime.tensor import Tensor
 from texelflow.layers._fields import (
     ActivationLike,
@@ -78,7 +79,7 @@ class TakesIndices(Layer):
 
     def _indices(self, x: Tensor) -> Tensor:
         check_indices(x, self._index_limit, f"the layer {self.name!r}")
-        return x.astype("int32")
+        return as_int32(x) if x.spec.kind == "integer" else x.astype("int32")
 
 
 @register

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Self
 
+from texelflow._base.dtypes import KEPT_DTYPES
 from texelflow._base.order import last_uses
 from texelflow._base.tree import flatten, map_leaves
 from texelflow._graphs.tensor_info import TensorInfo, match_inputs
@@ -175,7 +176,7 @@ class Network(Layer):
 
     def call(self, inputs: Any, mask: Any = None) -> Any:
         given = [
-            x.astype(start.dtype) if x.spec.dtype == "bool" else x
+            x.astype(KEPT_DTYPES[start.dtype]) if x.spec.kind == "bool" else x
             for x, start in zip(self._listed(inputs), self._starts, strict=True)
         ]
         for i, own in enumerate(flatten(mask)[0]):
@@ -381,7 +382,15 @@ def _declared_input(layer: Layer) -> Symbol | None:
         if not layer._starts:
             return None
         start = layer._starts[0]
-        return Input(batch_shape=start.shape, dtype=start.dtype, name=source_of(start).layer.name)
+        return Input(
+            batch_shape=start.shape,
+            dtype=KEPT_DTYPES[start.dtype],
+            name=source_of(start).layer.name,
+        )
     if layer.batch_input_shape is None:
         return None
-    return Input(batch_shape=layer.batch_input_shape, dtype=layer.dtype, name=f"{layer.name}_input")
+    return Input(
+        batch_shape=layer.batch_input_shape,
+        dtype=KEPT_DTYPES.get(layer.dtype, layer.dtype),
+        name=f"{layer.name}_input",
+    )

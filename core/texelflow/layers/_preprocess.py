@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
+from texelflow._base.dtypes import working_float
 from texelflow._ops import every as ops
 from texelflow._runtime.tensor import Tensor, TensorLike
 from texelflow.layers._fields import Count, Interpolation
@@ -22,7 +23,7 @@ class Rescaling(Elementwise):
     offset: float | Sequence[float] = 0.0
 
     def call(self, inputs: Tensor) -> Tensor:
-        return inputs.astype("float32") * self.scale + self.offset
+        return inputs.astype(working_float(inputs.spec.dtype)) * self.scale + self.offset
 
 
 def _in_proportion(images: Tensor, height: int, width: int) -> Tensor:
@@ -53,7 +54,12 @@ class Resizing(Layer):
         if self.crop_to_aspect_ratio:
             inputs = _in_proportion(inputs, self.height, self.width)
         size = self.height, self.width
-        return resized(inputs.astype("float32"), size, self.interpolation, half_pixel_centers=True)
+        return resized(
+            inputs.astype(working_float(inputs.spec.dtype)),
+            size,
+            self.interpolation,
+            half_pixel_centers=True,
+        )
 
 
 @register
@@ -107,7 +113,7 @@ class RandomWidth(Seeded):
         return Symbol((*inputs.shape[:-2], None, inputs.shape[-1]))
 
     def call(self, inputs: Tensor, training: bool = False) -> Tensor:
-        inputs = inputs.astype("float32")
+        inputs = inputs.astype(working_float(inputs.spec.dtype))
         if not training:
             return inputs
         low, high = self._range()

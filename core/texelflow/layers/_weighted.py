@@ -150,16 +150,17 @@ class Weighted:
 
     def set_weights(self, values: Sequence[TensorLike]) -> None:
         """Replace the values of `weights`. If any does not fit, none is replaced."""
-        weights, tensors = self.weights, [as_tensor(value, "float32") for value in values]
-        if len(tensors) != len(weights):
-            raise ValueError(f"{self.name!r} has {len(weights)} weights, got {len(tensors)} arrays")
+        weights, values = self.weights, list(values)
+        if len(values) != len(weights):
+            raise ValueError(f"{self.name!r} has {len(weights)} weights, got {len(values)} arrays")
+        tensors = [as_tensor(x, w.spec.dtype) for x, w in zip(values, weights, strict=True)]
         for weight, value in zip(weights, tensors, strict=True):
             if value.shape != weight.shape:
                 raise ValueError(f"the weight {weight.name!r} is {weight.spec}, got {value.spec}")
 
         def replace() -> None:
             for weight, value in zip(weights, tensors, strict=True):
-                weight.assign(value.astype(weight.spec.dtype))
+                weight.assign(value.astype(weight.dtype))
 
         whole_or_undone(replace)
 

@@ -16,6 +16,12 @@ float element(int row, int column) {
     return column < (first ? size.y : size.z) ? ends.x + level * ((ends.y - ends.x) / 255.0) : 0.0;
 }
 
+// The nearest float16, whose last place is 2^-10 of its leading one, and at least 2^-24.
+vec4 halves(vec4 x) {
+    ivec4 place = max(floatBitsToInt(x) & 0x7f800000, 113 << 23) - (10 << 23);
+    return roundEven(x * intBitsToFloat((254 << 23) - place)) * intBitsToFloat(place);
+}
+
 void main() {
     int position = (int(gl_FragCoord.y) << arguments[1].z) + int(gl_FragCoord.x);
     int texels = arguments[0].w == 1 ? (arguments[0].y + 3) / 4 : 1;

@@ -1,15 +1,32 @@
 // Reads the binary files that _web/blobs.py writes.
 
-/** @typedef {"float32" | "int32" | "bool" | "complex64"} DType */
-/** @typedef {Float32Array | Int32Array | Uint8Array} Data A complex element is two floats. */
+/** @typedef {keyof typeof ARRAYS} DType */
+/** @typedef {Float32Array | Int8Array | Int16Array | Int32Array | Uint8Array | Uint16Array | Uint32Array} Numbers */
+/** @typedef {Numbers | BigInt64Array | BigUint64Array} Data A complex element is two floats. */
 /** @typedef {{shape: number[], dtype: DType, data: Data}} Tensor */
 /**
  * @typedef {object} Blob
  * @property {[name: string, bytes: number][]} files
- * @property {[offset: number, dtype: DType | "float16", shape: number[]][]} arrays
+ * @property {[offset: number, dtype: DType, shape: number[]][]} arrays
  */
 
-export const ARRAYS = { float32: Float32Array, complex64: Float32Array, int32: Int32Array, bool: Uint8Array };
+export const ARRAYS = {
+  bool: Uint8Array,
+  int8: Int8Array,
+  int16: Int16Array,
+  int32: Int32Array,
+  int64: BigInt64Array,
+  uint8: Uint8Array,
+  uint16: Uint16Array,
+  uint32: Uint32Array,
+  uint64: BigUint64Array,
+  float16: Float32Array,
+  float32: Float32Array,
+  complex64: Float32Array,
+};
+
+/** @param {DType} dtype */
+export const isLong = (dtype) => ARRAYS[dtype].BYTES_PER_ELEMENT === 8;
 
 /**
  * The length of its data.
@@ -53,8 +70,7 @@ export async function fetchTensors({ files, arrays }, base) {
   );
   return arrays.map(([offset, dtype, shape]) => {
     const length = lengthOf({ shape, dtype });
-    return dtype === "float16"
-      ? { shape, dtype: "float32", data: widened(new Uint16Array(whole.buffer, offset, length)) }
-      : { shape, dtype, data: new ARRAYS[dtype](whole.buffer, offset, length) };
+    const stored = new (dtype === "float16" ? Uint16Array : ARRAYS[dtype])(whole.buffer, offset, length);
+    return { shape, dtype, data: dtype === "float16" ? widened(/** @type {Uint16Array} */ (stored)) : stored };
   });
 }

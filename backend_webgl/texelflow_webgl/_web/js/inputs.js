@@ -1,6 +1,6 @@
 // Checks what a caller gives an exported model.
 
-import { ARRAYS, lengthOf } from "./blobs.js";
+import { ARRAYS, isLong, lengthOf } from "./blobs.js";
 
 /** @import {DType, Tensor} from "./blobs.js" */
 /**
@@ -94,6 +94,22 @@ export function resized(input, picture, background) {
 }
 
 /**
+ * A number beyond 2^53 may have been rounded already, so it gives nothing.
+ * @param {number | boolean | bigint} value
+ */
+const toBigInt = (value) => (typeof value !== "number" || Number.isSafeInteger(value) ? BigInt(value) : undefined);
+
+/**
+ * The nearest float16. Adding a number whose last place is that of the result rounds to even.
+ * @param {number | boolean | bigint} value
+ */
+function toHalf(value) {
+  const [sign, size] = [Math.sign(Number(value)), Math.abs(Number(value))];
+  const large = 2 ** (Math.max(Math.floor(Math.log2(size)), -14) + 42);
+  return sign * (size < 65520 ? size + large - large : Infinity);
+}
+
+/**
  * @param {Input} input
  * @param {any} value Numbers, or an output of a model.
  * @returns {Tensor}
@@ -109,11 +125,13 @@ export function accepted(input, value) {
     throw new RangeError(`${titled(input)} takes a flat array of ${lengthOf(input)} values, got ${values.length}`);
   }
   const Values = ARRAYS[dtype];
-  const fits = values instanceof Values;
-  const data = fits ? values : new Values(Array.from(values, Number));
+  const fits = values instanceof Values && dtype !== "float16";
+  const data = fits ? values : new Values(values.length);
+  const converted = isLong(dtype) ? toBigInt : dtype === "float16" ? toHalf : Number;
   for (let i = 0; i < (fits && !limits && dtype !== "bool" ? 0 : data.length); i++) {
-    const exact = Values === Float32Array || (data[i] === Number(values[i]) && (dtype !== "bool" || data[i] < 2));
-    if (!exact || !["number", "boolean", "bigint"].includes(typeof values[i])) {
+    const value = ["number", "boolean", "bigint"].includes(typeof values[i]) ? converted(values[i]) : undefined;
+    if (value !== undefined && !fits) data[i] = value;
+    if (value === undefined || (Values !== Float32Array && data[i] !== value) || (dtype === "bool" && value > 1)) {
       throw new TypeError(`${titled(input)} cannot hold the ${typeof values[i]} ${values[i]} at position ${i}`);
     }
     const ends = limits?.[i % limits.length];

@@ -32,11 +32,11 @@ function conclude(good, headline, detail) {
  * @param {Tensor} expected
  */
 function errorOf({ data: got }, { data: expected }) {
-  const scale = Math.max(...extremes(expected).map(Math.abs)) || 1;
+  const scale = Math.max(...extremes(expected).map((end) => Math.abs(Number(end)))) || 1;
   let worst = 0;
   expected.forEach((value, i) => {
     if (got[i] === value || Object.is(got[i], value)) return;
-    const gap = expected instanceof Float32Array ? Math.abs(got[i] - value) : NaN;
+    const gap = expected instanceof Float32Array ? Math.abs(Number(got[i]) - Number(value)) : NaN;
     worst = Math.max(worst, Number.isNaN(gap) ? Infinity : gap / scale);
   });
   return worst;

@@ -1,22 +1,22 @@
 // Moves elements into and out of texels, as _ir/layout.py lays them out.
 
-import { ARRAYS, lengthOf } from "./blobs.js";
+import { ARRAYS, isLong, lengthOf } from "./blobs.js";
 
-/** @import {Data, DType, Tensor} from "./blobs.js" */
+/** @import {DType, Numbers, Tensor} from "./blobs.js" */
 /** @import {Format} from "./runtime.js" */
 
 /**
- * A complex tensor is stored as its two parts along a new first axis.
+ * A complex tensor is stored as its two parts along a new first axis, and a 64-bit one as its halves.
  * @param {{shape: number[], dtype: DType}} spec
  */
 function rowsOf(spec) {
-  const parts = spec.dtype === "complex64" ? 2 : 1;
+  const parts = spec.dtype === "complex64" || isLong(spec.dtype) ? 2 : 1;
   const columns = spec.shape.at(-1) ?? parts;
-  return { parts, columns, rows: lengthOf(spec) / columns || 0, pitch: Math.ceil(columns / 4) * 4 };
+  return { parts, columns, rows: (lengthOf(spec) * (isLong(spec.dtype) ? 2 : 1)) / columns || 0, pitch: Math.ceil(columns / 4) * 4 };
 }
 
 /**
- * @template {Data} T
+ * @template {Numbers} T
  * @param {T} data
  * @param {number} rows
  * @returns {T}
@@ -33,7 +33,9 @@ function transposed(data, rows) {
  */
 export function packed(tensor, [width, , , , integer]) {
   const { parts, columns, rows, pitch } = rowsOf(tensor);
-  const data = parts > 1 ? transposed(tensor.data, tensor.data.length / 2) : tensor.data;
+  const { buffer, byteOffset, length } = tensor.data;
+  const words = isLong(tensor.dtype) ? new Int32Array(buffer, byteOffset, 2 * length) : /** @type {Numbers} */ (tensor.data);
+  const data = parts > 1 ? transposed(words, words.length / 2) : words;
   const texels = new (integer ? Int32Array : Float32Array)(Math.ceil((rows * pitch) / 4 / width) * width * 4);
   if (pitch === columns) texels.set(data);
   else {
@@ -54,11 +56,11 @@ export function packed(tensor, [width, , , , integer]) {
 export function unpacked(bytes, spec, [, , tile, , integer], [planeRows, step]) {
   const { parts, columns, rows, pitch } = rowsOf(spec);
   const texels = new (integer ? Int32Array : Float32Array)(bytes);
-  const data = new ARRAYS[spec.dtype](rows * columns);
+  const data = /** @type {Numbers} */ (new (isLong(spec.dtype) ? Int32Array : ARRAYS[spec.dtype])(rows * columns));
   for (let row = 0, i = 0; row < rows; row++) {
     const stored = Math.floor(row / planeRows) * step + (row % planeRows);
     const start = (stored % tile) * (texels.length / tile) + Math.floor(stored / tile) * pitch;
     for (let at = start; at < start + columns; ) data[i++] = texels[at++];
   }
-  return parts > 1 ? transposed(data, 2) : data;
+  return parts > 1 ? new ARRAYS[spec.dtype](/** @type {ArrayBuffer} */ (transposed(data, 2).buffer)) : data;
 }

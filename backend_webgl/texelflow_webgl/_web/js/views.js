@@ -17,16 +17,18 @@ export function element(tag, properties, ...children) {
   return made;
 }
 
-/** @param {number} value */
-const shown = (value) => (Number.isInteger(value) && Math.abs(value) < 2 ** 32 ? `${value}` : value.toPrecision(4));
+/** @param {number | bigint} value */
+const shown = (value) => (typeof value === "bigint" || (Number.isInteger(value) && Math.abs(value) < 2 ** 32) ? `${value}` : value.toPrecision(4));
 
 /**
  * The least and the largest finite value.
- * @param {Iterable<number>} values
+ * @param {Iterable<number | bigint>} values
  */
 export function extremes(values) {
-  let [low, high] = [Infinity, -Infinity];
-  for (const value of values) if (Number.isFinite(value)) [low, high] = [Math.min(low, value), Math.max(high, value)];
+  let [low, high] = /** @type {(number | bigint)[]} */ ([Infinity, -Infinity]);
+  for (const value of values) {
+    if (Number.isFinite(Number(value))) [low, high] = [value < low ? value : low, value > high ? value : high];
+  }
   return low > high ? [0, 0] : [low, high];
 }
 
@@ -37,18 +39,18 @@ export function extremes(values) {
  */
 function picture({ data }, axes) {
   const [height, width, channels, first, black, white] = axes.map(Number);
-  const [low, high] = black === undefined ? extremes(data) : [black, white];
+  const [low, high] = black === undefined ? extremes(data).map(Number) : [black, white];
   const image = new ImageData(width, height);
   for (let pixel = 0; pixel < width * height; pixel++) {
     for (let colour = 0; colour < 3; colour++) {
       // Of two channels, the second is mostly a mask's foreground.
       const channel = channels < 3 ? channels - 1 : colour;
       const value = data[first ? channel * width * height + pixel : pixel * channels + channel];
-      image.data[pixel * 4 + colour] = ((value - low) / (high - low || 1)) * 255;
+      image.data[pixel * 4 + colour] = ((Number(value) - low) / (high - low || 1)) * 255;
     }
     image.data[pixel * 4 + 3] = 255;
   }
-  const beyond = extremes(data).some((value) => (value - low) * (value - high) > 1e-4 * (high - low) ** 2);
+  const beyond = extremes(data).map(Number).some((value) => (value - low) * (value - high) > 1e-4 * (high - low) ** 2);
   const note =
     `${channels === 2 ? "The second channel. " : ""}Black is ${shown(low)}, and white ${shown(high)}.` +
     (beyond ? " The recorded input goes beyond those, so the model may need another image range." : "");
@@ -58,8 +60,9 @@ function picture({ data }, axes) {
 }
 
 /** @param {Tensor} tensor */
-function scores({ data }) {
-  const [low, high] = extremes(data);
+function scores(tensor) {
+  const data = /** @type {Float32Array} */ (tensor.data);
+  const [low, high] = extremes(data).map(Number);
   const [min, max] = low >= 0 && high <= 1 ? [0, 1] : [Math.min(low, 0), high];
   const order = Array.from(data.keys()).sort((a, b) => data[b] - data[a]).slice(0, TOP);
   const rows = order.map((i) => {
@@ -103,7 +106,7 @@ export function view(name, tensor, axes) {
   const { shape, dtype, data } = tensor;
   const isInput = axes !== undefined;
   axes ??= isInput ? null : pictureAxes(tensor);
-  const ranks = !isInput && dtype === "float32" && data.length > 1 && shape.at(-1) === data.length;
+  const ranks = !isInput && dtype.startsWith("float") && data.length > 1 && shape.at(-1) === data.length;
   const title = element("h3", {}, `${name} `, element("small", {}, `${dtype}[${shape}]`));
   return element("div", {}, title, ...(axes ? picture(tensor, axes) : ranks ? scores(tensor) : table(tensor)));
 }

@@ -99,6 +99,24 @@ def from_float(x: Tensor) -> Halves:
     return Halves(*(ops.where(p < 2.0**31, p, p - 2.0**32).astype("int32") for p in parts))
 
 
+def divided_by_small(a: Halves, b: Tensor, bits: int, signed: bool) -> tuple[Halves, Halves]:
+    """Long division by a positive int32 of so many bits, in digits that fit beside a remainder."""
+    width = 31 - bits
+
+    def digit_by_digit(word: Tensor, rest: Tensor) -> tuple[Tensor, Tensor]:
+        quotient = as_tensor(0)
+        for start in reversed(range(0, 32, width)):
+            count = min(width, 32 - start)
+            part = rest << count | (word >> start) & (2**count - 1)
+            digit = part // b
+            quotient, rest = quotient | digit << start, part - digit * b
+        return quotient, rest
+
+    high, rest = (a.high // b, a.high % b) if signed else digit_by_digit(a.high, as_tensor(0))
+    low, rest = digit_by_digit(a.low, rest)
+    return Halves(low, high), Halves(rest, as_tensor(0))
+
+
 def divided(a: Halves, b: Halves) -> tuple[Halves, Halves]:
     """The quotient and the remainder of two uint64, where b is not 0.
 

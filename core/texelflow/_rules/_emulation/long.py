@@ -90,6 +90,9 @@ def less(k: Kernel, a: Tensor, b: Tensor) -> Tensor:
 @_rule(binary.FloorDiv, binary.Mod)
 def division(k: Kernel, a: Tensor, b: Tensor) -> Tensor:
     x, y = halves(a), halves(b)
+    if b._host is not None and 0 < b._host.min() <= (most := int(b._host.max())) < 2**24:
+        quotient, rest = two.divided_by_small(x, y.low, most.bit_length(), _is_signed(a))
+        return joined(quotient if isinstance(k, binary.FloorDiv) else rest, a.spec.dtype)
     by_zero = (y.low | y.high) == 0
     y = Halves(y.low + by_zero, y.high)
     if _is_signed(a):

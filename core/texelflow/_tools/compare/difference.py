@@ -37,13 +37,13 @@ def distances(got: Array, expected: Array) -> Array:
         return np.where(got == expected, 0, np.inf)
     with np.errstate(all="ignore"):
         same = (got == expected) | (np.isnan(got) & np.isnan(expected))
-        gap = np.abs(got - expected)
+        gap = np.abs(np.subtract(got, expected, dtype=np.result_type(expected, np.float32)))
     return np.where(same, 0, np.where(np.isnan(gap), np.inf, gap))
 
 
 def difference(got: Array, expected: Array) -> Difference:
     if (got.shape, got.dtype) != (expected.shape, expected.dtype):
-        return Difference(math.inf, (), Spec.of(got), Spec.of(expected))
+        return Difference(math.inf, (), Spec.exactly(got), Spec.exactly(expected))
     gaps = distances(got, expected)
     if not gaps.any():
         return Difference()

@@ -10,13 +10,14 @@ from texelflow._base.kernel import Kernel
 from texelflow._base.spec import Array, Spec
 from texelflow._tools.compare.difference import Difference
 
-Verdict = Literal["agrees", "drift", "fault", "fault under jit"]
+Verdict = Literal["agrees", "drift", "fault", "fault under jit", "lacks a dtype"]
 
 MEANINGS: Mapping[Verdict, str] = {
     "agrees": "every kernel and every output is within tolerance",
     "drift": "every kernel is right by itself, but rounding adds up to a different output",
     "fault": "a kernel gives another result from the same inputs",
     "fault under jit": "kernel by kernel the outputs agree, but not when the function runs whole",
+    "lacks a dtype": "the kernels on that dtype cannot run there, and all the others are right",
 }
 
 
@@ -78,6 +79,8 @@ class BackendReport:
     exception: str = ""
     fault: Fault | None = None
     faulty_kernels: int = 0
+    #: Whether any kernel was left out, since the backend lacks its dtype.
+    _incomplete: bool = field(default=False, repr=False, kw_only=True)
     #: The step with the largest isolated error, and a small grid of where that lies.
     _worst: Step | None = field(default=None, repr=False)
     _picture: Array | None = field(default=None, repr=False)

@@ -14,8 +14,10 @@ from typing import Any
 
 import numpy as np
 
-from texelflow._base.kernel import Kernel, Trait
-from texelflow._base.spec import Array
+from texelflow._base.carriers import Relabel
+from texelflow._base.dtypes import BASIC, DOUBLES, DTYPES, INEXACT, narrowing, promote
+from texelflow._base.kernel import HostKernel, Kernel, Trait
+from texelflow._base.spec import Array, Spec
 from texelflow._runtime.context import Tensors, changed_context
 from texelflow._runtime.dispatch import UnsupportedKernelError, dispatch, resolve
 from texelflow._runtime.registry import load_backend
@@ -30,6 +32,8 @@ from texelflow._tools.compare.difference import (
 )
 from texelflow._tools.compare.findings import BackendReport, Fault, Step
 from texelflow._tools.debug import current_origin
+from texelflow._tools.rehearsal import Understudy
+from texelflow.kernels.unary import Cast
 
 # 64 units in the last place: more than any order of summation moves a term.
 _NUDGE = 2.0**-17
@@ -57,6 +61,22 @@ def _run(backend: str, kernel: Kernel, inputs: Sequence[Tensor]) -> Tensors:
         return dispatch(kernel, tuple(inputs))
 
 
+def _lacks_a_dtype(backend: str, step: Step) -> bool:
+    lacking = DOUBLES.difference(load_backend(backend).dtypes)
+    # The host casts such an input down.
+    specs = step.outputs if isinstance(step.kernel, Cast) else step.inputs + step.outputs
+    return not isinstance(step.kernel, HostKernel) and any(x.dtype in lacking for x in specs)
+
+
+def _last_place(specs: Sequence[Spec]) -> tuple[float, float]:
+    """A float shorter than float32 is rounded from that, so a right result may be its neighbour."""
+    short = [np.finfo(x.dtype) for x in specs if x.kind == "float" and DTYPES[x.dtype].bits < 32]
+    return (
+        max((float(info.eps) for info in short), default=0.0),
+        max((float(info.smallest_subnormal) for info in short), default=0.0),
+    )
+
+
 def _worst(got: Sequence[Array], expected: Sequence[Array]) -> tuple[Difference, int]:
     found = [(difference(a, b), i) for i, (a, b) in enumerate(zip(got, expected, strict=True))]
     return max(found, key=lambda pair: pair[0].error)
@@ -81,7 +101,7 @@ class Lockstep:
 
     def __call__(self, kernel: Kernel, inputs: Tensors, proceed: Callable[[], Tensors]) -> Tensors:
         outputs = proceed()
-        if not outputs or any(y._traced for y in outputs):
+        if not outputs or any(y._traced for y in outputs) or isinstance(kernel, Relabel):
             return outputs
         given, made = tuple(x.spec for x in inputs), tuple(y.spec for y in outputs)
         number = self._within.number if self._within else len(self.steps) + 1
@@ -90,6 +110,9 @@ class Lockstep:
         expected = [y._read() for y in outputs]
         shadows: list[dict[str, Tensor]] = [{} for _ in outputs]
         for name, report in self.reports.items():
+            if _lacks_a_dtype(name, step):  # It goes on from the reference's result.
+                report._incomplete, step.isolated[name], step.accumulated[name] = True, 0.0, 0.0
+                continue
             self._isolate(report, step, inputs, expected)
             try:
                 own = _run(name, kernel, [shadow_of(x, name) for x in inputs])
@@ -130,10 +153,12 @@ class Lockstep:
                 for i, (a, b) in enumerate(zip(got, expected, strict=True))
             )
 
-        floor = self._tolerance / 10 * max(map(largest_finite, expected))
-        if worst.error and not within(Tolerance(self._tolerance, floor)):
+        relative, absolute = _last_place(step.outputs)
+        relative = max(relative, self._tolerance)
+        floor = absolute + self._tolerance / 10 * max(map(largest_finite, expected))
+        if worst.error and not within(Tolerance(relative, floor)):
             noise = self._rounding_noise(step.kernel, inputs, expected)
-            tolerance = Tolerance(self._tolerance, floor + noise)
+            tolerance = Tolerance(relative, floor + noise)
             if not within(tolerance):
                 self._blame(report, Fault(step, worst), inputs, expected, tolerance)
 
@@ -148,8 +173,11 @@ class Lockstep:
         random, noise = np.random.default_rng(0), 0.0
         for _ in range(3):
             nudged = [
-                from_host(x._read() * (1 + _NUDGE * random.standard_normal(x.shape)))
-                if x.dtype.kind in "fc"
+                from_host(
+                    x._read() * (1 + _NUDGE * random.standard_normal(x.shape)),
+                    promote(x.spec.dtype, "float32"),
+                )
+                if x.spec.dtype in INEXACT
                 else x
                 for x in inputs
             ]
@@ -177,7 +205,10 @@ class Lockstep:
             name += "-part" * bool(self._within)
             case = self._folder / f"{name}.jsonl.gz"
             try:
-                save_case(case, step.kernel, inputs, expected, id=name, tolerance=tolerance)
+                outputs = [
+                    from_host(y, x.dtype) for y, x in zip(expected, step.outputs, strict=True)
+                ]
+                save_case(case, step.kernel, inputs, outputs, id=name, tolerance=tolerance)
             except (OSError, ValueError) as error:  # The finding matters more than its file.
                 warnings.warn(f"the faulty kernel was not saved: {error}", stacklevel=1)
                 case = None
@@ -185,19 +216,23 @@ class Lockstep:
 
     def _with_its_cause(self, backend: str, fault: Fault, inputs: Tensors) -> Fault:
         """If the backend decomposes the call, compare the parts in the same way."""
-        step = fault.step
+        step, tested = fault.step, load_backend(backend)
         try:
-            call = resolve(load_backend(backend), step.kernel, step.inputs)
+            call = resolve(tested, step.kernel, step.inputs)
         except UnsupportedKernelError:
             return fault
         if call.route != "decomposed":
             return fault
         parts = Lockstep(self._reference, [backend], self._tolerance, self._folder, step)
         reference = load_backend(self._reference)
+        if any(x.dtype not in {*BASIC, *tested.dtypes} for x in step.inputs + step.outputs):
+            # An emulation works on carriers, so the reference has to hold those too.
+            reference = Understudy(reference.name, reference.kernels, tested.dtypes)
         # The reference may lack a part, which must not cost the finding.
         with (
             contextlib.suppress(UnsupportedKernelError),
             changed_context(backend=reference, hooks=(parts,)),
+            narrowing(),
         ):
             call.function(step.kernel, *map(_borrowed, inputs))
         first = parts.reports[backend].fault

@@ -76,6 +76,8 @@ def compare(
 def _verdict(report: BackendReport, stepwise_error: float, tolerance: float) -> Verdict:
     if report.fault:
         return "fault"
+    if report._incomplete and report.exception:
+        return "lacks a dtype"
     if not report.exception and all(d.error <= tolerance for d in report.outputs.values()):
         return "agrees"
     # Well within tolerance, so that drift near the limit is not taken for a fault of fusion.

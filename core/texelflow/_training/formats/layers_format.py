@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
+from texelflow._base.dtypes import DTYPES, NUMERIC, all_dtypes, narrowing
 from texelflow._base.interrupts import Switch
 from texelflow._base.spec import Array
 from texelflow._formats.files import reading
@@ -138,8 +139,13 @@ def _require_json(entry: Mapping[str, Any]) -> None:
     json.dumps({k: v for k, v in entry["config"].items() if k != "layers"}, default=refuse)
 
 
-def network_from(topology: Mapping[str, Any], weights: Mapping[str, Array]) -> Network:
-    """Build a model from a file's `modelTopology`, and give it the weights."""
+def network_from(
+    topology: Mapping[str, Any], weights: Mapping[str, Array], keeps_dtypes: bool = False
+) -> Network:
+    """Build a model from a file's `modelTopology`, and give it the weights.
+
+    The file alone decides whether its dtypes are narrowed, also within `all_dtypes`.
+    """
     version = str(topology.get("keras_version", ""))
     if version.startswith("3."):
         raise ModelError(
@@ -150,7 +156,11 @@ def network_from(topology: Mapping[str, Any], weights: Mapping[str, Array]) -> N
     allowance = Allowance(held + _SPARE_VALUES)
     try:
         with Switch(ALLOWANCE, lambda _: allowance), Switch(SHARED, lambda _: {}):
-            network = _built(copy.deepcopy(topology.get("model_config", topology)), weights)
+            root = copy.deepcopy(topology.get("model_config", topology))
+            if not keeps_dtypes:
+                _narrow_dtypes(root)
+            with all_dtypes() if keeps_dtypes else narrowing():
+                network = _built(root, weights)
     except ModelError:
         raise
     except (ValueError, TypeError) as error:
@@ -161,6 +171,14 @@ def network_from(topology: Mapping[str, Any], weights: Mapping[str, Array]) -> N
     with reading("the layers' settings"):
         _warn_of_differences(network, version)
     return network
+
+
+def _narrow_dtypes(root: Mapping[str, Any]) -> None:
+    """Here and not in the layers, which would warn a user who never asked for them."""
+    for entry in _entries(root):
+        config = entry.get("config")
+        if isinstance(config, dict) and config.get("dtype") in NUMERIC:
+            config["dtype"] = DTYPES[config["dtype"]].narrowed
 
 
 def _built(root: Mapping[str, Any], weights: Mapping[str, Array]) -> Network:

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from texelflow._base.dtypes import BASIC
 from texelflow._base.fields import whole_number
 from texelflow._base.spec import Array
 from texelflow._base.text import printable
@@ -33,13 +34,20 @@ from texelflow.layers._noise import Seeded
 from texelflow.layers._parts.configs import MissingCodeError, is_built_in
 
 KEY = "texelflow"
-VERSION = 1
+#: In 2, the dtypes of layers are not narrowed. A model gets the lowest version that holds it.
+VERSION = 2
 
 Json = dict[str, Any]
 
 
 def manifest_of(variables: Mapping[str, Variable], shards: dict[str, bytes]) -> list[Json]:
     """Describe the variables as one shard, and add that to `shards`."""
+    for name, variable in variables.items():
+        if variable.spec.dtype not in BASIC:
+            raise TypeError(
+                f"cannot save {name!r}, since the layers format has no {variable.spec.dtype} "
+                "weights; pickle the model, which keeps them"
+            )
     arrays = {name: variable.numpy() for name, variable in variables.items()}
     data = b"".join(a.astype(a.dtype.newbyteorder("<")).tobytes() for a in arrays.values())
     shards[shard := shard_name(data)] = data
@@ -74,8 +82,9 @@ def _running_state(model: Trainable, optimizer: Optimizer) -> dict[str, Variable
 
 
 def describe_ours(model: Trainable, shards: dict[str, bytes], include_optimizer: bool) -> Json:
+    dtypes = {layer.dtype for layer in model._walk()} | {info.dtype for info in model.inputs}
     ours = {
-        "version": VERSION,
+        "version": 1 if dtypes <= {*BASIC, None} else 2,
         "frozen": [name for name, weight in named_weights(model).items() if not weight.trainable],
         "frozen_layers": [path for path, layer in layers_by_path(model) if not layer.trainable],
     }
@@ -114,6 +123,10 @@ def require_known_version(document: Json) -> None:
                 f"the model was saved in format {version}, and this texelflow reads up to format "
                 f"{VERSION}; upgrade texelflow"
             )
+
+
+def keeps_dtypes(document: Json) -> bool:
+    return KEY in document and document[KEY]["version"] >= 2
 
 
 def restore_training(model: Trainable, files: ModelFiles, tfjs_state: Mapping[str, Array]) -> None:

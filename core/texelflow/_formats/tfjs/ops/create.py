@@ -14,7 +14,7 @@ def linspace(start: Known, stop: Known, count: Known) -> Tensor:
 
 @graph_op("Fill")
 def fill(node: Node, shape: Known, value: Tensor) -> Tensor:
-    scalar = ops.cast(ops.reshape(value, ()), node.attrs.get("T", value.spec.dtype))
+    scalar = ops.cast(ops.reshape(value, ()), node.attrs.get("T", value.dtype))
     return ops.broadcast_to(scalar, integers(shape))
 
 

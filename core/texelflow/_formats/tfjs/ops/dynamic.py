@@ -36,7 +36,7 @@ def non_max_suppression(
         chosen = list(ops.non_max_suppression_with_scores(*arguments, sigma.item()))
     count = chosen[0].size
     if node.attrs.get("pad_to_max_output_size", False):
-        chosen = [from_host(np.pad(x.numpy(), (0, most - count))) for x in chosen]
+        chosen = [from_host(np.pad(x.numpy(), (0, most - count)), x.spec.dtype) for x in chosen]
     return [*chosen, from_host(count)]
 
 

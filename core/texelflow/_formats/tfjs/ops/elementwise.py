@@ -38,20 +38,20 @@ def add_n(node: Node, first: Tensor, *others: Tensor) -> Tensor:
 
 @graph_op("Div", "RealDiv")
 def divide(node: Node, a: Tensor, b: Tensor) -> Tensor:
-    whole = a.spec.dtype == b.spec.dtype == "int32"
+    whole = a.spec.kind == b.spec.kind == "integer"
     return ops.floor_divide(a, b) if whole else ops.divide(a, b)
 
 
 @graph_op("DivNoNan")
 def divide_no_nan(node: Node, a: Tensor, b: Tensor) -> Tensor:
-    if a.spec.dtype == b.spec.dtype == "int32":
+    if a.spec.kind == b.spec.kind == "integer":
         return ops.where(ops.equal(b, 0), 0, ops.floor_divide(a, b))
     return ops.divide_no_nan(a, b)
 
 
 @graph_op("Reciprocal")
 def reciprocal(node: Node, x: Tensor) -> Tensor:
-    if x.spec.dtype == "int32":  # Rounded toward zero.
+    if x.spec.kind == "integer":  # Rounded toward zero.
         return ops.where(ops.equal(ops.abs(x), 1), x, 0)
     return ops.reciprocal(x)
 

@@ -15,7 +15,8 @@ def scatter_nd(indices: Tensor, x: Tensor, shape: Known) -> Tensor:
 @graph_op("Gather", "GatherV2")
 def gather(node: Node, x: Tensor, indices: Tensor, axis: Known | None = None) -> Tensor:
     along = 0 if axis is None else integer(axis)
-    return ops.gather(x, ops.cast(indices, "int32"), along, node.attrs.get("batch_dims", 0))
+    whole = indices if indices.spec.kind == "integer" else ops.cast(indices, "int32")
+    return ops.gather(x, whole, along, node.attrs.get("batch_dims", 0))
 
 
 @graph_op("SparseToDense")
@@ -27,6 +28,6 @@ def sparse_to_dense(
 
 @graph_op("OneHot")
 def one_hot(node: Node, indices: Tensor, depth: Known, on: Known, off: Known) -> Tensor:
-    dtype = node.attrs.get("T", on.spec.dtype)
+    dtype = node.attrs.get("T", on.dtype)
     hot = ops.one_hot(indices, integer(depth), on.item(), off.item(), dtype)
     return ops.moveaxis(hot, -1, node.attrs.get("axis", -1))

@@ -21,7 +21,7 @@ def matmul(node: Node, a: Tensor, b: Tensor, *extras: Tensor) -> Tensor:
 def batch_matmul(node: Node, a: Tensor, b: Tensor) -> Tensor:
     flip_a, flip_b = (node.attrs.get(name, False) for name in ("adj_x", "adj_y"))
     a, b = (
-        ops.conj(x) if flipped and x.spec.dtype == "complex64" else x
+        ops.conj(x) if flipped and x.spec.kind == "complex" else x
         for x, flipped in ((a, flip_a), (b, flip_b))
     )
     return ops.matmul(a, b, transpose_a=flip_a, transpose_b=flip_b)

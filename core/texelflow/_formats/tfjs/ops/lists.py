@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from texelflow._base.dtypes import DType
+from texelflow._base.dtypes import KEPT_DTYPES, DType
 from texelflow._formats.tfjs.attributes import PartialShape
 from texelflow._formats.tfjs.slots import MAX_LENGTH, Slots
 from texelflow._formats.tfjs.table import graph_op, integer, integers
@@ -66,11 +66,15 @@ class TensorList:
     def item(self, index: int, shape: PartialShape = None) -> Tensor:
         self._require_index(index)
         x = self.items.get(index)
-        return ops.zeros(self._full_shape(shape), self.dtype) if x is None else x
+        return ops.zeros(self._full_shape(shape), KEPT_DTYPES[self.dtype]) if x is None else x
 
     def stacked(self, indices: Iterable[int], shape: PartialShape = None) -> Tensor:
         parts = [self.item(index, shape) for index in indices]
-        return ops.stack(parts) if parts else ops.zeros((0, *self._full_shape(shape)), self.dtype)
+        return (
+            ops.stack(parts)
+            if parts
+            else ops.zeros((0, *self._full_shape(shape)), KEPT_DTYPES[self.dtype])
+        )
 
     def joined(self, row_shape: PartialShape) -> tuple[Tensor, Tensor]:
         """The elements end to end, and the length of each."""
@@ -79,7 +83,7 @@ class TensorList:
         if parts:
             return ops.concatenate(parts), lengths
         known = _merged(self.element_shape and self.element_shape[1:], row_shape) or ()
-        return ops.zeros([0, *(length or 0 for length in known)], self.dtype), lengths
+        return ops.zeros([0, *(length or 0 for length in known)], KEPT_DTYPES[self.dtype]), lengths
 
     def _require_index(self, index: int) -> None:
         if not 0 <= index < self.length:

@@ -1,5 +1,6 @@
 import math
 
+from texelflow._base.dtypes import DTYPES
 from texelflow._formats.tfjs.table import graph_op, integer, integers, plain_ops
 from texelflow._graphs.nodes import Node
 from texelflow._graphs.table import Known
@@ -28,14 +29,15 @@ def extreme(node: Node, x: Tensor, axes: Known) -> Tensor:
     if x.size:
         return (ops.max if node.op == "Max" else ops.min)(x, along, keepdims=keep)
     # Of no values, as when a detector finds no boxes, it is the far end of the dtype's range.
-    low, high = (-(2**31), 2**31 - 1) if x.spec.dtype == "int32" else (-math.inf, math.inf)
+    info = DTYPES[x.spec.dtype]
+    low, high = (info.min, info.max) if info.kind == "integer" else (-math.inf, math.inf)
     shape = ops.sum(x, along, keepdims=keep).shape
     return ops.full(shape, low if node.op == "Max" else high, x.dtype)
 
 
 @graph_op("EuclideanNorm")
 def euclidean_norm(node: Node, x: Tensor, axes: Known) -> Tensor:
-    squares = ops.square(ops.abs(x) if x.spec.dtype == "complex64" else x)
+    squares = ops.square(ops.abs(x) if x.spec.kind == "complex" else x)
     return ops.sqrt(ops.sum(squares, _axes(x, axes), keepdims=node.attrs.get("keep_dims", False)))
 
 
