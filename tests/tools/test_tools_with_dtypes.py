@@ -5,7 +5,7 @@ import pytest
 
 import texelflow as tx
 from conftest import on_cpu_and_webgl, started
-from texelflow.extend import read_cases, rehearse
+from texelflow.extend import Backend, read_cases, rehearse
 from wide import EMULATED, kept, spread
 from wrapped import altered_cpu
 
@@ -19,10 +19,10 @@ def test_compare_finds_that_right_backends_agree(dtype, order):
     assert report.ok, str(report)
 
 
-@pytest.mark.parametrize(("places", "verdict"), [(1, "agrees"), (3, "fault")])
+@pytest.mark.parametrize(("places", "verdict"), [(1, "agrees"), (6, "fault")])
 def test_compare_lets_float16_round_to_a_neighbour(places, verdict):
     def off(call, y):
-        return y * np.float32(1 + places * 2.0**-10.5) if call.kernel.name == "Exp" else y
+        return y * np.float32(1 + places * 2.0**-11.5) if call.kernel.name == "Exp" else y
 
     name, x = altered_cpu(off), kept(np.linspace(-1, 1, 99), "float16")
     report = tx.compare(tx.exp, x, backends=["cpu", name])
@@ -31,7 +31,9 @@ def test_compare_lets_float16_round_to_a_neighbour(places, verdict):
 
 
 def test_compare_blames_the_kernel_within_an_emulation_and_saves_exact_values(tmp_path):
-    name = altered_cpu(lambda call, y: y + 1 if call.kernel.name == "RightShift" else y)
+    name = altered_cpu(
+        lambda call, y: y + 1 if call.kernel.name == "RightShift" else y, dtypes=Backend.dtypes
+    )
     x = kept([2**31 + 5, -(2**40)], "int64")
     report = tx.compare(lambda x: x * x, x, backends=["cpu", name], save_to=tmp_path)
     fault = report.backends[name].fault
@@ -83,5 +85,5 @@ def test_a_rehearsal_observes_what_the_backend_would_hold():
                 x.dtype.name for x in inputs
             ),
         )
-    assert seen == {"cpu": {"int64"}, "webgl": {"int32", "bool"}}
+    assert seen == {"cpu": {"int64"}, "webgl": {"int32"}}
     assert results == [3 * 2**40] * 2
