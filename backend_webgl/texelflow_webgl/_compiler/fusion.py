@@ -30,7 +30,7 @@ class Stage:
     computed: set[Value] = field(default_factory=set)
     producer: Pass | None = None
     _fetched: set[Value] = field(default_factory=set)
-    _length: int = 0
+    _length: float = 0
     _repeated: int = 0
 
     def add(self, value: Value, copies: int) -> None:
@@ -61,8 +61,14 @@ class Stage:
         return self._fetched - done | set(value.reads)
 
 
-def _length(value: Value) -> int:
+def _length(value: Value) -> float:
     """Roughly, in maps."""
+    if (
+        isinstance(value, Map)
+        and not (value.loops or value.source)
+        and all(x.integer for x in (value, *value.operands))
+    ):
+        return 0.25  # Mostly one instruction, and a step on 64-bit integers takes dozens.
     if isinstance(value, Reshaped):
         return value.fetches
     return 1 + value.fetches + value.words // 12 if isinstance(value, View) else 1

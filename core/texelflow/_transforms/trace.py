@@ -33,7 +33,7 @@ class Trace(Recording):
         self._positions: dict[int, int] = {}
 
     def argument(self, spec: Spec) -> Tensor:
-        if spec.dtype == "string":
+        if spec.kind == "string":
             raise TracingError("string tensors live on the host, so they cannot enter jit")
         slot = self._new_slot(spec)
         self._positions[slot] = len(self.inputs)
