@@ -6,7 +6,7 @@ import numpy as np
 import numpy.typing as npt
 
 from texelflow._base.arrays import own_dtype
-from texelflow._base.dtypes import ALL_DTYPES, INTEGERS, as_dtype
+from texelflow._base.dtypes import ALL_DTYPES, COMPLEXES, INTEGERS, DType, as_dtype
 from texelflow._base.spec import checked_shape
 from texelflow._ops._arguments import Ints, attribute, ints
 from texelflow._ops.shape import broadcast_to
@@ -79,27 +79,33 @@ def arange(
 
 
 def linspace(
-    start: float,
-    stop: float,
+    start: complex,
+    stop: complex,
     num: int = 50,
     *,
     endpoint: bool = True,
     dtype: npt.DTypeLike | None = None,
 ) -> Tensor:
-    """`num` evenly spaced values from start to stop, in float32 unless a dtype is given."""
+    """`num` evenly spaced values from start to stop, by default as float32 or complex64."""
     start, stop, num = map(attribute, (start, stop, num))
-    if dtype is not None and (wanted := as_dtype(dtype)) != "float32":
-        whole = int if wanted in INTEGERS else None  # Rounded down, and checked to fit.
-        return as_tensor(np.linspace(start, stop, num, endpoint, dtype=whole), wanted)
+    natural: DType = "complex64" if np.iscomplexobj([start, stop]) else "float32"
+    wanted = natural if dtype is None else as_dtype(dtype)
+    if wanted != "float32" or natural != "float32":  # The kernel has only float32.
+        if natural in COMPLEXES and wanted not in COMPLEXES:
+            raise TypeError(f"linspace: {wanted} cannot hold {start} and {stop}")
+        with np.errstate(all="ignore"):
+            values = np.linspace(start, stop, num, endpoint)
+        return as_tensor(np.floor(values) if wanted in INTEGERS else values, wanted)
     if not endpoint and num > 0:
         stop -= (stop - start) / num
-    return apply(kernels.LinSpace(start, stop, num))
+    return apply(kernels.LinSpace(start.real, stop.real, num))
 
 
 def eye(N: int, M: int | None = None, k: int = 0, dtype: npt.DTypeLike = "float32") -> Tensor:
     """An N x M matrix with ones on the diagonal k places above the main one."""
     rows, columns, k = map(operator.index, (N, N if M is None else M, k))
     checked_shape((rows, columns))
+    k = max(-rows, min(k, columns))
     return (arange(k, rows + k).reshape(rows, 1) == arange(columns)).astype(dtype)
 
 
