@@ -9,6 +9,7 @@ from texelflow._base.extras import MissingExtraError as MissingExtraError
 from texelflow._base.kernel import import_families as _import_families
 from texelflow._base.version import VERSION as _VERSION
 from texelflow._ops import _constants
+from texelflow._ops._elsewhere import advice as _advice
 from texelflow._ops.every import *
 from texelflow._runtime.backend import BackendError as BackendError
 from texelflow._runtime.context import backend as backend
@@ -111,7 +112,7 @@ if not TYPE_CHECKING:  # Else type checkers would accept any misspelt name.
             return _import_module(f"texelflow.{name}")
         if name in _LAZY_NAMES:
             return getattr(_import_module(f"texelflow.{_LAZY_NAMES[name]}"), name)
-        raise AttributeError(f"module 'texelflow' has no attribute {name!r}")
+        raise AttributeError(f"module 'texelflow' has no attribute {name!r}{_advice(name)}")
 
     def __dir__() -> list[str]:
         return sorted({*globals(), *_LAZY_MODULES, *_LAZY_NAMES})

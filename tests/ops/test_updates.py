@@ -199,3 +199,11 @@ def test_an_infinity_elsewhere_stays_out_of_gradients():
     x = tx.tensor([2.0, -np.inf])
     for index in (0, [0], x > 0):
         assert tx.grad(lambda v, index=index: x.at[index].multiply(v)[0])(3.0).item() == 2
+
+
+def test_updates_under_vmap_and_scan():
+    rows, starts = tx.zeros((2, 4)), tx.tensor([0, 2])
+    mapped = tx.vmap(lambda row, i: row.at[i : i + 2].set([1, 2]).at[[i, i]].multiply(3))
+    assert mapped(rows, starts).tolist() == [[9, 2, 0, 0], [0, 0, 9, 2]]
+    row, _ = tx.scan(lambda row, i: (row.at[i : i + 2].add(i + 1), i), rows[0], starts)
+    assert row.tolist() == [1, 1, 3, 3]

@@ -1,21 +1,45 @@
 """NumPy's ways to rearrange and repeat elements, built from simpler ops."""
 
 import operator
+from collections.abc import Callable, Sequence
 from typing import Literal
 
 import numpy as np
 
 from texelflow._base.dtypes import INTEGERS
-from texelflow._base.spec import normalize_axis, splice
-from texelflow._ops._arguments import Axes, Ints, as_indices, as_terms, ints, listed
+from texelflow._base.spec import normalize_axes, normalize_axis, splice
+from texelflow._ops._arguments import (
+    Axes,
+    Ints,
+    as_indices,
+    as_terms,
+    attribute,
+    ints,
+    listed,
+    promoted,
+)
 from texelflow._ops._windows import is_traced
-from texelflow._ops.create import arange
+from texelflow._ops.create import arange, array
 from texelflow._ops.gather import gather
 from texelflow._ops.shape import broadcast_to, transpose
-from texelflow._ops.slicing import concatenate, split
+from texelflow._ops.slicing import concatenate, flip, split
 from texelflow._runtime.tensor import Tensor, TensorLike, as_tensor
 
-__all__ = ["meshgrid", "repeat", "roll", "swapaxes"]
+__all__ = [
+    "append",
+    "array_split",
+    "atleast_1d",
+    "atleast_2d",
+    "column_stack",
+    "hstack",
+    "meshgrid",
+    "ravel",
+    "repeat",
+    "roll",
+    "rot90",
+    "swapaxes",
+    "vstack",
+]
 
 
 def swapaxes(x: TensorLike, axis1: int, axis2: int) -> Tensor:
@@ -78,3 +102,64 @@ def roll(x: TensorLike, shift: Ints | TensorLike, axis: Axes = None) -> Tensor:
         elif cut := -operator.index(shifts[i]) % length:
             x = concatenate(split(x, [cut], along)[::-1], along)
     return x
+
+
+def rot90(x: TensorLike, k: int = 1, axes: Sequence[int] = (0, 1)) -> Tensor:
+    """Turn x by k quarter turns, from the first of two axes toward the second."""
+    x, turns = as_tensor(x), operator.index(k) % 4
+    if len(normalize_axes(axes, x.ndim)) != 2:
+        raise ValueError(f"rot90 needs two axes, got {axes}")
+    if turns % 2:
+        return swapaxes(flip(x, axes[turns == 1]), *axes)
+    return flip(x, axes) if turns else x
+
+
+def ravel(x: TensorLike) -> Tensor:
+    """The elements as a vector, in row-major order."""
+    return as_tensor(x).ravel()
+
+
+def atleast_1d(x: TensorLike) -> Tensor:
+    """x, with a scalar as a vector of one."""
+    return array(x, ndmin=1)
+
+
+def atleast_2d(x: TensorLike) -> Tensor:
+    """x, with a scalar or a vector as a matrix of one row."""
+    return array(x, ndmin=2)
+
+
+def _joined(tensors: Sequence[TensorLike], shaped: Callable[[Tensor], Tensor], axis: int) -> Tensor:
+    parts = list(map(shaped, promoted(*tensors)))
+    return concatenate(parts, min(axis, parts[0].ndim - 1))
+
+
+def hstack(tensors: Sequence[TensorLike]) -> Tensor:
+    """Join along the second axis, or vectors end to end."""
+    return _joined(tensors, atleast_1d, 1)
+
+
+def vstack(tensors: Sequence[TensorLike]) -> Tensor:
+    """Join along the first axis, with vectors as rows."""
+    return _joined(tensors, atleast_2d, 0)
+
+
+def column_stack(tensors: Sequence[TensorLike]) -> Tensor:
+    """Join along the second axis, with vectors as columns."""
+    return _joined(tensors, lambda x: x if x.ndim > 1 else x.reshape(x.size, 1), 1)
+
+
+def append(x: TensorLike, values: TensorLike, axis: int | None = None) -> Tensor:
+    """x and then the values along an axis, or both flattened."""
+    return concatenate([x, values], axis)
+
+
+def array_split(x: TensorLike, indices_or_sections: Ints, axis: int = 0) -> list[Tensor]:
+    """`split`, but a number of parts need not divide the axis: the first ones are then longer."""
+    x, cuts = as_tensor(x), attribute(indices_or_sections)
+    if not isinstance(cuts, Sequence):
+        if cuts < 1:
+            raise ValueError(f"array_split needs at least one part, got {cuts}")
+        size, longer = divmod(x.shape[normalize_axis(axis, x.ndim)], cuts)
+        cuts = [i * size + min(i, longer) for i in range(1, cuts)]
+    return split(x, cuts, axis)

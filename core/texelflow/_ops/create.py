@@ -22,6 +22,7 @@ __all__ = [
     "full",
     "full_like",
     "linspace",
+    "logspace",
     "ones",
     "ones_like",
     "zeros",
@@ -118,3 +119,17 @@ def array(value: TensorLike, dtype: npt.DTypeLike | None = None, *, ndmin: int =
     """`tensor`, by NumPy's name, led by axes of length 1 until it has `ndmin`."""
     x = tensor(value, dtype)
     return x.reshape((1,) * (ndmin - x.ndim) + x.shape)
+
+
+def logspace(
+    start: float,
+    stop: float,
+    num: int = 50,
+    *,
+    endpoint: bool = True,
+    base: float = 10.0,
+    dtype: npt.DTypeLike = "float32",
+) -> Tensor:
+    """`base` to each power that `linspace` gives."""
+    start, stop, num, base = map(attribute, (start, stop, num, base))
+    return tensor(np.logspace(start, stop, num, endpoint, base), dtype)

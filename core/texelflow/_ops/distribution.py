@@ -7,20 +7,36 @@ from collections.abc import Sequence
 import numpy as np
 
 from texelflow._base.dtypes import REAL
-from texelflow._base.spec import normalize_axes
+from texelflow._base.spec import normalize_axes, splice
 from texelflow._ops import reduce
 from texelflow._ops._arguments import Axes, as_terms, attribute, promoted, unhalved
+from texelflow._ops.arrange import atleast_2d, vstack
 from texelflow._ops.binary import where
 from texelflow._ops.create import arange, full, ones
 from texelflow._ops.gather import gather
+from texelflow._ops.linalg import diagonal
 from texelflow._ops.scatter import unsorted_segment_sum
 from texelflow._ops.sequences import diff
 from texelflow._ops.shape import moveaxis
 from texelflow._ops.sort import searchsorted, sort
-from texelflow._ops.unary import isfinite, isnan
+from texelflow._ops.unary import isfinite, isnan, sqrt
 from texelflow._runtime.tensor import Tensor, TensorLike, as_tensor
 
-__all__ = ["count_nonzero", "histogram", "median", "percentile", "quantile"]
+__all__ = [
+    "average",
+    "corrcoef",
+    "count_nonzero",
+    "cov",
+    "histogram",
+    "median",
+    "nanmax",
+    "nanmean",
+    "nanmin",
+    "nansum",
+    "percentile",
+    "ptp",
+    "quantile",
+]
 
 
 def count_nonzero(x: TensorLike, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
@@ -116,3 +132,76 @@ def _even_edges(x: Tensor, count: int, limits: Sequence[TensorLike] | None) -> T
         raise ValueError(f"histogram: the range [{first}, {last}] must be finite and must not fall")
     margin = 0.5 * (first == last)
     return as_tensor(np.linspace(first - margin, last + margin, count + 1), x.spec.dtype)
+
+
+def ptp(x: TensorLike, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
+    """The largest element less the smallest."""
+    return reduce.max(x, axis, keepdims=keepdims) - reduce.min(x, axis, keepdims=keepdims)
+
+
+def average(
+    x: TensorLike, axis: Axes = None, weights: TensorLike | None = None, *, keepdims: bool = False
+) -> Tensor:
+    """The weighted mean. The weights have the shape of x, or are a vector along one axis."""
+    if weights is None:
+        return reduce.mean(x, axis, keepdims=keepdims)
+    x, weights = promoted(x, weights, at_least="float32")
+    axes = normalize_axes(attribute(axis), x.ndim)
+    if weights.shape != x.shape:
+        if len(axes) != 1 or weights.shape != (x.shape[axes[0]],):
+            raise ValueError(
+                f"average: the weights {weights.spec} fit neither {x.spec} nor its axis"
+            )
+        weights = weights.reshape(splice((1,) * x.ndim, axes[0], weights.size))
+    total, mass = (
+        reduce.sum(t, axes, keepdims=keepdims) for t in (unhalved(x) * weights, unhalved(weights))
+    )
+    return (total / mass).astype(x.dtype)
+
+
+def nansum(x: TensorLike, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
+    """The sum of the elements that are not NaN."""
+    return reduce.sum(where(isnan(x), False, x), axis, keepdims=keepdims)
+
+
+def nanmean(x: TensorLike, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
+    """The mean of the elements that are not NaN; NaN if there are none."""
+    return average(where(isnan(x), False, x), axis, ~isnan(x), keepdims=keepdims)
+
+
+def nanmax(x: TensorLike, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
+    """The largest element that is not NaN; NaN if there is none."""
+    x = as_tensor(x)
+    if x.spec.kind != "float":
+        return reduce.max(x, axis, keepdims=keepdims)
+    largest = reduce.max(where(isnan(x), -math.inf, x), axis, keepdims=keepdims)
+    return where(reduce.all(isnan(x), axis, keepdims=keepdims), math.nan, largest)
+
+
+def nanmin(x: TensorLike, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
+    """The smallest element that is not NaN; NaN if there is none."""
+    x = as_tensor(x)
+    if x.spec.kind != "float":
+        return reduce.min(x, axis, keepdims=keepdims)
+    return -nanmax(-x, axis, keepdims=keepdims)
+
+
+def cov(
+    x: TensorLike, y: TensorLike | None = None, rowvar: bool = True, *, ddof: float = 1
+) -> Tensor:
+    """The covariances of the variables in x and y: their rows or, without `rowvar`, columns."""
+    given = promoted(x, *([] if y is None else [y]), at_least="float32")
+    if any(t.ndim > 2 for t in given):
+        raise ValueError(f"cov takes vectors and matrices, got {[t.spec for t in given]}")
+    rows = unhalved(vstack([t if rowvar else t.T for t in given]))
+    rows = rows - reduce.mean(rows, 1, keepdims=True)
+    return (rows @ rows.conj().T / max(rows.shape[1] - ddof, 0)).squeeze().astype(given[0].dtype)
+
+
+def corrcoef(x: TensorLike, y: TensorLike | None = None, rowvar: bool = True) -> Tensor:
+    """Pearson's correlations of the variables, which are given as for `cov`."""
+    given = promoted(x, *([] if y is None else [y]), at_least="float32")
+    c = cov(unhalved(given[0]), None if y is None else given[1], rowvar)
+    scale = sqrt(diagonal(atleast_2d(c)).real)
+    r = (c / scale[:, None] / scale).reshape(c.shape).astype(given[0].dtype)
+    return r if r.spec.kind == "complex" else r.clip(-1, 1)

@@ -8,16 +8,31 @@ import numpy as np
 from texelflow._base.dtypes import DTYPES, FLOATS, NUMERIC, real_part
 from texelflow._ops import reduce
 from texelflow._ops._arguments import promoted, unhalved
-from texelflow._ops.binary import where
+from texelflow._ops.binary import arctan2, power, where
 from texelflow._ops.complex import complex, imag, real
 from texelflow._ops.gather import gather
-from texelflow._ops.unary import ceil, clip, floor, isfinite, isinf, isnan, log, round, softplus
+from texelflow._ops.unary import (
+    ceil,
+    clip,
+    floor,
+    isfinite,
+    isinf,
+    isnan,
+    log,
+    round,
+    sin,
+    softplus,
+)
 from texelflow._runtime.tensor import Tensor, TensorLike, as_tensor
 from texelflow._transforms.autodiff import stop_gradient
 
 __all__ = [
     "allclose",
+    "angle",
+    "array_equal",
     "copysign",
+    "deg2rad",
+    "exp2",
     "hypot",
     "isclose",
     "log2",
@@ -25,7 +40,9 @@ __all__ = [
     "logaddexp",
     "nan_to_num",
     "nextafter",
+    "rad2deg",
     "signbit",
+    "sinc",
     "trunc",
 ]
 
@@ -158,3 +175,44 @@ def nan_to_num(
     if x.spec.kind == "complex":
         return complex(replaced(real(x)), replaced(imag(x)))
     return replaced(x) if x.spec.kind == "float" else x
+
+
+def array_equal(a: TensorLike, b: TensorLike, equal_nan: bool = False) -> Tensor:
+    """Whether the shapes and all elements are equal, as a scalar tensor."""
+    a, b = promoted(a, b)
+    if a.shape != b.shape:
+        return as_tensor(False)
+    return reduce.all((a == b) | ((a != a) & (b != b)) if equal_nan else a == b)
+
+
+def exp2(x: TensorLike) -> Tensor:
+    """2 to the power x."""
+    return power(2, promoted(x, at_least="float32")[0])
+
+
+def sinc(x: TensorLike) -> Tensor:
+    """sin(pi * x) / (pi * x), and 1 at 0."""
+    [x] = _floats(x)
+    arc = unhalved(x) * math.pi
+    # Near 0 the quotient's gradient would cancel, and the series does not.
+    near = abs(arc) < (120 * float(np.finfo(arc.spec.dtype).eps)) ** 0.25 / 2
+    short, long = where(near, arc, 0), where(near, 1, arc)
+    return where(near, 1 - short * short / 6, sin(long) / long).astype(x.dtype)
+
+
+def deg2rad(x: TensorLike) -> Tensor:
+    """Degrees as radians."""
+    [x] = _floats(x)
+    return (unhalved(x) * (math.pi / 180)).astype(x.dtype)
+
+
+def rad2deg(x: TensorLike) -> Tensor:
+    """Radians as degrees."""
+    [x] = _floats(x)
+    return (unhalved(x) * (180 / math.pi)).astype(x.dtype)
+
+
+def angle(z: TensorLike, deg: bool = False) -> Tensor:
+    """The direction of a complex number, in [-pi, pi] or in degrees."""
+    radians = arctan2(imag(z), real(z))
+    return rad2deg(radians) if deg else radians

@@ -4,18 +4,21 @@ An index out of range raises IndexError where it came from the host. Where a bac
 which would take a read-back to check, the result there is zero.
 """
 
+import math
+
 import numpy.typing as npt
 
 from texelflow._base.dtypes import as_dtype
-from texelflow._base.spec import broadcast_shapes, normalize_axis, splice
-from texelflow._ops._arguments import as_indices, attribute
+from texelflow._base.spec import broadcast_shapes, checked_shape, normalize_axis, splice
+from texelflow._ops._arguments import Ints, as_indices, attribute, ints
 from texelflow._ops._indexing import from_the_start
 from texelflow._ops.shape import broadcast_to, moveaxis
 from texelflow._runtime.dispatch import apply
 from texelflow._runtime.tensor import Tensor, TensorLike, as_tensor
 from texelflow.kernels import gather as kernels
+from texelflow.kernels._values import require_in_range
 
-__all__ = ["gather", "gather_nd", "one_hot", "take", "take_along_axis"]
+__all__ = ["gather", "gather_nd", "one_hot", "take", "take_along_axis", "unravel_index"]
 
 
 def gather(x: TensorLike, indices: TensorLike, axis: int = 0, batch_dims: int = 0) -> Tensor:
@@ -64,3 +67,13 @@ def take_along_axis(x: TensorLike, indices: TensorLike, axis: int | None = -1) -
     x, indices = (moveaxis(t, axis, -1) for t in (x, from_the_start(indices, x.shape[axis])))
     x, indices = (broadcast_to(t, (*lines, t.shape[-1])) for t in (x, indices))
     return moveaxis(gather(x, indices, len(lines), len(lines)), -1, axis)
+
+
+def unravel_index(indices: TensorLike, shape: Ints) -> tuple[Tensor, ...]:
+    """The coordinates of places in a flattened tensor of this shape, such as `argmax` gives."""
+    places, lengths = as_indices(indices), checked_shape(ints(shape))
+    places.spec.require("int32")
+    require_in_range(places._host, math.prod(lengths))
+    # The first coordinate does not wrap round, so a computed place outside stays outside.
+    wholes = [places // math.prod(lengths[axis + 1 :]) for axis in range(len(lengths))]
+    return (*wholes[:1], *(i % n for i, n in zip(wholes[1:], lengths[1:], strict=True)))

@@ -2,21 +2,25 @@
 
 import math
 import operator
+from typing import Literal
 
 import numpy as np
 
 from texelflow._base.dtypes import FLOATS, KEPT_DTYPES, promote, real_part
-from texelflow._base.spec import normalize_axis, splice
-from texelflow._ops._arguments import promoted, unhalved
+from texelflow._base.spec import broadcast_shapes, normalize_axes, normalize_axis, splice
+from texelflow._ops._arguments import Axes, ints, promoted, unhalved
 from texelflow._ops.binary import where
+from texelflow._ops.complex import complex
+from texelflow._ops.conv import conv1d
+from texelflow._ops.create import zeros_like
 from texelflow._ops.gather import gather
-from texelflow._ops.shape import broadcast_to
+from texelflow._ops.shape import broadcast_to, moveaxis, pad
 from texelflow._ops.slicing import concatenate
 from texelflow._ops.sort import argsort, searchsorted
 from texelflow._ops.unary import clip, isnan
 from texelflow._runtime.tensor import Tensor, TensorLike, as_tensor
 
-__all__ = ["diff", "interp"]
+__all__ = ["convolve", "diff", "gradient", "interp", "polyval", "trapezoid"]
 
 
 def diff(
@@ -83,3 +87,64 @@ def interp(
     y = where(x < xp[0], fp[0] if left is None else left, y)
     y = where(x > xp[-1], fp[-1] if right is None else right, y)
     return where(isnan(x), math.nan, y).astype(dtype)
+
+
+def gradient(x: TensorLike, *spacing: TensorLike, axis: Axes = None) -> Tensor | tuple[Tensor, ...]:
+    """Central differences of samples, one-sided at the ends: a tensor for each of several axes.
+
+    The samples are evenly spaced, by one scalar or by one for each axis. See `grad` for functions.
+    """
+    [x] = promoted(x, at_least="float32")
+    normalize_axes(axes := range(x.ndim) if axis is None else ints(axis), x.ndim)
+    steps = spacing if len(spacing) > 1 else (spacing or (1,)) * len(axes)
+    if len(steps) != len(axes) or any(as_tensor(step).ndim for step in steps):
+        raise ValueError("gradient: the spacing is one scalar, or one for each axis")
+    slopes = []
+    for along, step in zip(axes, steps, strict=True):
+        if x.shape[along] < 2:
+            raise ValueError(f"gradient needs two samples or more along axis {along} of {x.spec}")
+        f = moveaxis(x, along, 0)
+        rises = concatenate([f[1:2] - f[:1], (f[2:] - f[:-2]) / 2, f[-1:] - f[-2:-1]])
+        slopes.append(moveaxis(rises, 0, along) / step)
+    return slopes[0] if len(slopes) == 1 else tuple(slopes)
+
+
+def trapezoid(
+    y: TensorLike, x: TensorLike | None = None, dx: TensorLike = 1.0, axis: int = -1
+) -> Tensor:
+    """The integral along an axis by the trapezoid rule, of samples at x or else `dx` apart."""
+    y = moveaxis(promoted(y, at_least="float32")[0], axis, -1)
+    if x is not None:
+        x = promoted(x, y)[0]
+        dx = diff(x if x.ndim == 1 else moveaxis(x, axis, -1))
+    return ((y[..., 1:] / 2 + y[..., :-1] / 2) * dx).sum(-1)
+
+
+def polyval(p: TensorLike, x: TensorLike) -> Tensor:
+    """The polynomial with the coefficients p, from the highest power down, at x."""
+    p, x = promoted(p, x)
+    p.spec.require(min_ndim=1)
+    y = broadcast_to(p[0], broadcast_shapes(p.shape[1:], x.shape)) if len(p) else zeros_like(x)
+    for coefficient in p[1:]:
+        y = y * x + coefficient
+    return y
+
+
+def convolve(
+    a: TensorLike, v: TensorLike, mode: Literal["full", "same", "valid"] = "full"
+) -> Tensor:
+    """The convolution of two vectors, as float32 for integers. `conv1d` is that of networks.
+
+    It has every overlap, or the "same" length as the longer vector, or only whole overlaps.
+    """
+    a, v = sorted(promoted(a, v, at_least="float32"), key=lambda t: -t.size)
+    if a.ndim != 1 or v.ndim != 1 or not v.size:
+        raise ValueError(f"convolve needs two vectors with elements, got {a.spec} and {v.spec}")
+    n = v.size
+    widths = {"full": (n - 1, n - 1), "same": (n // 2, (n - 1) // 2), "valid": (0, 0)}
+    if mode not in widths:
+        raise ValueError(f"convolve: mode is 'full', 'same' or 'valid', not {mode!r}")
+    if a.spec.kind == "complex":
+        rr, ri, ir, ii = (convolve(s, t, mode) for s in (a.real, a.imag) for t in (v.real, v.imag))
+        return complex(rr - ii, ri + ir)
+    return conv1d(pad(a, widths[mode])[None, :, None], v[::-1, None, None], pad="valid").ravel()

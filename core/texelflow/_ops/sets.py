@@ -13,7 +13,15 @@ from texelflow._runtime.tensor import Tensor, TensorLike, as_tensor, from_host
 from texelflow.kernels import sets as kernels
 from texelflow.kernels._values import first_places, slice_ranks
 
-__all__ = ["argwhere", "boolean_mask", "broadcast_args", "nonzero", "setdiff1d", "unique"]
+__all__ = [
+    "argwhere",
+    "boolean_mask",
+    "broadcast_args",
+    "flatnonzero",
+    "nonzero",
+    "setdiff1d",
+    "unique",
+]
 
 
 def argwhere(x: TensorLike) -> Tensor:
@@ -82,3 +90,8 @@ def setdiff1d(x: TensorLike, y: TensorLike, *, assume_unique: bool = False) -> T
 def broadcast_args(s0: TensorLike, s1: TensorLike) -> Tensor:
     """The shape that two shapes, given as int32 vectors, broadcast to."""
     return apply(kernels.BroadcastArgs(), as_indices(s0), as_indices(s1))
+
+
+def flatnonzero(x: TensorLike) -> Tensor:
+    """The places of the elements that are not zero, in the flattened tensor."""
+    return nonzero(as_tensor(x).ravel())[0]

@@ -6,6 +6,7 @@ from texelflow._base.kernel import Kernel
 from texelflow._base.spec import normalize_axis
 from texelflow._ops import reduce
 from texelflow._ops._arguments import as_indices, promoted
+from texelflow._ops.gather import gather
 from texelflow._ops.shape import expand_dims, moveaxis
 from texelflow._ops.slicing import flip
 from texelflow._runtime.dispatch import apply, apply_many
@@ -13,7 +14,16 @@ from texelflow._runtime.tensor import Tensor, TensorLike, as_tensor
 from texelflow.kernels import sort as kernels
 from texelflow.kernels._values import require_in_range
 
-__all__ = ["argsort", "in_top_k", "lower_bound", "searchsorted", "sort", "topk", "upper_bound"]
+__all__ = [
+    "argsort",
+    "in_top_k",
+    "isin",
+    "lower_bound",
+    "searchsorted",
+    "sort",
+    "topk",
+    "upper_bound",
+]
 
 
 def topk(x: TensorLike, k: int = 1, *, sorted: bool = True) -> tuple[Tensor, Tensor]:
@@ -85,3 +95,15 @@ def in_top_k(predictions: TensorLike, targets: TensorLike, k: int = 1) -> Tensor
         )
     require_in_range(targets._host, predictions.shape[-1])
     return reduce.any(topk(predictions, k)[1] == expand_dims(targets, -1), -1)
+
+
+def isin(x: TensorLike, members: TensorLike, *, invert: bool = False) -> Tensor:
+    """Whether each element of x equals one of the members, or with `invert` none."""
+    x, members = promoted(x, members)
+    members = members.reshape(members.size)
+    if x.spec.kind == "complex" or members.size <= 1:  # Complex numbers have no order.
+        found = reduce.any(expand_dims(x, -1) == members, -1)
+    else:
+        members = sort(members)
+        found = gather(members, searchsorted(members[:-1], x)) == x
+    return ~found if invert else found

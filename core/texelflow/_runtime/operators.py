@@ -62,6 +62,15 @@ class Operand:
         return self.spec.size
 
     @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        """Those of its numpy array. A backend may take more."""
+        return self.size * self.itemsize
+
+    @property
     def T(self) -> "Tensor":
         return OPS["transpose"](self)
 
@@ -84,7 +93,8 @@ class Operand:
     def imag(self) -> "Tensor":
         return OPS["imag"](self)
 
-    def astype(self, dtype: npt.DTypeLike) -> "Tensor":
+    def astype(self, dtype: npt.DTypeLike, *, copy: bool = True) -> "Tensor":
+        """See `tx.cast`. Tensors never change, so `copy` makes no difference."""
         return OPS["cast"](self, dtype)
 
     def reshape(self, *shape: int | Sequence[int]) -> "Tensor":
@@ -143,6 +153,17 @@ class Operand:
 
     def conj(self) -> "Tensor":
         return OPS["conj"](self)
+
+    conjugate = conj
+
+    def nonzero(self) -> tuple["Tensor", ...]:
+        return tuple(OPS["nonzero"](self))
+
+    def diagonal(self, offset: int = 0, axis1: int = 0, axis2: int = 1) -> "Tensor":
+        return OPS["diagonal"](self, offset, axis1, axis2)
+
+    def trace(self, offset: int = 0, axis1: int = 0, axis2: int = 1) -> "Tensor":
+        return OPS["trace"](self, offset, axis1, axis2)
 
     def copy(self) -> "Tensor":
         return OPS["copy"](self)

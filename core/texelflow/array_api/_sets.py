@@ -3,7 +3,6 @@
 from typing import Literal, NamedTuple
 
 from texelflow._ops import every as ops
-from texelflow._ops._arguments import promoted
 from texelflow._runtime.tensor import Tensor
 
 
@@ -50,14 +49,7 @@ def searchsorted(
 
 def isin(x1: Tensor | complex, x2: Tensor | complex, /, *, invert: bool = False) -> Tensor:
     """Whether each element of x1 equals one of x2."""
-    x, members = promoted(x1, x2)
-    members = members.reshape(members.size)
-    if x.spec.kind == "complex" or members.size <= 1:  # Complex numbers have no order.
-        found = ops.any(ops.expand_dims(x, -1) == members, -1)
-    else:
-        members = ops.sort(members)
-        found = ops.gather(members, ops.searchsorted(members[:-1], x)) == x
-    return ~found if invert else found
+    return ops.isin(x1, x2, invert=invert)
 
 
 def unique_all(x: Tensor, /) -> UniqueAllResult:

@@ -43,7 +43,7 @@ def std(
 
 def count_nonzero(x: Tensor, /, *, axis: Axes = None, keepdims: bool = False) -> Tensor:
     """How many elements are not zero."""
-    return ops.sum(x.astype("bool"), axis, keepdims=keepdims)
+    return ops.count_nonzero(x, axis, keepdims=keepdims)
 
 
 def _running(
