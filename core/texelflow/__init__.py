@@ -8,6 +8,8 @@ from texelflow._base.dtypes import all_dtypes as all_dtypes
 from texelflow._base.extras import MissingExtraError as MissingExtraError
 from texelflow._base.kernel import import_families as _import_families
 from texelflow._base.version import VERSION as _VERSION
+from texelflow._ops import _constants
+from texelflow._ops._elsewhere import advice as _advice
 from texelflow._ops.every import *
 from texelflow._runtime.backend import BackendError as BackendError
 from texelflow._runtime.context import backend as backend
@@ -48,6 +50,7 @@ _modules["texelflow._variable"] = _modules["texelflow._runtime.variable"]
 # What stands on top of the ops is imported on first use, which keeps `import texelflow` quick.
 _LAZY_MODULES = (
     "activations",
+    "array_api",
     "callbacks",
     "constraints",
     "extend",
@@ -72,10 +75,12 @@ _LAZY_NAMES = {
     "Model": "_training.model",
     "Sequential": "_training.model",
     "load_model": "_training.load",
+    **dict.fromkeys(_constants.__all__, "_ops._constants"),
 }
 
 if TYPE_CHECKING:
     from texelflow import activations as activations
+    from texelflow import array_api as array_api
     from texelflow import callbacks as callbacks
     from texelflow import constraints as constraints
     from texelflow import extend as extend
@@ -92,6 +97,7 @@ if TYPE_CHECKING:
     from texelflow._mapping.jacobian import jacobian as jacobian
     from texelflow._mapping.scan import scan as scan
     from texelflow._mapping.vmap import vmap as vmap
+    from texelflow._ops._constants import *
     from texelflow._tools.compare.report import Comparison as Comparison
     from texelflow._tools.compare.run import compare as compare
     from texelflow._training.load import load_model as load_model
@@ -106,7 +112,7 @@ if not TYPE_CHECKING:  # Else type checkers would accept any misspelt name.
             return _import_module(f"texelflow.{name}")
         if name in _LAZY_NAMES:
             return getattr(_import_module(f"texelflow.{_LAZY_NAMES[name]}"), name)
-        raise AttributeError(f"module 'texelflow' has no attribute {name!r}")
+        raise AttributeError(f"module 'texelflow' has no attribute {name!r}{_advice(name)}")
 
     def __dir__() -> list[str]:
         return sorted({*globals(), *_LAZY_MODULES, *_LAZY_NAMES})

@@ -51,16 +51,33 @@ def promoted(*values: TensorLike, at_least: DType | None = None) -> list[Tensor]
     return [x if x.spec.dtype == dtype else x.astype(KEPT_DTYPES[dtype]) for x in tensors]
 
 
+def beside(x: Tensor, value: TensorLike) -> Tensor:
+    """`value` as a tensor. One from the host that is to meet a float x is not narrowed first."""
+    return as_tensor(value, host_dtype(value, x.spec.dtype) if x.spec.kind == "float" else None)
+
+
 def as_terms(value: TensorLike) -> Tensor:
     """For a sum or a product: short integers get 32 bits."""
     x = as_tensor(value)
     return x if x.spec.dtype in BASIC else x.astype(KEPT_DTYPES[summed(x.spec.dtype)])
 
 
+def unhalved(x: Tensor) -> Tensor:
+    """float16 as float32, for a formula of several steps that should round once."""
+    return x.astype("float32") if x.spec.kind == "float" and x.dtype.itemsize < 4 else x
+
+
 def ints(value: Any) -> Any:
     """One length or several as a tuple. The kernel checks the items."""
     value = attribute(value)
     return tuple(value) if isinstance(value, Iterable) else (value,)
+
+
+def listed(value: Any) -> tuple[Any, ...]:
+    """As `ints`, but a traced tensor is not read: it gives its scalars."""
+    if isinstance(value, Operand) and (x := as_tensor(value))._traced is not None:
+        return tuple(x) if x.ndim else (x,)
+    return tuple(ints(value))
 
 
 def as_indices(value: TensorLike) -> Tensor:

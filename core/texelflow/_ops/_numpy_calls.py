@@ -23,6 +23,8 @@ _OPERATORS: dict[Callable[..., Any], str] = {
     np.bitwise_and: "bitwise_and",
     np.bitwise_or: "bitwise_or",
     np.bitwise_xor: "bitwise_xor",
+    np.left_shift: "left_shift",
+    np.right_shift: "right_shift",
     np.equal: "equal",
     np.not_equal: "not_equal",
     np.less: "less",
@@ -75,7 +77,7 @@ def call_numpy(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict
         return np.broadcast_to(values, x.shape)
 
     if name == "at" and isinstance(args[0], Operand):  # It alone ignores the flag.
-        raise ValueError("a tensor is read-only; use tx.tensor_scatter_update")
+        raise ValueError("a tensor is read-only; use x.at[indices].add(values) and its kin")
     args, kwargs = unflatten(
         structure, [as_array(x) if isinstance(x, Operand) else x for x in leaves]
     )

@@ -2,9 +2,11 @@
 
 import operator
 
+import numpy as np
 import numpy.typing as npt
 
-from texelflow._base.dtypes import as_dtype
+from texelflow._base.arrays import own_dtype
+from texelflow._base.dtypes import ALL_DTYPES, COMPLEXES, INTEGERS, DType, as_dtype
 from texelflow._base.spec import checked_shape
 from texelflow._ops._arguments import Ints, attribute, ints
 from texelflow._ops.shape import broadcast_to
@@ -14,10 +16,13 @@ from texelflow.kernels import create as kernels
 
 __all__ = [
     "arange",
+    "array",
+    "asarray",
     "eye",
     "full",
     "full_like",
     "linspace",
+    "logspace",
     "ones",
     "ones_like",
     "zeros",
@@ -65,22 +70,66 @@ def arange(
     """start, start + step, ... short of stop; from 0 with one argument. Integers give int32."""
     start, stop, step = map(attribute, (0, start, step) if stop is None else (start, stop, step))
     if dtype is None:
-        dtype = "int32" if all(hasattr(v, "__index__") for v in (start, stop, step)) else "float32"
+        whole = all(hasattr(v, "__index__") for v in (start, stop, step))
+        dtype = "int32" if whole else "float32"
+        if whole and ALL_DTYPES.get():
+            dtype = own_dtype([int(start), int(stop)])
     if step > 0:  # The kernel would count down.
         stop = max(start, stop)
     return apply(kernels.Range(start, stop, step, attribute(as_dtype(dtype))))
 
 
-def linspace(start: float, stop: float, num: int = 50, *, endpoint: bool = True) -> Tensor:
-    """`num` evenly spaced float32 values from start to stop."""
+def linspace(
+    start: complex,
+    stop: complex,
+    num: int = 50,
+    *,
+    endpoint: bool = True,
+    dtype: npt.DTypeLike | None = None,
+) -> Tensor:
+    """`num` evenly spaced values from start to stop, by default as float32 or complex64."""
     start, stop, num = map(attribute, (start, stop, num))
+    natural: DType = "complex64" if np.iscomplexobj([start, stop]) else "float32"
+    wanted = natural if dtype is None else as_dtype(dtype)
+    if wanted != "float32" or natural != "float32":  # The kernel has only float32.
+        if natural in COMPLEXES and wanted not in COMPLEXES:
+            raise TypeError(f"linspace: {wanted} cannot hold {start} and {stop}")
+        with np.errstate(all="ignore"):
+            values = np.linspace(start, stop, num, endpoint)
+        return as_tensor(np.floor(values) if wanted in INTEGERS else values, wanted)
     if not endpoint and num > 0:
         stop -= (stop - start) / num
-    return apply(kernels.LinSpace(start, stop, num))
+    return apply(kernels.LinSpace(start.real, stop.real, num))
 
 
 def eye(N: int, M: int | None = None, k: int = 0, dtype: npt.DTypeLike = "float32") -> Tensor:
     """An N x M matrix with ones on the diagonal k places above the main one."""
     rows, columns, k = map(operator.index, (N, N if M is None else M, k))
     checked_shape((rows, columns))
+    k = max(-rows, min(k, columns))
     return (arange(k, rows + k).reshape(rows, 1) == arange(columns)).astype(dtype)
+
+
+def asarray(value: TensorLike, dtype: npt.DTypeLike | None = None) -> Tensor:
+    """`tensor`, by NumPy's name. A tensor of the right dtype is returned as it is."""
+    return tensor(value, dtype)
+
+
+def array(value: TensorLike, dtype: npt.DTypeLike | None = None, *, ndmin: int = 0) -> Tensor:
+    """`tensor`, by NumPy's name, led by axes of length 1 until it has `ndmin`."""
+    x = tensor(value, dtype)
+    return x.reshape((1,) * (ndmin - x.ndim) + x.shape)
+
+
+def logspace(
+    start: float,
+    stop: float,
+    num: int = 50,
+    *,
+    endpoint: bool = True,
+    base: float = 10.0,
+    dtype: npt.DTypeLike = "float32",
+) -> Tensor:
+    """`base` to each power that `linspace` gives."""
+    start, stop, num, base = map(attribute, (start, stop, num, base))
+    return tensor(np.logspace(start, stop, num, endpoint, base), dtype)

@@ -9,23 +9,31 @@ from texelflow._base.spec import Array, normalize_axis
 from texelflow._ops._arguments import as_indices, promoted
 from texelflow._ops.gather import gather
 from texelflow._runtime.dispatch import apply, apply_many
-from texelflow._runtime.tensor import Tensor, TensorLike, as_tensor
+from texelflow._runtime.tensor import Tensor, TensorLike, as_tensor, from_host
 from texelflow.kernels import sets as kernels
 from texelflow.kernels._values import first_places, slice_ranks
 
-__all__ = ["argwhere", "boolean_mask", "broadcast_args", "nonzero", "setdiff1d", "unique"]
+__all__ = [
+    "argwhere",
+    "boolean_mask",
+    "broadcast_args",
+    "flatnonzero",
+    "nonzero",
+    "setdiff1d",
+    "unique",
+]
 
 
 def argwhere(x: TensorLike) -> Tensor:
     """The coordinates of the elements that are not zero, one row each."""
-    return as_tensor(np.argwhere(as_tensor(x).numpy()))
+    return from_host(np.argwhere(as_tensor(x).numpy()))
 
 
 def nonzero(x: TensorLike) -> tuple[Tensor, ...]:
     """The coordinates of the elements that are not zero, as one vector per axis."""
     x = as_tensor(x)
     x.spec.require(min_ndim=1)
-    return tuple(map(as_tensor, np.nonzero(x.numpy())))
+    return tuple(map(from_host, np.nonzero(x.numpy())))
 
 
 def boolean_mask(x: TensorLike, mask: TensorLike, axis: int = 0) -> Tensor:
@@ -66,7 +74,7 @@ def unique(
         *([inverse.reshape(x.shape if axis is None else -1)] if return_inverse else []),
         *([np.bincount(inverse)] if return_counts else []),
     ]
-    return (values, *map(as_tensor, extras)) if extras else values
+    return (values, *map(from_host, extras)) if extras else values
 
 
 def setdiff1d(x: TensorLike, y: TensorLike, *, assume_unique: bool = False) -> Tensor:
@@ -82,3 +90,8 @@ def setdiff1d(x: TensorLike, y: TensorLike, *, assume_unique: bool = False) -> T
 def broadcast_args(s0: TensorLike, s1: TensorLike) -> Tensor:
     """The shape that two shapes, given as int32 vectors, broadcast to."""
     return apply(kernels.BroadcastArgs(), as_indices(s0), as_indices(s1))
+
+
+def flatnonzero(x: TensorLike) -> Tensor:
+    """The places of the elements that are not zero, in the flattened tensor."""
+    return nonzero(as_tensor(x).ravel())[0]

@@ -1,6 +1,7 @@
 """Ops that rearrange all of a tensor's elements."""
 
 import numbers
+import operator
 from collections.abc import Sequence
 from typing import Literal
 
@@ -11,6 +12,7 @@ from texelflow._ops._arguments import Axes, Ints, attribute, ints, promoted
 from texelflow._runtime.dispatch import apply
 from texelflow._runtime.tensor import Tensor, TensorLike, as_tensor
 from texelflow.kernels import shape as kernels
+from texelflow.kernels.gather import GatherV2
 
 __all__ = [
     "batch_to_space_nd",
@@ -98,13 +100,14 @@ def tile(x: TensorLike, reps: Ints) -> Tensor:
 def pad(
     x: TensorLike,
     pad_width: int | Sequence[int] | Sequence[Sequence[int]],
-    mode: Literal["constant", "reflect", "symmetric"] = "constant",
+    mode: Literal["constant", "reflect", "symmetric", "edge", "wrap"] = "constant",
     *,
     constant_values: float = 0,
 ) -> Tensor:
     """Pad by one width, one (before, after) pair, or a pair for each axis.
 
-    A constant that is not a whole number makes the result float32.
+    "edge" repeats the outermost elements, and "wrap" goes on from the other end. A constant that is
+    not a whole number makes integers float32.
     """
     fill = attribute(constant_values)
     if not isinstance(fill, numbers.Real | np.bool_):
@@ -118,7 +121,18 @@ def pad(
         ) from None
     if mode == "constant":
         return apply(kernels.PadV2(pairs, attribute(fill)), x)
-    return apply(kernels.MirrorPad(pairs, mode), x)
+    if mode in ("reflect", "symmetric"):
+        return apply(kernels.MirrorPad(pairs, mode), x)
+    if mode not in ("edge", "wrap"):
+        raise ValueError(f"pad: mode is constant, reflect, symmetric, edge or wrap, not {mode!r}")
+    for axis, (length, (before, after)) in enumerate(zip(x.shape, pairs, strict=True)):
+        if min(map(operator.index, (before, after))) < 0 or (not length and before + after):
+            raise ValueError(f"cannot {mode}-pad axis {axis} of {x.spec} by {before} and {after}")
+        if before or after:
+            places = np.arange(-before, length + after)
+            places = places % length if mode == "wrap" else places.clip(0, length - 1)
+            x = apply(GatherV2(axis), x, as_tensor(places, "int32"))
+    return x
 
 
 def space_to_batch_nd(

@@ -2,9 +2,10 @@
 
 import math
 
+from texelflow._base.dtypes import KEPT_DTYPES, real_part
 from texelflow._base.spec import normalize_axes
 from texelflow._ops import reduce
-from texelflow._ops._arguments import Axes, attribute, promoted
+from texelflow._ops._arguments import Axes, attribute, promoted, unhalved
 from texelflow._ops.binary import where
 from texelflow._ops.complex import imag, real
 from texelflow._ops.unary import exp, expm1, isfinite, log, log1p, sqrt, square
@@ -15,30 +16,40 @@ __all__ = ["logsumexp", "moments", "moving_average", "std", "var"]
 
 
 def _squared_magnitude(x: Tensor) -> Tensor:
-    return square(real(x)) + square(imag(x)) if x.spec.dtype == "complex64" else square(x)
+    return square(real(x)) + square(imag(x)) if x.spec.kind == "complex" else square(x)
 
 
 def moments(x: TensorLike, axis: Axes = None, *, keepdims: bool = False) -> tuple[Tensor, Tensor]:
     """The mean and the variance."""
     [x] = promoted(x, at_least="float32")
+    mean, variance = _moments(unhalved(x), axis, keepdims)
+    return mean.astype(x.dtype), _like_parts(variance, x)
+
+
+def _moments(x: Tensor, axis: Axes, keepdims: bool) -> tuple[Tensor, Tensor]:
     mean = reduce.mean(x, axis, keepdims=True)
     variance = reduce.mean(_squared_magnitude(x - mean), axis, keepdims=keepdims)
     return mean.reshape(variance.shape), variance
 
 
+def _like_parts(y: Tensor, x: Tensor) -> Tensor:
+    return y.astype(KEPT_DTYPES[real_part(x.spec.dtype)])
+
+
 def var(x: TensorLike, axis: Axes = None, *, ddof: float = 0, keepdims: bool = False) -> Tensor:
     """The variance: squared distances from the mean, divided by their count less `ddof`."""
     [x] = promoted(x, at_least="float32")
-    _, variance = moments(x, axis, keepdims=keepdims)
+    _, variance = _moments(unhalved(x), axis, keepdims)
     if not ddof:
-        return variance
+        return _like_parts(variance, x)
     count = math.prod(x.shape[i] for i in normalize_axes(attribute(axis), x.ndim))
-    return variance * (count / (count - ddof) if count > ddof else math.inf)
+    return _like_parts(variance * (count / (count - ddof) if count > ddof else math.inf), x)
 
 
 def std(x: TensorLike, axis: Axes = None, *, ddof: float = 0, keepdims: bool = False) -> Tensor:
     """The standard deviation, which is the square root of `var`."""
-    return sqrt(var(x, axis, ddof=ddof, keepdims=keepdims))
+    [x] = promoted(x, at_least="float32")
+    return _like_parts(sqrt(var(unhalved(x), axis, ddof=ddof, keepdims=keepdims)), x)
 
 
 def logsumexp(x: TensorLike, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
@@ -48,8 +59,8 @@ def logsumexp(x: TensorLike, axis: Axes = None, *, keepdims: bool = False) -> Te
         return log(reduce.sum(x, axis, keepdims=keepdims))
     largest = reduce.max(stop_gradient(x), axis, keepdims=True)
     shift = where(isfinite(largest), largest, 0)
-    total = reduce.sum(exp(x - shift), axis, keepdims=keepdims)
-    return log(total) + shift.reshape(total.shape)
+    total = reduce.sum(exp(unhalved(x) - shift), axis, keepdims=keepdims)
+    return (log(total) + shift.reshape(total.shape)).astype(x.dtype)
 
 
 def moving_average(
@@ -65,8 +76,8 @@ def moving_average(
         raise ValueError(f"moving_average: the shapes of {average.spec} and {x.spec} differ")
     if isinstance(step, int | float) and step < 1:
         raise ValueError(f"moving_average: steps count from 1, got {step}")
-    # Subtracted before it is rounded to float32, since a decay lies close to 1.
-    [share] = promoted(1 - decay if isinstance(decay, float) else 1 - promoted(decay)[0])
+    # Subtracted before it is rounded, since a decay lies close to 1.
+    share, _ = promoted(1 - (decay if isinstance(decay, float) else promoted(decay)[0]), x)
     if step is not None:
         share = share / -expm1(log1p(-share) * step)
     return average + (x - average) * share

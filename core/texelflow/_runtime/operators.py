@@ -1,7 +1,8 @@
 """The operators and methods that tensors and variables share."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 import numpy.typing as npt
@@ -61,10 +62,39 @@ class Operand:
         return self.spec.size
 
     @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        """Those of its numpy array. A backend may take more."""
+        return self.size * self.itemsize
+
+    @property
     def T(self) -> "Tensor":
         return OPS["transpose"](self)
 
-    def astype(self, dtype: npt.DTypeLike) -> "Tensor":
+    @property
+    def at(self) -> Any:
+        """`x.at[index].set(values)` is a changed copy; see also add, multiply, min and max."""
+        return OPS["at"](self)
+
+    @property
+    def mT(self) -> "Tensor":
+        """With the last two axes exchanged."""
+        self.spec.require(min_ndim=2)
+        return OPS["swapaxes"](self, -1, -2)
+
+    @property
+    def real(self) -> "Tensor":
+        return OPS["real"](self)
+
+    @property
+    def imag(self) -> "Tensor":
+        return OPS["imag"](self)
+
+    def astype(self, dtype: npt.DTypeLike, *, copy: bool = True) -> "Tensor":
+        """See `tx.cast`. Tensors never change, so `copy` makes no difference."""
         return OPS["cast"](self, dtype)
 
     def reshape(self, *shape: int | Sequence[int]) -> "Tensor":
@@ -91,6 +121,73 @@ class Operand:
     def any(self, axis: Axes = None, *, keepdims: bool = False) -> "Tensor":
         return OPS["any"](self, axis, keepdims=keepdims)
 
+    def prod(self, axis: Axes = None, *, keepdims: bool = False) -> "Tensor":
+        return OPS["prod"](self, axis, keepdims=keepdims)
+
+    def var(self, axis: Axes = None, *, ddof: float = 0, keepdims: bool = False) -> "Tensor":
+        return OPS["var"](self, axis, ddof=ddof, keepdims=keepdims)
+
+    def std(self, axis: Axes = None, *, ddof: float = 0, keepdims: bool = False) -> "Tensor":
+        return OPS["std"](self, axis, ddof=ddof, keepdims=keepdims)
+
+    def argmax(self, axis: int | None = None, *, keepdims: bool = False) -> "Tensor":
+        return OPS["argmax"](self, axis, keepdims=keepdims)
+
+    def argmin(self, axis: int | None = None, *, keepdims: bool = False) -> "Tensor":
+        return OPS["argmin"](self, axis, keepdims=keepdims)
+
+    def argsort(self, axis: int | None = -1) -> "Tensor":
+        return OPS["argsort"](self, axis)
+
+    def cumsum(self, axis: int | None = None) -> "Tensor":
+        return OPS["cumsum"](self, axis)
+
+    def cumprod(self, axis: int | None = None) -> "Tensor":
+        return OPS["cumprod"](self, axis)
+
+    def clip(self, min: Any = None, max: Any = None) -> "Tensor":
+        return OPS["clip"](self, min, max)
+
+    def round(self, decimals: int = 0) -> "Tensor":
+        return OPS["round"](self, decimals)
+
+    def conj(self) -> "Tensor":
+        return OPS["conj"](self)
+
+    conjugate = conj
+
+    def nonzero(self) -> tuple["Tensor", ...]:
+        return tuple(OPS["nonzero"](self))
+
+    def diagonal(self, offset: int = 0, axis1: int = 0, axis2: int = 1) -> "Tensor":
+        return OPS["diagonal"](self, offset, axis1, axis2)
+
+    def trace(self, offset: int = 0, axis1: int = 0, axis2: int = 1) -> "Tensor":
+        return OPS["trace"](self, offset, axis1, axis2)
+
+    def copy(self) -> "Tensor":
+        return OPS["copy"](self)
+
+    def dot(self, other: Any) -> "Tensor":
+        return OPS["dot"](self, other)
+
+    def ravel(self) -> "Tensor":
+        return OPS["reshape"](self, self.size)
+
+    flatten = ravel
+
+    def squeeze(self, axis: Axes = None) -> "Tensor":
+        return OPS["squeeze"](self, axis)
+
+    def swapaxes(self, axis1: int, axis2: int) -> "Tensor":
+        return OPS["swapaxes"](self, axis1, axis2)
+
+    def repeat(self, repeats: int | Sequence[int], axis: int | None = None) -> "Tensor":
+        return OPS["repeat"](self, repeats, axis)
+
+    def take(self, indices: Any, axis: int | None = None) -> "Tensor":
+        return OPS["take"](self, indices, axis)
+
     def item(self) -> Any:
         """The only element, as a Python value."""
         if self.size != 1:
@@ -112,8 +209,36 @@ class Operand:
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         return OPS["call_numpy"](function, args, kwargs)
 
-    def __dlpack__(self, **options: Any) -> Any:
-        return self.numpy().__dlpack__(**options)
+    @property
+    def device(self) -> str:
+        """The backend that computed it or that it was sent to; else the active one."""
+        return str(OPS["device_of"](self))
+
+    def to_device(self, device: str, /, *, stream: None = None) -> "Tensor":
+        """The same values, stored on the backend of this name. Ops still run on the active one."""
+        if stream is not None:
+            raise ValueError(f"backends have no streams, got {stream!r}")
+        return OPS["to_device"](self, device)
+
+    def __array_namespace__(self, /, *, api_version: str | None = None) -> Any:
+        namespace = import_module("texelflow.array_api")  # It stands above tensors.
+        if api_version not in (None, *namespace._VERSIONS):
+            known = ", ".join(namespace._VERSIONS)
+            raise ValueError(f"the array API's versions are {known}, not {api_version!r}")
+        return namespace
+
+    def __dlpack__(
+        self,
+        *,
+        stream: Any = None,
+        max_version: Any = None,
+        dl_device: Any = None,
+        copy: Any = None,
+    ) -> Any:
+        options = {"max_version": max_version, "dl_device": dl_device, "copy": copy}
+        # numpy 2.0 knows only `stream`.
+        given = {name: value for name, value in options.items() if value is not None}
+        return self.numpy().__dlpack__(stream=stream, **given)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return np.empty(0).__dlpack_device__()
@@ -131,6 +256,12 @@ class Operand:
 
     def __getitem__(self, index: Any) -> "Tensor":
         return OPS["getitem"](self, index)
+
+    def __setitem__(self, index: Any, values: Any) -> NoReturn:
+        raise TypeError(
+            "a tensor cannot be changed in place; write x = x.at[i].set(v) for x[i] = v, "
+            "x = x.at[i].add(v) for x[i] += v, and x.assign(x.at[i].set(v)) for a variable"
+        )
 
     def __bool__(self) -> bool:
         return bool(self.item())
@@ -160,6 +291,12 @@ class Operand:
 
     def __ne__(self, other: object) -> "Tensor":  # type: ignore[override]
         return NotImplemented if other is None else OPS["not_equal"](self, other)
+
+    def __divmod__(self, other: Any) -> tuple["Tensor", "Tensor"]:
+        return self // other, self % other
+
+    def __rdivmod__(self, other: Any) -> tuple["Tensor", "Tensor"]:
+        return OPS["floor_divide"](other, self), OPS["mod"](other, self)
 
     __hash__ = object.__hash__
 
