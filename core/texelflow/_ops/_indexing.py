@@ -3,21 +3,22 @@
 import functools
 import operator
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from texelflow._base.spec import broadcast_shapes
+from texelflow._base.spec import Shape, broadcast_shapes
 from texelflow._ops._arguments import as_indices
+from texelflow._ops._windows import Span, as_position, cut, is_traced, placed, span_of
 from texelflow._ops.binary import where
-from texelflow._ops.shape import broadcast_to, transpose
+from texelflow._ops.shape import broadcast_to, moveaxis, transpose
 from texelflow._ops.slicing import stack
 from texelflow._runtime.context import CONTEXT
 from texelflow._runtime.dispatch import apply
 from texelflow._runtime.operators import Operand
-from texelflow._runtime.tensor import Tensor, TensorLike, as_tensor
+from texelflow._runtime.tensor import Tensor, TensorLike, as_tensor, from_host
 from texelflow.kernels._values import require_in_range
-from texelflow.kernels.gather import GatherNd
+from texelflow.kernels.gather import GatherNd, GatherV2
 from texelflow.kernels.slicing import StridedSlice
 
 
@@ -26,7 +27,7 @@ def from_the_start(indices: TensorLike, length: int) -> Tensor:
     indices = as_indices(indices)
     indices.spec.require("int32")
     if indices._host is not None:
-        return as_tensor(_wrapped_on_host(length, [indices]))
+        return from_host(_wrapped_on_host(length, [indices]))
     if recorder := CONTEXT.get().recorder:
         recorder.check_at_replay(functools.partial(_wrapped_on_host, length), [indices])
     return where(indices < 0, indices + length, indices)
@@ -41,73 +42,125 @@ def _wrapped_on_host(length: int, inputs: Sequence[Tensor | None]) -> Any:
     return wrapped
 
 
-def getitem(x: Tensor | Operand, index: Any) -> Tensor:
-    x = as_tensor(x)
-    entries = [_as_entry(entry) for entry in (index if isinstance(index, tuple) else (index,))]
-    if not any(isinstance(entry, Tensor) for entry in entries):
-        return _basic(x, entries)
-    # Beside an array, an integer is an array too.
-    entries = [as_tensor(entry) if isinstance(entry, int) else entry for entry in entries]
-    positions = [i for i, entry in enumerate(entries) if isinstance(entry, Tensor)]
-    together = positions[-1] - positions[0] == len(positions) - 1
-    entries = _spelled_out(x, entries)
-    x = _basic(x, [slice(None) if isinstance(entry, Tensor) else entry for entry in entries])
-    picked = [axis for axis, entry in enumerate(entries) if isinstance(entry, Tensor)]
-    indices = [from_the_start(entries[axis], x.shape[axis]) for axis in picked]
-    try:
-        shape = broadcast_shapes(*(i.shape for i in indices))
-    except ValueError as error:
-        raise IndexError(f"the arrays in an index of {x.spec} do not fit: {error}") from None
-    coordinates = stack([broadcast_to(i, shape) for i in indices], axis=-1)
-    others = [axis for axis in range(x.ndim) if axis not in picked]
-    y = apply(GatherNd(), _permuted(x, picked + others), coordinates)
-    if not together:
-        return y
-    new, rest = list(range(len(shape))), list(range(len(shape), y.ndim))
-    return _permuted(y, rest[: picked[0]] + new + rest[picked[0] :])
+class Selection(NamedTuple):
+    """An index in two steps: spans cut a view out of x, and arrays then pick from the view."""
+
+    #: One for each axis of x. An integer's has the size 1.
+    spans: list[Span]
+    #: The view's: without the axes of integers, and with those of None.
+    shape: Shape
+    #: Integer arrays and masks, by the first axis of the view that they address.
+    arrays: dict[int, Tensor]
+    #: Where the arrays' own axes stand in the result.
+    front: int
+
+    def view(self, x: Tensor) -> Tensor:
+        return cut(x, self.spans).reshape(self.shape)
+
+    def coordinates(self) -> dict[int, Tensor]:
+        """Non-negative indices of one shape, for each axis that is picked from. Masks are read."""
+        indices = {}
+        for axis, array in self.arrays.items():
+            if array.spec.kind == "bool":
+                indices.update(enumerate(map(from_host, np.nonzero(array.numpy())), axis))
+            else:
+                indices[axis] = from_the_start(array, self.shape[axis])
+        try:
+            shape = broadcast_shapes(*(i.shape for i in indices.values()))
+        except ValueError as error:
+            raise IndexError(f"the arrays in an index do not fit: {error}") from None
+        return {axis: broadcast_to(i, shape) for axis, i in indices.items()}
 
 
-def _permuted(x: Tensor, order: list[int]) -> Tensor:
-    return x if order == sorted(order) else transpose(x, order)
+def _entries(index: Any) -> list[Any]:
+    return [_as_entry(entry) for entry in (index if isinstance(index, tuple) else (index,))]
 
 
 def _as_entry(entry: Any) -> Any:
-    if entry is None or entry is ... or isinstance(entry, slice):
+    if entry is None or entry is ... or isinstance(entry, slice | Span):
         return entry
     if isinstance(entry, int | np.integer) and not isinstance(entry, bool):
         return int(entry)
-    if isinstance(entry, Operand | np.ndarray | list | tuple | range):
+    if isinstance(entry, Operand | np.ndarray | np.bool_ | bool | list | tuple | range):
         array = as_indices(entry)
-        if array.spec.dtype == "int32" or (array.spec.dtype == "bool" and array.ndim):
+        if array.spec.kind in ("integer", "bool"):
             return array
     raise IndexError(
         f"an index holds integers, slices, None, ..., or int or bool arrays: {entry!r}"
     )
 
 
-def _spelled_out(x: Tensor, entries: list[Any]) -> list[Any]:
-    """The entries, with the ellipsis as slices and each mask as its coordinates."""
+def _axes_used(entry: Any) -> int:
+    if isinstance(entry, Tensor) and entry.spec.kind == "bool":
+        return entry.ndim
+    return entry is not None and entry is not ...
 
-    def is_mask(entry: Any) -> bool:
-        return isinstance(entry, Tensor) and entry.spec.dtype == "bool"
 
-    used = sum(e.ndim if is_mask(e) else e is not None and e is not ... for e in entries)
-    if used > x.ndim or sum(entry is ... for entry in entries) > 1:
+def select(x: Tensor, index: Any) -> Selection:
+    entries = _entries(index)
+    spare = x.ndim - sum(map(_axes_used, entries))
+    ellipses = sum(entry is ... for entry in entries)
+    if spare < 0 or ellipses > 1:
         raise IndexError(f"an index of {x.spec} takes at most {x.ndim} axes and one ellipsis")
-    spelled: list[Any] = []
-    for entry in entries:
-        if is_mask(entry):
-            axis = sum(e is not None for e in spelled)
-            if entry.shape != x.shape[axis : axis + entry.ndim]:
-                raise IndexError(f"the mask {entry.spec} does not match {x.spec} at axis {axis}")
-            spelled += map(as_tensor, np.nonzero(entry.numpy()))
+    spans: list[Span] = []
+    shape: list[int] = []
+    arrays: dict[int, Tensor] = {}
+    for entry in entries if ellipses else [*entries, ...]:
+        axis = len(spans)
+        lengths = x.shape[axis : axis + (spare if entry is ... else _axes_used(entry))]
+        if entry is None:
+            shape.append(1)
+        elif isinstance(entry, slice | Span):
+            span = span_of(entry, *lengths) if isinstance(entry, slice) else placed(entry, *lengths)
+            spans.append(span)
+            shape.append(span.size)
+        elif entry is ... or (isinstance(entry, Tensor) and (entry.ndim or not lengths)):
+            if entry is not ...:
+                if entry.spec.kind == "bool" and entry.shape != lengths:
+                    raise IndexError(
+                        f"the mask {entry.spec} does not match {x.spec} at axis {axis}"
+                    )
+                # A scalar mask addresses an axis of its own.
+                arrays[len(shape)] = entry if lengths else entry.reshape(1)
+            spans += [Span(0, length) for length in lengths]
+            shape += lengths if lengths or entry is ... else [1]
         else:
-            spelled += [slice(None)] * (x.ndim - used) if entry is ... else [entry]
-    return spelled
+            spans.append(placed(Span(as_position(entry), 1), *lengths))
+    # Beside an array, an integer counts as an array too.
+    places = [i for i, entry in enumerate(entries) if isinstance(entry, Tensor | int)]
+    together = arrays and places[-1] - places[0] == len(places) - 1
+    return Selection(spans, tuple(shape), arrays, min(arrays) if together else 0)
+
+
+def getitem(x: Tensor | Operand, index: Any) -> Tensor:
+    x, entries = as_tensor(x), _entries(index)
+    if all(map(_is_basic, entries)):
+        return _basic(x, entries)
+    selection = select(x, tuple(entries))
+    view, indices = selection.view(x), selection.coordinates()
+    if not indices:
+        return view
+    if list(indices) == [selection.front]:
+        return apply(GatherV2(selection.front), view, indices[selection.front])
+    order = [*indices, *(axis for axis in range(view.ndim) if axis not in indices)]
+    coordinates = stack(list(indices.values()), axis=-1)
+    y = apply(GatherNd(), permuted(view, order), coordinates)
+    new = range(coordinates.ndim - 1)
+    return moveaxis(y, new, [selection.front + axis for axis in new])
+
+
+def permuted(x: Tensor, order: list[int]) -> Tensor:
+    return x if order == sorted(order) else transpose(x, order)
+
+
+def _is_basic(entry: Any) -> bool:
+    if isinstance(entry, slice):
+        return not (is_traced(entry.start) or is_traced(entry.stop))
+    return not isinstance(entry, Tensor | Span)
 
 
 def _basic(x: Tensor, entries: list[Any]) -> Tensor:
-    if len(entries) <= x.ndim and all(entry == slice(None) for entry in entries):
+    if len(entries) <= x.ndim and all(_is_whole(entry) for entry in entries):
         return x
     slices = [
         entry if isinstance(entry, slice) else slice(entry if isinstance(entry, int) else 0, 0)
@@ -132,3 +185,7 @@ def _basic(x: Tensor, entries: list[Any]) -> Tensor:
         shrink_axis_mask=mask(isinstance(entry, int) for entry in entries),
     )
     return apply(kernel, x)
+
+
+def _is_whole(entry: Any) -> bool:
+    return isinstance(entry, slice) and entry.start is entry.stop is entry.step is None

@@ -5,8 +5,11 @@ from typing import Literal
 
 import numpy as np
 
+from texelflow._base.dtypes import INTEGERS
 from texelflow._base.spec import normalize_axis, splice
-from texelflow._ops._arguments import Axes, Ints, ints
+from texelflow._ops._arguments import Axes, Ints, as_indices, as_terms, ints, listed
+from texelflow._ops._windows import is_traced
+from texelflow._ops.create import arange
 from texelflow._ops.gather import gather
 from texelflow._ops.shape import broadcast_to, transpose
 from texelflow._ops.slicing import concatenate, split
@@ -54,19 +57,24 @@ def repeat(x: TensorLike, repeats: Ints, axis: int | None = None) -> Tensor:
     return copies.reshape(splice(x.shape, axis, length * counts[0]))
 
 
-def roll(x: TensorLike, shift: Ints, axis: Axes = None) -> Tensor:
+def roll(x: TensorLike, shift: Ints | TensorLike, axis: Axes = None) -> Tensor:
     """Shift elements along axes; those that leave at one end come back at the other.
 
-    Without an axis, it shifts the flattened tensor.
+    Without an axis, it shifts the flattened tensor. Under `jit`, a shift may be traced.
     """
     x = as_tensor(x)
     if axis is None:
         return roll(x.reshape(x.size), shift, 0).reshape(x.shape)
-    shifts, axes = ints(shift), ints(axis)
+    shifts, axes = listed(shift), ints(axis)
     if len(shifts) != len(axes) and 1 not in (len(shifts), len(axes)):
-        raise ValueError(f"roll: the shifts {list(shifts)} do not match the axes {list(axes)}")
-    for steps, along in np.broadcast(shifts, axes):
-        length = x.shape[normalize_axis(along, x.ndim)]
-        if cut := -operator.index(steps) % max(length, 1):
+        raise ValueError(f"roll: {len(shifts)} shifts do not match the axes {list(axes)}")
+    for i, along in np.broadcast(np.arange(len(shifts)), axes):
+        length = max(x.shape[normalize_axis(along, x.ndim)], 1)
+        if is_traced(shifts[i]):
+            steps = as_terms(shifts[i])
+            steps.spec.require(*INTEGERS, ndim=0)
+            places = (arange(x.shape[along]) - as_indices(steps % length)) % length
+            x = gather(x, places, int(along))
+        elif cut := -operator.index(shifts[i]) % length:
             x = concatenate(split(x, [cut], along)[::-1], along)
     return x

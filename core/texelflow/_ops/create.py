@@ -5,7 +5,8 @@ import operator
 import numpy as np
 import numpy.typing as npt
 
-from texelflow._base.dtypes import COMPLEXES, INTEGERS, DType, as_dtype
+from texelflow._base.arrays import own_dtype
+from texelflow._base.dtypes import ALL_DTYPES, COMPLEXES, INTEGERS, DType, as_dtype
 from texelflow._base.spec import checked_shape
 from texelflow._ops._arguments import Ints, attribute, ints
 from texelflow._ops.shape import broadcast_to
@@ -68,7 +69,10 @@ def arange(
     """start, start + step, ... short of stop; from 0 with one argument. Integers give int32."""
     start, stop, step = map(attribute, (0, start, step) if stop is None else (start, stop, step))
     if dtype is None:
-        dtype = "int32" if all(hasattr(v, "__index__") for v in (start, stop, step)) else "float32"
+        whole = all(hasattr(v, "__index__") for v in (start, stop, step))
+        dtype = "int32" if whole else "float32"
+        if whole and ALL_DTYPES.get():
+            dtype = own_dtype([int(start), int(stop)])
     if step > 0:  # The kernel would count down.
         stop = max(start, stop)
     return apply(kernels.Range(start, stop, step, attribute(as_dtype(dtype))))

@@ -11,6 +11,7 @@ from texelflow._ops._devices import to_device as _to_device
 from texelflow._ops._indexing import getitem as _getitem
 from texelflow._ops._numpy_calls import call_numpy as _call_numpy
 from texelflow._ops._numpy_calls import hand_to_numpy as _hand_to_numpy
+from texelflow._ops._updates import At as _At
 from texelflow._ops.activation import *
 from texelflow._ops.arrange import *
 from texelflow._ops.binary import *
@@ -20,6 +21,7 @@ from texelflow._ops.conv import *
 from texelflow._ops.conv_backprop import *
 from texelflow._ops.create import *
 from texelflow._ops.detection import *
+from texelflow._ops.distribution import *
 from texelflow._ops.factorize import *
 from texelflow._ops.floats import *
 from texelflow._ops.gather import *
@@ -54,7 +56,9 @@ from texelflow._ops.strings import *
 from texelflow._ops.unary import *
 from texelflow._runtime.operators import OPS as _OPS
 
-_OPS.update(globals(), getitem=_getitem, call_numpy=_call_numpy, hand_to_numpy=_hand_to_numpy)
+_OPS.update(
+    globals(), at=_At, getitem=_getitem, call_numpy=_call_numpy, hand_to_numpy=_hand_to_numpy
+)
 _OPS.update(device_of=_device_of, to_device=_to_device)  # type: ignore[arg-type]
 _OPS.update(
     complex_function=_complex_function,

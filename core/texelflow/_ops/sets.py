@@ -9,7 +9,7 @@ from texelflow._base.spec import Array, normalize_axis
 from texelflow._ops._arguments import as_indices, promoted
 from texelflow._ops.gather import gather
 from texelflow._runtime.dispatch import apply, apply_many
-from texelflow._runtime.tensor import Tensor, TensorLike, as_tensor
+from texelflow._runtime.tensor import Tensor, TensorLike, as_tensor, from_host
 from texelflow.kernels import sets as kernels
 from texelflow.kernels._values import first_places, slice_ranks
 
@@ -18,14 +18,14 @@ __all__ = ["argwhere", "boolean_mask", "broadcast_args", "nonzero", "setdiff1d",
 
 def argwhere(x: TensorLike) -> Tensor:
     """The coordinates of the elements that are not zero, one row each."""
-    return as_tensor(np.argwhere(as_tensor(x).numpy()))
+    return from_host(np.argwhere(as_tensor(x).numpy()))
 
 
 def nonzero(x: TensorLike) -> tuple[Tensor, ...]:
     """The coordinates of the elements that are not zero, as one vector per axis."""
     x = as_tensor(x)
     x.spec.require(min_ndim=1)
-    return tuple(map(as_tensor, np.nonzero(x.numpy())))
+    return tuple(map(from_host, np.nonzero(x.numpy())))
 
 
 def boolean_mask(x: TensorLike, mask: TensorLike, axis: int = 0) -> Tensor:
@@ -66,7 +66,7 @@ def unique(
         *([inverse.reshape(x.shape if axis is None else -1)] if return_inverse else []),
         *([np.bincount(inverse)] if return_counts else []),
     ]
-    return (values, *map(as_tensor, extras)) if extras else values
+    return (values, *map(from_host, extras)) if extras else values
 
 
 def setdiff1d(x: TensorLike, y: TensorLike, *, assume_unique: bool = False) -> Tensor:

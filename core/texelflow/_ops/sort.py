@@ -5,7 +5,7 @@ from typing import Literal
 from texelflow._base.kernel import Kernel
 from texelflow._base.spec import normalize_axis
 from texelflow._ops import reduce
-from texelflow._ops._arguments import promoted
+from texelflow._ops._arguments import as_indices, promoted
 from texelflow._ops.shape import expand_dims, moveaxis
 from texelflow._ops.slicing import flip
 from texelflow._runtime.dispatch import apply, apply_many
@@ -30,7 +30,7 @@ def sort(x: TensorLike, axis: int | None = -1, *, descending: bool = False) -> T
     """The elements in order along an axis, or flattened if it is None. NaN is the largest."""
     x = as_tensor(x)
     values = _ordered(x, axis, descending, indices=False)
-    return values.astype("bool") if x.spec.dtype == "bool" else values
+    return values.astype("bool") if x.spec.kind == "bool" else values
 
 
 def argsort(x: TensorLike, axis: int | None = -1, *, descending: bool = False) -> Tensor:
@@ -78,7 +78,7 @@ def _search(kernel: Kernel, sequence: TensorLike, values: TensorLike) -> Tensor:
 
 def in_top_k(predictions: TensorLike, targets: TensorLike, k: int = 1) -> Tensor:
     """Whether each target class is among those that `topk` picks from its row of predictions."""
-    predictions, targets = as_tensor(predictions), as_tensor(targets)
+    predictions, targets = as_tensor(predictions), as_indices(targets)
     if predictions.spec.require(min_ndim=1).shape[:-1] != targets.spec.require("int32").shape:
         raise ValueError(
             f"in_top_k needs one target for each row of {predictions.spec}, got {targets.spec}"
