@@ -49,12 +49,12 @@ def test_bfloat16_is_widened(kind):
         same(tx.tensor(x), want)
 
 
-def test_a_model_trains_on_bfloat16():
+def test_a_model_takes_bfloat16_inputs_and_labels():
     model = tx.Sequential([tx.layers.Dense(1, input_shape=(2,))])
     model.compile("sgd", "mse")
     x = np.float32([[1, 2], [0.5, 3]])
     short = x.astype(ml_dtypes.bfloat16)
-    assert model.test_on_batch(short, short[:, 0]) == model.test_on_batch(x, x[:, 0])
+    assert model.evaluate(short, short[:, 0], verbose=0) == model.evaluate(x, x[:, 0], verbose=0)
 
 
 @on_cpu_and_webgl

@@ -61,6 +61,26 @@ def test_op(case, tmp_path):
     check_case(case, tmp_path, feed_all=True)
 
 
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.op)
+def test_op_means_the_same_within_all_dtypes(case, tmp_path):
+    if case.op == "StringToHashBucketFast":
+        pytest.importorskip("farmhash")
+    graph, feeds, outputs = case_graph(case)
+    path = graph.save(tmp_path, outputs)
+    with tx.all_dtypes():
+        results = tx.load_model(path).predict(feeds, outputs)
+    for got, expected in zip(results.values(), case.expected, strict=True):
+        assert_same(got, expected)
+
+
+def test_a_shorter_float_is_widened_and_keeps_its_gradient(tmp_path):
+    graph = GraphBuilder()
+    model = graph.load(tmp_path, [graph.op("Square", graph.input("x", []))])
+    with tx.all_dtypes():
+        slope = tx.grad(model)(np.float16(3))
+    assert (slope.dtype, slope.item()) == ("float16", 6)
+
+
 @pytest.mark.parametrize("case", CASES[::16], ids=lambda case: case.op)
 def test_op_on_gpu(case, gpu, tmp_path):
     check_case(case, tmp_path)

@@ -82,7 +82,7 @@ def test_float64_reaches_the_loss_and_trains():
     model, x = dense("float64"), np.float64([[1, 1e-12]])
     same(model.predict(x), np.float64([[1 + 1e-12]]))
     model.compile("sgd", "mae", metrics=["mse", "accuracy"])
-    assert model.test_on_batch(x, np.float64([1 + 3e-12]))[0] == pytest.approx(2e-12, 1e-3, 0)
+    assert model.evaluate(x, np.float64([1 + 3e-12]), verbose=0)[0] == pytest.approx(2e-12, 1e-3, 0)
     losses = model.fit(x, np.zeros(1), epochs=2, verbose=0).history["loss"]
     assert losses == pytest.approx([1, 0.98])
     same(tx.losses.MeanAbsoluteError()([[0.1]], kept([[0.0]])), np.float64(0.1))

@@ -1,5 +1,3 @@
-import json
-
 import numpy as np
 import pytest
 
@@ -50,7 +48,7 @@ def test_compare_tells_a_lacking_dtype_from_a_fault(tmp_path):
     )
     found = report.backends["webgl"]
     assert (found.verdict, found.fault, report.ok) == ("lacks a dtype", None, False)
-    assert "no float64" in str(report) and "'cpu'" in json.dumps(report.to_dict())
+    assert "no float64" in str(report) and "'cpu'" in report.to_json()
     assert not list(tmp_path.iterdir())
     assert tx.compare(lambda x: x.astype("float32") + 1, x, backends=backends).ok
 

@@ -24,11 +24,8 @@ class TensorInfo(NamedTuple):
         """`value` as a tensor that fits. Only integers that become floats may be rounded."""
         x = self._as_tensor(value)
         if self.dtype is not None and _converts(x, self.dtype):
-            x = (
-                x.astype(KEPT_DTYPES[self.dtype])
-                if x._host is None
-                else from_host(x._host, self.dtype)
-            )
+            checked = x._host is not None and x.spec.kind == "integer"
+            x = from_host(x._host, self.dtype) if checked else x.astype(KEPT_DTYPES[self.dtype])
         shape = (None,) * x.ndim if self.shape is None else self.shape
         fits = len(shape) == x.ndim and all(
             n in (None, m) for n, m in zip(shape, x.shape, strict=True)

@@ -3,10 +3,15 @@
 from collections.abc import Sequence
 from typing import Any
 
+from texelflow._base.dtypes import BASIC, FLOATS
 from texelflow._base.kernel import Kernel
+from texelflow._ops._arguments import promoted
 from texelflow._runtime.dispatch import apply
+from texelflow._runtime.operators import Operand
 from texelflow._runtime.tensor import Tensor, TensorLike
 from texelflow.kernels.fused import Activation, Fused
+
+_OTHER_FLOATS = frozenset(FLOATS) - BASIC
 
 
 def apply_fused(
@@ -29,4 +34,7 @@ def apply_fused(
         extras.append(alpha)
     elif alpha is not None:
         attributes["leakyrelu_alpha"] = alpha
-    return apply(fused(**attributes), *factors, *extras)
+    inputs: Sequence[TensorLike] = [*factors, *extras]
+    if any(isinstance(x, Operand) and x.spec.dtype in _OTHER_FLOATS for x in inputs):
+        inputs = promoted(*inputs)  # Floats of several lengths may meet.
+    return apply(fused(**attributes), *inputs)
