@@ -36,7 +36,10 @@ Unless a kernel says otherwise:
 - Integers and bools are exact, and int32 arithmetic wraps round.
 - A negative axis counts from the end. Any rank may occur, and inputs may be empty.
 
-The dtypes are all that reach a backend. A ULP here is 2^-23 of a size.
+The dtypes are all that reach a backend that declares no further `dtypes`. One that does also gets
+those wherever a basic dtype of their kind is listed, but indices are always int32, and float16
+comes only to `Cast`, `Fill` and the kernels that move elements. A ULP here is 2^-23 of a size;
+[conformance.md](conformance.md#dtypes) has the accuracy in other dtypes.
 
 """
 

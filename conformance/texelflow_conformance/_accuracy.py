@@ -1,7 +1,7 @@
 """The kinds of accuracy: how far a float result may lie from the reference.
 
 Integers, bools and strings are always compared exactly. NaN must meet NaN, and an infinity the same
-infinity. Results too small for a normal float32 may be flushed to zero.
+infinity. Results too small for a normal float32, or float64, may be flushed to zero.
 """
 
 from collections.abc import Callable, Sequence
@@ -13,7 +13,8 @@ import numpy as np
 from texelflow.extend import Array, Kernel
 
 EPSILON = float(np.finfo(np.float32).eps)
-_SMALLEST_NORMAL = float(np.finfo(np.float32).tiny)
+# float64 is allowed four times as many of its own units, since there the reference rounds too.
+_DOUBLE_SHARE = 4 * float(np.finfo(np.float64).eps) / EPSILON
 
 #: Takes a kernel and its inputs, widened to float64, complex128 and int64.
 Reference = Callable[..., Any]
@@ -41,7 +42,7 @@ class Statistical(Accuracy):
 
 @dataclass(frozen=True)
 class Exact(Accuracy):
-    """The reference rounded to float32, and nothing else."""
+    """The reference rounded to the dtype, and nothing else."""
 
     signed_zeros: bool = False
 
@@ -85,6 +86,21 @@ class Scaled(Accuracy):
         return self.count * EPSILON * np.abs(sizes)
 
 
+def rounding(want: Array, dtype: np.dtype[Any]) -> Array:
+    """The most that rounding a result near `want` to a float dtype may lose."""
+    limits = np.finfo(dtype)
+    size = np.abs(np.nan_to_num(want, posinf=0, neginf=0))
+    return np.asarray(np.maximum(size, float(limits.tiny)) * (float(limits.eps) / 2))
+
+
+def allowed_in(dtype: np.dtype[Any], want: Array, allowed: Any) -> Any:
+    """From the error that float32 is allowed. float16 is such a result, rounded once."""
+    bits = np.finfo(dtype).bits if dtype.kind in "fc" else 32
+    if bits < 32:
+        return np.where(allowed > 0, allowed + rounding(want, dtype), 0.0)
+    return allowed * _DOUBLE_SHARE if bits > 32 else allowed
+
+
 class Deviation(NamedTuple):
     """The worst element of a comparison."""
 
@@ -103,11 +119,12 @@ def deviation(got: Array, want: Array, allowed: Any, signed_zeros: bool = False)
         )
     if got.dtype.kind == "f":
         with np.errstate(all="ignore"):
-            differs = got != want.astype(np.float32)
+            differs = got != want.astype(got.dtype)
             shares = np.zeros(got.shape)
             if differs.any():
                 error = np.abs(got - want.astype(np.float64, copy=False))
-                np.divide(error, allowed + _SMALLEST_NORMAL, shares, where=differs)
+                flushed = float(np.finfo(np.promote_types(got.dtype, np.float32)).tiny)
+                np.divide(error, allowed + flushed, shares, where=differs)
         if not shares.max() <= 1:  # Else there is no NaN, and no mismatch to excuse.
             shares = np.where((np.isnan(got) & np.isnan(want)) | np.isinf(allowed), 0, shares)
             inexact = np.isnan(shares) | ((shares > 1) & (np.asarray(allowed) == 0))

@@ -1,7 +1,6 @@
 """Turns entries into cases with stable ids: each example, and the further checks made with it."""
 
 import hashlib
-import itertools
 import zlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -10,11 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from texelflow.extend import DECOMPOSITIONS, GRADIENTS, HostKernel, Spec, infer
+from texelflow.extend import DECOMPOSITIONS, GRADIENTS, DType, HostKernel, Spec, infer
 from texelflow.kernels.unary import RoundToHalf
 from texelflow_conformance._accuracy import Statistical
 from texelflow_conformance._entry import ENTRIES, Entry, Example, Invalid
 from texelflow_conformance._maker import Maker
+from texelflow_conformance._retyping import DOUBLES, FURTHER_DTYPES, Retyper
 from texelflow_conformance._space import SPACES
 from texelflow_conformance._staging import survives_product
 
@@ -23,8 +23,8 @@ from texelflow_conformance._staging import survives_product
 class Case:
     """One check of one call. `example.kernel` and `example.inputs` are the call."""
 
-    #: The kernel's name, a digest of its attributes and input specs, and any further check. No
-    #: seed changes it.
+    #: The kernel's name, any dtype beyond the basic ones, a digest of its attributes and input
+    #: specs, and any further check. No seed changes it.
     id: str
     example: Example
     #: One of CHECKS.
@@ -40,7 +40,7 @@ def _has_decomposition(example: Example, outputs: Sequence[Spec]) -> bool:
 
 def _has_gradient(example: Example, outputs: Sequence[Spec]) -> bool:
     kind, sides = type(example.kernel), (example.specs, outputs)
-    floats = all(any(x.size and x.dtype in ("float32", "complex64") for x in s) for s in sides)
+    floats = all(any(x.size and x.kind in ("float", "complex") for x in s) for s in sides)
     # The reference runs a hundred times over, and may be quadratic in a length.
     small = all(
         x.size <= _MAX_DEFAULT_ELEMENTS and max((0, *x.shape)) <= 300 for x in example.specs
@@ -85,6 +85,21 @@ _FUSED_BY_DEFAULT = {
     *("Concat", "PadV2", "Reshape", "StridedSlice", "Transpose", "GatherV2"),
     *("Add", "Less", "Select", "Exp", "Cast"),
 }
+# Each way of holding a dtype, through each sort of pass.
+_IN_ANOTHER_DTYPE_BY_DEFAULT = {
+    ("Multiply", "int64"): ("jit", "device"),
+    ("Less", "uint32"): ("fused",),
+    ("Add", "int8"): ("fused",),
+    ("Sum", "uint64"): ("jit",),
+    ("GatherV2", "int64"): ("jit",),
+    ("Concat", "uint8"): ("jit", "tiled"),
+    ("BatchMatMul", "float16"): ("fused", "gradient"),
+    ("Softmax", "float16"): ("gradient", "device"),
+    ("Tile", "float16"): ("gradient",),
+    ("Cast", "float16"): ("gradient",),
+    ("Multiply", "float64"): ("jit", "fused"),
+    ("Conv2D", "float64"): ("jit",),
+}
 CHECKS = ("values", "error", *_FURTHER)
 _MAX_DEFAULT_ELEMENTS, _MAX_FULL_ELEMENTS = 4000, 20000
 
@@ -121,7 +136,9 @@ def _ordinary(example: Example) -> Example:
     if all(survives_product(x).all() for x in floats):
         return example
     inputs = [
-        np.where(np.abs(x) <= 1e-30, 0, np.fmin(x, 8).clip(-8)) if x.dtype.kind == "f" else x
+        np.where(np.abs(x) <= np.float32(1e-30), 0, np.fmin(x, 8).clip(-8))
+        if x.dtype.kind == "f"
+        else x
         for x in example.inputs
     ]
     return example.on(example.kernel, inputs)
@@ -165,17 +182,33 @@ def _from_space(entry: Entry, make: Maker, limit: int) -> _Checked:
         yield x, [check for check in due if outputs and _FURTHER[check].suits(x, outputs)]
 
 
+def _in_another_dtype(retyper: Retyper, dtype: DType, full: bool) -> _Checked:
+    for turn, x in enumerate(retyper.examples(dtype)):
+        if full:
+            due = list(_FURTHER) if turn < 2 else ["decomposition", "device"]
+        else:
+            due = ["decomposition", "gradient"] if dtype in DOUBLES else []
+            due += _IN_ANOTHER_DTYPE_BY_DEFAULT.get((x.kernel.name, dtype), ())
+        outputs = _outputs_on_device(x, _MAX_DEFAULT_ELEMENTS) if full or not turn else ()
+        yield x, [check for check in due if outputs and _FURTHER[check].suits(x, outputs)]
+
+
 def _cases_of(entry: Entry, seed: int, full: bool, quick: bool) -> Iterator[Case]:
     name, repeats = entry.kind.name, Counter[str]()
-    make = Maker(np.random.default_rng([seed, zlib.crc32(name.encode())]), full)
+    key = zlib.crc32(name.encode())
+    make = Maker(np.random.default_rng([seed, key]), full)
     limit = _MAX_FULL_ELEMENTS if full else _MAX_DEFAULT_ELEMENTS
-    examples = _hand_picked(entry, make, limit)
+    picked = list(_hand_picked(entry, make, limit))
+    groups: list[tuple[str, Iterable[tuple[Example, list[str]]]]] = [(name, picked)]
     if not quick:
-        examples = itertools.chain(examples, _from_space(entry, make, _MAX_FULL_ELEMENTS))
-    for example, checks in examples:
-        key = f"{example.kernel}{example.specs}"
-        repeats[key] += 1
-        id = f"{name}-{hashlib.sha256(f'{key}{repeats[key]}'.encode()).hexdigest()[:8]}"
+        groups.append((name, _from_space(entry, make, _MAX_FULL_ELEMENTS)))
+        # With values of their own, so that no other case depends on them.
+        retyper = Retyper([x for x, _ in picked], np.random.default_rng([seed, key, 1]), full)
+        groups += [(f"{name}-{d}", _in_another_dtype(retyper, d, full)) for d in FURTHER_DTYPES]
+    for start, example, checks in ((start, *each) for start, group in groups for each in group):
+        call = f"{example.kernel}{example.specs}"
+        repeats[call] += 1
+        id = f"{start}-{hashlib.sha256(f'{call}{repeats[call]}'.encode()).hexdigest()[:8]}"
         yield Case(id, example, "error" if isinstance(example, Invalid) else "values")
         yield from (_further_case(id, example, check) for check in checks)
 
@@ -183,7 +216,7 @@ def _cases_of(entry: Entry, seed: int, full: bool, quick: bool) -> Iterator[Case
 def cases(
     kernels: Iterable[str] | None = None, *, seed: int = 0, full: bool = False, quick: bool = False
 ) -> Iterator[Case]:
-    """The cases of the named kernels, or of all. `quick` leaves out their spaces."""
+    """The cases of the named kernels, or of all. `quick` leaves out spaces and further dtypes."""
     if isinstance(kernels, str):
         kernels = [kernels]
     for name in sorted(ENTRIES) if kernels is None else kernels:

@@ -20,6 +20,7 @@ from texelflow.extend import (
 )
 from texelflow_conformance import _staging
 from texelflow_conformance._accuracy import deviation
+from texelflow_conformance._entry import as_given
 from texelflow_conformance._trial import Trial
 
 REFUSALS = (ValueError, TypeError, IndexError)
@@ -43,7 +44,7 @@ def _needing_other_kernels() -> Iterator[None]:
 
 
 def _tensors(trial: Trial, inputs: Sequence[Array]) -> list[tx.Tensor]:
-    tensors = [tx.tensor(x) for x in inputs]
+    tensors = list(map(as_given, inputs))
     return [tx.where(True, x, x) if i in trial.computed else x for i, x in enumerate(tensors)]
 
 
@@ -148,7 +149,7 @@ def pulled_back(trial: Trial) -> list[Array]:
         return apply_many(trial.kernel, *(given.get(i, x) for i, x in enumerate(tensors)))
 
     _, pullback = tx.vjp(forward, *(tensors[i] for i in trial.moving))
-    return _read(pullback(tuple(trial.dy)))
+    return _read(pullback(tuple(map(as_given, trial.dy))))
 
 
 CALLS: dict[str, Callable[[Trial], list[Array]]] = {

@@ -1,7 +1,7 @@
 """Gradients by finite differences of an entry's float64 reference."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -41,8 +41,8 @@ def _uniform(random: np.random.Generator, like: Array) -> Array:
     """From 0.25 to 1 in size, so that no term is too small to show."""
     real, imaginary = random.uniform(0.25, 1, (2, *like.shape)) * random.choice([-1, 1], like.shape)
     if like.dtype.kind == "c":
-        return np.asarray(real + 1j * imaginary, np.complex64)
-    return np.asarray(real, np.float32)
+        return np.asarray(real + 1j * imaginary, like.dtype)
+    return np.asarray(real, like.dtype if _is_float(like) else np.float32)
 
 
 def _tamed(x: Array, random: np.random.Generator) -> Array:
@@ -63,9 +63,16 @@ def _change(old: Array, new: Array) -> Array:
 
 
 def differences(
-    entry: Entry, kernel: Kernel, given: Sequence[Array], random: np.random.Generator
+    entry: Entry,
+    kernel: Kernel,
+    given: Sequence[Array],
+    dtypes: Sequence[np.dtype[Any]],
+    random: np.random.Generator,
 ) -> Differences:
-    """The pullback of a random cotangent, at or near the given inputs."""
+    """The pullback of a random cotangent, at or near the given inputs.
+
+    `dtypes` are those of the outputs.
+    """
     tamed = [_tamed(x, random) if _is_float(x) else x for x in given]
     for move in _MOVES:
         inputs = [np.asarray(move(x), x.dtype) if _is_float(x) else x for x in tamed]
@@ -76,7 +83,7 @@ def differences(
     else:  # No move helps, so the attributes are the cause: padding of -inf, for one.
         wide = list(map(widened, inputs := tamed))
         centre = entry.evaluate(kernel, wide)
-    dy = [_uniform(random, y) for y in centre]
+    dy = [_uniform(random, np.empty(y.shape, d)) for y, d in zip(centre, dtypes, strict=True)]
 
     def terms(x: Array, at: int, unit: complex) -> Iterator[Array]:
         """For each step, what every output element adds to the slope."""

@@ -13,11 +13,18 @@ from texelflow_conformance._accuracy import Accuracy, Reference
 from texelflow_conformance._maker import Maker
 
 
+def as_given(x: npt.ArrayLike) -> tx.Tensor:
+    """A tensor of the array's own dtype."""
+    with tx.all_dtypes():
+        return tx.tensor(x)
+
+
 class Example:
     """A kernel and its inputs in positional order.
 
     `accuracy` replaces the entry's. `computed` lists inputs that must reach the kernel as a
-    backend's own results, such as indices that the host would refuse.
+    backend's own results, such as indices that the host would refuse. `kept` inputs are arrays
+    that keep their dtypes, where others are narrowed.
     """
 
     def __init__(
@@ -26,18 +33,23 @@ class Example:
         *inputs: npt.ArrayLike,
         accuracy: Accuracy | None = None,
         computed: tuple[int, ...] = (),
+        kept: bool = False,
     ) -> None:
         self.kernel = kernel
-        self.inputs: tuple[Array, ...] = tuple(np.asarray(tx.tensor(x)) for x in inputs)
+        self.inputs: tuple[Array, ...] = tuple(
+            np.asarray(as_given(x) if kept else tx.tensor(x)) for x in inputs
+        )
         self.accuracy = accuracy
-        self.computed = computed
+        self.computed, self.kept = computed, kept
 
     def on(self, kernel: Kernel, inputs: Sequence[Array]) -> "Example":
-        return Example(kernel, *inputs, accuracy=self.accuracy, computed=self.computed)
+        return Example(
+            kernel, *inputs, accuracy=self.accuracy, computed=self.computed, kept=self.kept
+        )
 
     @property
     def specs(self) -> list[Spec]:
-        return list(map(Spec.of, self.inputs))
+        return list(map(Spec.exactly, self.inputs))
 
 
 class Invalid(Example):
@@ -65,7 +77,19 @@ class Entry:
 
 
 def widened(x: Array) -> Array:
-    return x.astype({"f": np.float64, "c": np.complex128, "i": np.int64}.get(x.dtype.kind, x.dtype))
+    """In float64, complex128 or int64, but for uint64, which stays."""
+    if x.dtype.kind in "iu":
+        wide = np.int64 if np.can_cast(x.dtype, np.int64) else np.uint64
+        return x.astype(np.dtype(wide, metadata={"widened from": x.dtype.name}))
+    return x.astype({"f": np.float64, "c": np.complex128}.get(x.dtype.kind, x.dtype))
+
+
+def nearest_held(x: Array, value: float) -> float:
+    """A value as an element of a reference's input. For integers it saturates at their own ends."""
+    if x.dtype.kind == "f":
+        return value
+    limits = np.iinfo(x.dtype.metadata["widened from"] if x.dtype.metadata else "int32")
+    return int(min(max(value, limits.min), limits.max))
 
 
 def family_of(kernel: str) -> str:

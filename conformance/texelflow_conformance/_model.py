@@ -49,7 +49,7 @@ def _distinct_calls(model: Any, inputs: Any, backend: str, each_node: bool) -> d
 
     def observe(kernel: Kernel, arrays: Sequence[Array], origin: str | None) -> None:
         call = _Call(kernel, arrays, origin or "")
-        key = f"{kernel}{list(map(Spec.of, arrays))}{call.origin * each_node}"
+        key = f"{kernel}{list(map(Spec.exactly, arrays))}{call.origin * each_node}"
         if key not in calls or call.variety > calls[key].variety:
             calls[key] = call
 
@@ -61,16 +61,17 @@ def _without_denormals(x: Array) -> Array:
     """A GPU may read them as zeros, so no result is right for them."""
     if x.dtype.kind != "f":
         return x
-    return np.where(np.abs(x) < np.finfo(np.float32).tiny, np.copysign(np.float32(0), x), x)
+    smallest = np.finfo(np.promote_types(x.dtype, np.float32)).tiny
+    return np.where(np.abs(x) < smallest, np.copysign(x.dtype.type(0), x), x)
 
 
 def _example(call: _Call) -> Example:
     try:
-        call.kernel.check_values(list(map(Spec.of, call.inputs)), call.inputs)
+        call.kernel.check_values(list(map(Spec.exactly, call.inputs)), call.inputs)
         computed: tuple[int, ...] = ()
     except REFUSALS:  # The model computes indices that the host would refuse.
         computed = tuple(range(len(call.inputs)))
-    return Example(call.kernel, *map(_without_denormals, call.inputs), computed=computed)
+    return Example(call.kernel, *map(_without_denormals, call.inputs), computed=computed, kept=True)
 
 
 def _cases(calls: dict[str, _Call], selection: Selection) -> Iterator[ModelCase]:

@@ -8,11 +8,22 @@ from typing import Literal
 import numpy as np
 
 import texelflow as tx
-from texelflow.extend import KERNELS, Array, Route, SavedCase, Spec, infer, load_backend, route_of
+from texelflow.extend import (
+    KERNELS,
+    NUMPY_DTYPES,
+    Array,
+    Route,
+    SavedCase,
+    Spec,
+    infer,
+    load_backend,
+    route_of,
+)
 from texelflow_conformance._accuracy import deviation
 from texelflow_conformance._cases import Case
 from texelflow_conformance._checks import CALLS, REFUSALS, Fault, Skip, plain, pulled_back
 from texelflow_conformance._entry import widened
+from texelflow_conformance._retyping import DOUBLES, dtype_in
 from texelflow_conformance._trial import Trial, check_of, kernel_of, trial_of
 
 Status = Literal[
@@ -56,15 +67,42 @@ def attempt(case: Case | SavedCase, backend: str) -> Result:
             return _refusal(case, result)
         if result.check not in CALLS:
             raise Fault(f"this release has no check named {result.check!r}")
+        call = _call_of(case)
+        if _lacks_doubles(call, backend):
+            if _is_refused(call):
+                return result
+            case = replace(case, check="values")  # It runs on the host, as a cast from them does.
         trial = trial_of(case)
         result = replace(result, route=route_of(load_backend(backend), trial.kernel, trial.specs))
         if (result.check, result.route) == ("decomposition", "native"):
             result = replace(result, route="decomposed")
-        if result.check == "gradient" and isinstance(case, Case):
+        if trial.check == "gradient" and isinstance(case, Case):
             return _judged_gradients(trial, result)
         return _judged(trial, CALLS[trial.check](trial), result)
     except Exception as error:
         return failure_from(error, result)
+
+
+def _call_of(case: Case | SavedCase) -> Trial:
+    """Without the work of finding what to expect."""
+    if isinstance(case, SavedCase):
+        return trial_of(case)
+    return Trial(case.example.kernel, case.example.inputs, case.check)
+
+
+def _lacks_doubles(call: Trial, backend: str) -> bool:
+    named = {getattr(call.kernel, "dtype", None), *(x.dtype for x in call.specs)}
+    return not named.isdisjoint(set(DOUBLES).difference(load_backend(backend).dtypes))
+
+
+def _is_refused(call: Trial) -> bool:
+    try:
+        plain(call)
+    except TypeError as error:
+        if "'cpu'" not in str(error):
+            raise
+        return True
+    return False
 
 
 def failure_from(error: Exception, result: Result) -> Result:
@@ -86,6 +124,7 @@ def as_declared(result: Result) -> Result:
         if not result.ok and any(fnmatchcase(id, pattern) for id in (result.case_id, plain_id)):
             return replace(result, status="expected failure", message=reason)
         aimed = result.check == "values" or pattern.endswith(f"-{result.check}")
+        aimed &= dtype_in(result.case_id) in pattern  # Core may run it in other kernels.
         if took_part and aimed and fnmatchcase(result.case_id, pattern):
             message = f"it passes, but {pattern!r} expects it to fail: {reason}"
             return replace(result, status="unexpected pass", message=message)
@@ -119,10 +158,11 @@ def _judged_gradients(trial: Trial, result: Result) -> Result:
 
 
 def _judged(trial: Trial, outputs: list[Array], result: Result) -> Result:
-    found, wanted = list(map(Spec.of, outputs)), list(map(Spec.of, trial.want))
+    found, pairs = list(map(Spec.exactly, outputs)), zip(trial.want, trial.dtypes, strict=True)
+    wanted = [Spec.exactly(np.empty(0, dtype)).with_shape(y.shape) for y, dtype in pairs]
     declared = [] if trial.moving else list(infer(trial.kernel, trial.specs))
-    narrow = all(y.dtype in ("bool", "int32", "float32", "complex64", "object") for y in outputs)
-    if found != wanted or (declared and found != declared) or not narrow:
+    exact = all(y.dtype == NUMPY_DTYPES[spec.dtype] for y, spec in zip(outputs, found, strict=True))
+    if found != wanted or (declared and found != declared) or not exact:
         given = ", ".join(f"{y.dtype}{list(y.shape)}" for y in outputs)
         raise Fault(f"gave {given}, expected {wanted if found != wanted else declared}")
     if trial.statistics:

@@ -24,7 +24,7 @@ _Call = tuple[Kernel, Sequence[Array]]
 
 
 def values_of(x: Array) -> str:
-    """On one line, with as many digits as tell each float32 apart. A long one shows its ends."""
+    """On one line, with as many digits as tell each float apart. A long one shows its ends."""
     text = np.array2string(
         x,
         sys.maxsize,

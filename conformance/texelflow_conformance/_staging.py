@@ -6,16 +6,18 @@ import numpy as np
 
 import texelflow as tx
 from texelflow.extend import Array
+from texelflow_conformance._entry import as_given
 
 Stager = Callable[[Array], tx.Tensor]
 
-_POISONS: dict[str, complex] = {"b": True, "i": 2**31 - 3, "f": np.nan, "c": np.nan}
 _WIDEST_IDENTITY = 64
 
 
 def poison_like(x: Array) -> Array:
     """What would spoil any result that it got into."""
-    return np.full(x.shape, _POISONS[x.dtype.kind], x.dtype)
+    kind = x.dtype.kind
+    poison = np.iinfo(x.dtype).max - 2 if kind in "iu" else kind == "b" or np.nan
+    return np.full(x.shape, poison, x.dtype)
 
 
 def everywhere(shape: tuple[int, ...]) -> tx.Tensor:
@@ -24,11 +26,11 @@ def everywhere(shape: tuple[int, ...]) -> tx.Tensor:
 
 def selected(mask: tx.Tensor, x: tx.Tensor) -> tx.Tensor:
     """`x` where the mask is true. The padding of an uploaded mask is false, and picks poison."""
-    return tx.where(mask, x, tx.tensor(poison_like(np.zeros((), x.dtype))))
+    return tx.where(mask, x, as_given(poison_like(np.zeros((), x.dtype.name))))
 
 
 def with_dirty_lanes(x: Array) -> tx.Tensor:
-    return selected(everywhere(x.shape), tx.tensor(x))
+    return selected(everywhere(x.shape), as_given(x))
 
 
 @tx.jit
@@ -38,7 +40,8 @@ def _after_product(mask: tx.Tensor, x: tx.Tensor, left: tx.Tensor, right: tx.Ten
 
 def survives_product(x: Array) -> Array:
     """Which floats come unchanged, and harm no others, in a product with the identity matrix."""
-    return np.asarray(((np.abs(x) > 1e-30) & (np.abs(x) < 1e30)) | ((x == 0) & ~np.signbit(x)))
+    size = np.abs(x.astype(np.promote_types(x.dtype, np.float32), copy=False))
+    return np.asarray(((size > 1e-30) & (size < 1e30)) | ((x == 0) & ~np.signbit(x)))
 
 
 def tiled(x: Array) -> tx.Tensor:
@@ -47,15 +50,15 @@ def tiled(x: Array) -> tx.Tensor:
         return with_dirty_lanes(x)
     *outer, rows, columns = x.shape
     if x.dtype.kind == "f" and columns <= _WIDEST_IDENTITY and survives_product(x).all():
-        return tx.matmul(x, np.eye(columns, dtype=np.float32))
+        return tx.matmul(as_given(x), as_given(np.eye(columns, dtype=x.dtype)))
     # No product gives these values. A backend that fuses a selection into one still tiles them.
     left, right = (
         np.full(shape, np.nan, np.float32) for shape in ((*outer, rows, 1), (1, columns))
     )
-    return _after_product(everywhere(x.shape), tx.tensor(x), tx.tensor(left), tx.tensor(right))
+    return _after_product(everywhere(x.shape), as_given(x), tx.tensor(left), tx.tensor(right))
 
 
 def litter(x: Array) -> None:
     """Leave poison in the storage that a backend would recycle for a tensor like `x`."""
     poison = poison_like(x)
-    selected(everywhere(x.shape), tx.tensor(poison))
+    selected(everywhere(x.shape), as_given(poison))

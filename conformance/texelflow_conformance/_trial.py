@@ -7,12 +7,15 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import numpy.typing as npt
 
-from texelflow.extend import KERNELS, Array, Kernel, SavedCase, Spec, Tolerance
-from texelflow_conformance._accuracy import Accuracy, Statistical
+import texelflow as tx
+from texelflow.extend import KERNELS, NUMPY_DTYPES, Array, Kernel, SavedCase, Spec, Tolerance, infer
+from texelflow_conformance._accuracy import Accuracy, Statistical, allowed_in, rounding
 from texelflow_conformance._cases import Case
 from texelflow_conformance._differences import differences
-from texelflow_conformance._entry import ENTRIES, Entry, Example, widened
+from texelflow_conformance._entry import ENTRIES, Entry, Example, as_given, widened
+from texelflow_conformance._retyping import result_dtypes
 
 
 @dataclass(frozen=True)
@@ -30,10 +33,12 @@ class Trial:
     moving: Sequence[int] = ()
     #: Judges the values in place of `want`.
     statistics: Statistical | None = None
+    #: For each of `want`, which may be held in a wider one.
+    dtypes: Sequence[np.dtype[Any]] = ()
 
     @property
     def specs(self) -> list[Spec]:
-        return [Spec.of(x) for x in self.inputs]
+        return [Spec.exactly(x) for x in self.inputs]
 
 
 def check_of(case: Case | SavedCase) -> str:
@@ -56,38 +61,66 @@ def trial_of(case: Case | SavedCase) -> Trial:
     if case.check == "gradient":
         inputs, dy, found, allowed = _slopes(entry, example, case.id)
         want, moving = list(found.values()), list(found)
-        return replace(plain, inputs=inputs, want=want, allowed=allowed, dy=dy, moving=moving)
-    want, allowed = _expected(entry, example)
+        dtypes = [inputs[i].dtype for i in moving]
+        allowed = list(map(_allowed_in_a_gradient, want, allowed, dtypes))
+        return replace(
+            plain, inputs=inputs, want=want, allowed=allowed, dy=dy, moving=moving, dtypes=dtypes
+        )
+    want, allowed, dtypes = _expected(entry, example)
     accuracy = example.accuracy or entry.accuracy
-    trial = replace(plain, want=want, allowed=allowed, signed_zeros=accuracy.signed_zeros)
+    trial = replace(
+        plain, want=want, allowed=allowed, signed_zeros=accuracy.signed_zeros, dtypes=dtypes
+    )
     return replace(trial, statistics=accuracy) if isinstance(accuracy, Statistical) else trial
+
+
+def _allowed_in_a_gradient(want: Array, allowed: Array, dtype: np.dtype[Any]) -> Array:
+    """In float16, the gradient of a kernel that moves elements may round each of several sums."""
+    return allowed + 4 * rounding(np.abs(want) + 1, dtype) if dtype.itemsize < 4 else allowed
 
 
 @functools.lru_cache(maxsize=1)  # Two backends may take a case in a row.
 def _slopes(entry: Entry, example: Example, id: str) -> Any:
     random = np.random.default_rng(zlib.crc32(id.encode()))
-    return differences(entry, example.kernel, example.inputs, random)
+    dtypes = [NUMPY_DTYPES[y.dtype] for y in infer(example.kernel, example.specs)]
+    return differences(entry, example.kernel, example.inputs, dtypes, random)
 
 
 @functools.lru_cache(maxsize=1)  # The checks of one example come in a row.
-def _expected(entry: Entry, example: Example) -> tuple[list[Array], list[Any]]:
-    inputs = list(map(widened, example.inputs))
-    return expected(entry, example.accuracy or entry.accuracy, example.kernel, inputs)
+def _expected(entry: Entry, example: Example) -> tuple[list[Array], list[Any], list[np.dtype[Any]]]:
+    accuracy, inputs = example.accuracy or entry.accuracy, list(map(widened, example.inputs))
+    outputs, bounds = _reference(entry, accuracy, example.kernel, inputs)
+    dtypes = result_dtypes(example, outputs)
+    return (
+        list(map(_wrapped, outputs, dtypes)),
+        list(map(allowed_in, dtypes, outputs, bounds)),
+        dtypes,
+    )
+
+
+def _wrapped(y: Array, dtype: npt.DTypeLike) -> Array:
+    """Integer arithmetic wraps round."""
+    return y.astype(dtype) if y.dtype.kind in "iu" and np.dtype(dtype).kind in "iu" else y
 
 
 def expected(
     entry: Entry, accuracy: Accuracy, kernel: Kernel, inputs: Sequence[Array]
 ) -> tuple[list[Array], list[Any]]:
     """For widened inputs: the reference's outputs, and the error that each is allowed."""
+    outputs, bounds = _reference(entry, accuracy, kernel, inputs)
+    return [_wrapped(y, np.int32) for y in outputs], bounds
+
+
+def _reference(
+    entry: Entry, accuracy: Accuracy, kernel: Kernel, inputs: Sequence[Array]
+) -> tuple[list[Array], list[Any]]:
     outputs = entry.evaluate(kernel, inputs)
     with np.errstate(all="ignore"):
         bounds = [
             accuracy.allowed(y, entry.reference, kernel, inputs) if y.dtype.kind in "fc" else 0.0
             for y in outputs
         ]
-    # Integer arithmetic wraps round.
-    wrapped = [y.astype(np.int32) if y.dtype.kind in "iu" else y for y in outputs]
-    return wrapped, [np.where(np.isfinite(bound), bound, 0.0) for bound in bounds]
+    return outputs, [np.where(np.isfinite(bound), bound, 0.0) for bound in bounds]
 
 
 def _listed(value: Array | list[Array]) -> list[Array]:
@@ -105,33 +138,48 @@ def _from_file(case: SavedCase) -> Trial:
         case.tolerance.allowed(y, i) if y.dtype.kind in "fc" else 0.0 for i, y in enumerate(want)
     ]
     signed_zeros = case.tolerance.signed_zeros
-    return Trial(
-        kernel, inputs, check_of(case), case.computed, want, allowed, signed_zeros, case.dy, moving
-    )
+    inputs, dy = list(map(_as_written, inputs)), list(map(_as_written, case.dy))
+    trial = Trial(kernel, inputs, check_of(case), case.computed, want, allowed, signed_zeros, dy)
+    return replace(trial, moving=moving, dtypes=[_as_written(y).dtype for y in want])
 
 
-def _with_rounding(want: Array, allowed: Any) -> Array:
-    """A file holds `want` in float32, so a bound that is not exact grows by what that loses."""
+def _as_written(x: Array) -> Array:
+    """A case that was made in Python may hold arrays that a file would narrow."""
+    return tx.tensor(x, x.dtype if x.dtype.metadata else None).numpy()
+
+
+def _with_rounding(want: Array, allowed: Any, dtype: np.dtype[Any]) -> Array:
+    """A file holds `want` in its dtype, so a bound that is not exact grows by what that loses."""
     if want.dtype.kind not in "fc":
         return np.zeros(want.shape)
     with np.errstate(all="ignore"):
-        lost = np.abs(want - want.astype(np.complex64 if want.dtype.kind == "c" else np.float32))
+        lost = np.abs(want - want.astype(dtype))
     return np.where(np.asarray(allowed) > 0, allowed + np.nan_to_num(lost, posinf=0), 0.0)
+
+
+def _kept(x: Array) -> Array:
+    """With a tensor's own dtype, which a case file does not narrow."""
+    return x if x.dtype == object else x.view(as_given(x).dtype)
 
 
 def as_saved(trial: Trial, id: str) -> SavedCase:
     if trial.statistics:
         raise ValueError("a case file cannot hold a statistical test")
-    saved = SavedCase.of(trial.kernel, trial.inputs, id=id, computed=trial.computed)
+    with np.errstate(over="ignore"):
+        want = [_kept(y.astype(dtype)) for y, dtype in zip(trial.want, trial.dtypes, strict=True)]
+    inputs = list(map(_kept, trial.inputs))
+    saved = SavedCase.of(trial.kernel, inputs, id=id, computed=trial.computed)
     if trial.check == "error":
         return replace(saved, error=True)
-    bounds = list(map(_with_rounding, trial.want, trial.allowed))
+    bounds = list(map(_with_rounding, trial.want, trial.allowed, trial.dtypes))
     saved = replace(saved, tolerance=Tolerance(0.0, bounds, trial.signed_zeros))
     if trial.check != "gradient":
-        return replace(saved, outputs=trial.want, check=trial.check)
-    gradients = dict(zip(trial.moving, trial.want, strict=True))
+        return replace(saved, outputs=want, check=trial.check)
+    gradients = dict(zip(trial.moving, want, strict=True))
     named = SavedCase.of(
-        trial.kernel, [gradients.get(i, x) for i, x in enumerate(trial.inputs)], id=id
+        trial.kernel, [gradients.get(i, x) for i, x in enumerate(inputs)], id=id
     ).inputs
     moved = {trial.kernel.input_names(len(trial.inputs))[i].rstrip("[]?") for i in trial.moving}
-    return replace(saved, dy=trial.dy, grads={n: x for n, x in named.items() if n in moved})
+    return replace(
+        saved, dy=list(map(_kept, trial.dy)), grads={n: x for n, x in named.items() if n in moved}
+    )

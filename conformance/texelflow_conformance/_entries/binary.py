@@ -38,17 +38,24 @@ _MORE_BROADCASTS: list[tuple[Shape, Shape]] = [
 
 
 def _floor_div(a: Array, b: Array) -> Array:
-    if a.dtype.kind == "i":
+    if a.dtype.kind != "f":
         return np.asarray(a // b)
-    return saturated(np.floor(np.where(np.abs(a / b) < 1, a / b, (a / b).astype(np.float32))))
+    double = (a != a.astype(np.float32)) | (b != b.astype(np.float32))
+    quotient = np.where(double | (np.abs(a / b) < 1), a / b, (a / b).astype(np.float32))
+    return saturated(np.floor(quotient))
+
+
+def _exactly(function: Callable[[int, int], int], a: Array, b: Array) -> Any:
+    """In Python's integers, of which the low 64 bits are kept."""
+    return np.vectorize(lambda *pair: function(*map(int, pair)) % 2**64, otypes=[np.uint64])(a, b)
 
 
 def _int_power(a: int, b: int) -> int:
-    return pow(int(a), abs(int(b)), 2**32) if b >= 0 or abs(a) == 1 else 0
+    return pow(a, abs(b), 2**64) if b >= 0 or abs(a) == 1 else 0
 
 
 def _power(a: Array, b: Array) -> Any:
-    return (np.vectorize(_int_power, otypes=[np.int64]) if a.dtype.kind == "i" else np.power)(a, b)
+    return np.power(a, b) if a.dtype.kind == "f" else _exactly(_int_power, a, b)
 
 
 def _left_shift(a: Array, b: Array) -> Any:
@@ -56,7 +63,9 @@ def _left_shift(a: Array, b: Array) -> Any:
 
 
 def _right_shift(a: Array, b: Array) -> Any:
-    return a // 2 ** np.where((b >= 0) & (b < 62), b, 62)
+    # In two steps, since 2**64 does not fit.
+    count = np.where((b >= 0) & (b < 64), b, 64)
+    return a // 2 ** (count // 2) // 2 ** (count - count // 2)
 
 
 def _squared_difference(a: Array, b: Array) -> Any:

@@ -38,7 +38,8 @@ def fill_like(make: Maker, kind: type[FillLike]) -> Iterator[Example]:
 
 def _range(k: Range) -> Any:
     step = -1 if k.step == 1 and k.stop < k.start else k.step
-    return np.arange(k.start, k.stop, step).astype(np.int64 if k.dtype == "int32" else float)
+    whole = np.issubdtype(k.dtype, np.integer)
+    return np.arange(k.start, k.stop, step).astype(np.int64 if whole else float)
 
 
 def _ends(k: Range | LinSpace) -> float:

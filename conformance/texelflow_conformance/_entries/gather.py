@@ -75,9 +75,8 @@ def gather_nd(make: Maker, kind: type[GatherNd]) -> Iterator[Example]:
 
 
 def _one_hot(k: OneHot, indices: Array) -> Any:
-    return np.where(indices[..., None] == np.arange(k.depth), k.on_value, k.off_value).astype(
-        k.dtype
-    )
+    on, off = (np.array(value).astype(k.dtype) for value in (k.on_value, k.off_value))
+    return np.where(indices[..., None] == np.arange(k.depth), on, off)
 
 
 @entry(OneHot, reference=_one_hot, accuracy=MOVED)

@@ -36,13 +36,14 @@ def _taps(at: Array, method: str) -> list[tuple[Array, Array]]:
 
 def _read(images: Array, index: Array, y: Array, x: Array, fill: Any, method: str) -> Any:
     count, height, width, channels = images.shape
-    framed = np.full((count, height + 2, width + 2, channels), fill, float)
+    dtype = images.dtype if method == "nearest" else float  # Which keeps long integers whole.
+    framed = np.full((count, height + 2, width + 2, channels), fill, dtype)
     framed[:, 1:-1, 1:-1] = images
-    known, total = (index >= 0) & (index < count), np.zeros(())
+    known, total = (index >= 0) & (index < count), np.zeros((), dtype)
     which = np.where(known, index, 0)[:, None, None]
     for (i, down), (j, across) in itertools.product(_taps(y, method), _taps(x, method)):
         pixels = framed[which, i.clip(-1, height) + 1, j.clip(-1, width) + 1]
-        weight = (down * across * known[:, None, None])[..., None]
+        weight = (down * across * known[:, None, None])[..., None].astype(dtype)
         total = total + np.where(weight > 0, weight * pixels, 0)
     return np.asarray(total, images.dtype)
 

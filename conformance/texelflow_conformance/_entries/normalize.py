@@ -13,6 +13,7 @@ from texelflow_conformance._space import Choice, Size, of_rank, space
 
 def _log_softmax(k: Softmax | LogSoftmax, x: Array) -> Any:
     axis = k.dim if isinstance(k, Softmax) else k.axis
+    x = x - np.nan_to_num(x.max(axis, keepdims=True, initial=-np.inf), nan=0, posinf=0, neginf=0)
     return x - np.logaddexp.reduce(x, axis, keepdims=True)
 
 

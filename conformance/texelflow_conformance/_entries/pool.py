@@ -17,7 +17,7 @@ from texelflow_conformance._entries.window import (
     sliding_factors,
     windows_of,
 )
-from texelflow_conformance._entry import Example, Invalid, entry
+from texelflow_conformance._entry import Example, Invalid, entry, nearest_held
 from texelflow_conformance._maker import PAST_TEXTURE_SIDE, Maker
 from texelflow_conformance._space import Choice, space
 
@@ -27,13 +27,13 @@ def _size(k: Kernel) -> Any:
 
 
 def max_pool(k: Kernel, x: Array) -> Any:
-    lowest = -(2**31) if x.dtype.kind == "i" else -np.inf
+    lowest = nearest_held(x, -np.inf)
     return from_channels_last(k, over_patches(k, x, _size(k), lowest, lambda p: p.max(-2)))
 
 
 def avg_pool(k: Kernel, x: Array) -> Any:
     total, count = (
-        over_patches(k, v, _size(k), 0, lambda p: p.sum(-2)) for v in (x, np.ones(x.shape))
+        over_patches(k, v, _size(k), 0, lambda p: p.sum(-2)) for v in (x * 1.0, np.ones(x.shape))
     )
     return from_channels_last(k, total / count.clip(1))
 

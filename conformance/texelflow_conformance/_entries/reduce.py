@@ -86,9 +86,11 @@ for _kind, (_, _accuracy) in _REFERENCES.items():
 
 
 def _first_extreme(k: ArgReduction, x: Array) -> Any:
-    key = np.where(
-        np.isnan(x), -np.inf, (x * (-1.0 if isinstance(k, ArgMax) else 1.0)).clip(-1e300)
-    )
+    if x.dtype.kind in "iu":
+        key = ~x if isinstance(k, ArgMax) else x
+    else:
+        sign = -1.0 if isinstance(k, ArgMax) else 1.0
+        key = np.where(np.isnan(x), -np.inf, (x * sign).clip(-1e300))
     return np.argsort(key, k.axis, kind="stable").take(0, k.axis)
 
 

@@ -170,7 +170,7 @@ def _counts(k: Counting, x: Array, weights: Array) -> Any:
         for i, weight in zip(x[row].ravel().tolist(), added[row].ravel().tolist(), strict=True):
             if 0 <= i < k.size:
                 bins[i] += weight
-        y[row] = bins
+        y[row] = bins if y.dtype.kind == "f" else np.array([n % 2**64 for n in bins], np.uint64)
     return y.clip(0, 1) if binary else y
 
 

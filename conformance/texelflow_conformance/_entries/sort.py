@@ -27,7 +27,7 @@ def _keys(x: Array) -> Array:
 
 
 def _largest(k: TopK, x: Array) -> Any:
-    indices = np.argsort(-_keys(x), kind="stable")[..., : k.k]
+    indices = np.argsort(~x if x.dtype.kind in "iu" else -_keys(x), kind="stable")[..., : k.k]
     return np.take_along_axis(x, indices, -1), indices
 
 

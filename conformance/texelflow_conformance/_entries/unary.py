@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from texelflow.extend import Array, DType, Kernel, Shape
+from texelflow.extend import DTYPES, Array, DType, Kernel, Shape
 from texelflow.kernels import unary as kernels
 from texelflow.kernels.unary import Cast, ClipByValue, LeakyRelu, RoundToHalf, Step, Unary
 from texelflow_conformance._accuracy import Absolute, Accuracy, Exact, Scaled, Ulps
-from texelflow_conformance._entry import Example, Invalid, entry
+from texelflow_conformance._entry import Example, Invalid, entry, nearest_held, widened
 from texelflow_conformance._maker import PAST_TEXTURE_SIDE, SPECIAL_FLOATS, SPECIAL_INTS, Maker
 from texelflow_conformance._space import RANKS, STORED, Choice, Size, numeric_dtypes, of_rank, space
 
@@ -17,9 +17,12 @@ FUNCTION = Ulps(80)
 _LARGEST_ANGLE = 1e4
 
 
-def saturated(x: Array) -> Array:
-    x = x.astype(np.float64)
-    return np.where(np.isnan(x), 0, np.trunc(x).clip(-(2**31), 2**31 - 1)).astype(np.int64)
+def saturated(x: Array, dtype: DType = "int32") -> Array:
+    limits, x = np.iinfo(dtype), x.astype(np.float64)
+    low, high = x <= limits.min, x >= float(limits.max + 1)
+    y = np.where(np.isnan(x) | low | high, 0, x).astype(dtype)
+    y[low], y[high] = limits.min, limits.max
+    return widened(y)
 
 
 def _as_float(function: Callable[[Array], Any]) -> Callable[[Array], Any]:
@@ -27,7 +30,7 @@ def _as_float(function: Callable[[Array], Any]) -> Callable[[Array], Any]:
 
 
 def _whole(function: Callable[[Array], Any]) -> Callable[[Array], Any]:
-    return lambda x: x if x.dtype.kind == "i" else function(x)
+    return lambda x: function(x) if x.dtype.kind == "f" else x
 
 
 def _elu(x: Array, alpha: float = 1.0) -> Array:
@@ -114,7 +117,7 @@ def leaky_relu(make: Maker, kind: type[LeakyRelu]) -> Iterator[Example]:
 
 
 def _step(k: Step, x: Array) -> Array:
-    return np.where(np.isnan(x), x, np.where(x > 0, 1, k.alpha)).astype(x.dtype)
+    return np.where(np.isnan(x), x, np.where(x > 0, 1, nearest_held(x, k.alpha))).astype(x.dtype)
 
 
 @entry(Step, reference=_step, accuracy=Exact())
@@ -124,7 +127,7 @@ def step(make: Maker, kind: type[Step]) -> Iterator[Example]:
 
 
 def _clip(k: ClipByValue, x: Array) -> Array:
-    low, high = k.clip_value_min, k.clip_value_max
+    low, high = (nearest_held(x, end) for end in (k.clip_value_min, k.clip_value_max))
     return np.where(x < low, low, np.where(x > high, high, x)).astype(x.dtype)
 
 
@@ -148,9 +151,12 @@ def round_to_half(make: Maker, kind: type[RoundToHalf]) -> Iterator[Example]:
 
 
 def _cast(k: Cast, x: Array) -> Array:
-    if k.dtype in ("bool", "complex64"):
-        return x.astype(bool if k.dtype == "bool" else complex)
-    return saturated(x.real) if k.dtype == "int32" else x.real.astype(float)
+    kind, whole = DTYPES[k.dtype].kind, x.dtype.kind in "biu"
+    if kind == "bool" or whole:  # At once, since by way of float64 an integer would round twice.
+        return widened(x.astype(k.dtype))
+    if kind == "complex":
+        return x.astype(complex)
+    return saturated(x.real, k.dtype) if kind == "integer" else x.real
 
 
 @entry(Cast, reference=_cast, accuracy=Exact())

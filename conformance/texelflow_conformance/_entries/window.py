@@ -103,7 +103,8 @@ def scattered(k: Kernel, shares: Array, image: Shape, size: Any) -> Array:
 def winners(k: Kernel, x: Array, size: Any, added: Any = 0) -> Array:
     """For each of `patches`, whether it is the first largest in its window, after a sum."""
     scores, real = patches(k, x, size, 0) + added, patches(k, np.ones(x.shape, bool), size, False)
-    best = np.where(real, scores, -np.inf).max(-2, keepdims=True)
+    lowest = -np.inf if scores.dtype.kind == "f" else np.iinfo(scores.dtype).min
+    best = np.where(real, scores, lowest).max(-2, keepdims=True)
     tied = real & ((scores == best) | np.isnan(scores))
     return np.asarray(tied & (tied.cumsum(-2) == 1))
 

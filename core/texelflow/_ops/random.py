@@ -72,7 +72,7 @@ def _uniform(shape: Shape, key: Tensor, stream: int = 0, dtype: DType = "float32
     return _as(share, dtype) + _as(rest, dtype) * 2.0**-53
 
 
-def _normal(shape: Shape, key: Tensor, stream: int, dtype: DType) -> Tensor:
+def _normal(shape: Shape, key: Tensor, stream: int = 0, dtype: DType = "float32") -> Tensor:
     """The Box-Muller transform, which takes this stream and the next."""
     radius = sqrt(-2 * log(1 - _uniform(shape, key, stream, dtype)))
     return radius * cos(2 * math.pi * _uniform(shape, key, stream + 1, dtype))
@@ -107,10 +107,8 @@ def random_uniform(
     share = _uniform(ints(shape), seed_tensor(seed), 0, name)
     if (low, high) == (0, 1) and share.spec.dtype == name:
         return share
-    if high - low > largest:
-        y = (1 - share) * low + share * high
-    else:
-        y = share * (high - low) + low
+    overflows = high - low > largest
+    y = (1 - share) * low + share * high if overflows else share * (high - low) + low
     return _as(minimum(y, float(np.nextafter(rounded(high), rounded(low)))), name)
 
 

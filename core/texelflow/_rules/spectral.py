@@ -59,8 +59,8 @@ def _radix(n: int) -> int | None:
 def _transform(z: Tensor) -> Tensor:
     batch, _, n = z.shape
     if n <= _LARGEST_RADIX:
-        matrix = _dft_matrix(n).reshape(2 * n, 2 * n).T
-        return ops.matmul(z.reshape(batch, 2 * n), _like(z, matrix)).reshape(z.shape)
+        matrix = _like(z, _dft_matrix(n).reshape(2 * n, 2 * n).T)
+        return ops.matmul(z.reshape(batch, 2 * n), matrix).reshape(z.shape)
     radix = _radix(n)
     if radix is None:
         return _bluestein(z)

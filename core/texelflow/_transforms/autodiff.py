@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NoReturn
 
+from texelflow._base.dtypes import KEPT_DTYPES
 from texelflow._base.spec import Spec
 from texelflow._runtime.context import CONTEXT, Tensors, run_in_context
 from texelflow._runtime.operators import Operand
@@ -112,7 +113,7 @@ def _as_cotangent(value: TensorLike, spec: Spec, what: str) -> Tensor:
         raise ValueError(
             f"the cotangent of {what} {spec} must have its shape, got {cotangent.spec}"
         )
-    return cotangent.astype(spec.dtype) if is_differentiable(spec) else cotangent
+    return cotangent.astype(KEPT_DTYPES[spec.dtype]) if is_differentiable(spec) else cotangent
 
 
 def vjp(

@@ -51,8 +51,8 @@ def cast(k: Cast, x: Tensor) -> Tensor:
         return joined(Halves(low, low >> 31 if source.signed else as_tensor(0)), k.dtype)
     basic = KEPT_DTYPES[target.narrowed if is_lacking(k.dtype) else k.dtype]
     if is_unsigned_word and (target.kind == "float" or is_long(k.dtype)):
-        x = x.astype("int32")
-        upper, lower = two.zeros_shifted_in(x, 16).astype(basic), (x & 0xFFFF).astype(basic)
+        x, wide = x.astype("int32"), KEPT_DTYPES[k.dtype if target.bits > 32 else "float32"]
+        upper, lower = two.zeros_shifted_in(x, 16).astype(wide), (x & 0xFFFF).astype(wide)
         return packed(upper * 2**16 + lower, k.dtype)
     holds_all = target.kind == "integer" and target.min <= source.min and source.max <= target.max
     return packed(x.astype(basic), k.dtype, fits=holds_all)
