@@ -25,7 +25,8 @@ np.median(x / 0 * x.clip(0).astype(bool).astype(x.dtype).clip(1), 0); np.quantil
 np.percentile(x, [0, 10, 100], 0); np.histogram(x)[1]; np.histogram(v[:1], 2)[1]
 np.histogram(x, 4, weights=x)[0]; np.cov(x); np.cov(v); np.cov(x.T, v, False); np.corrcoef(x)
 np.corrcoef(v, v * v); np.diff(x, 2); np.diff(x, 1, 0, 0, x); np.diff(v, 9); np.gradient(v)
-np.gradient(x, 2, 0.5)[0]; np.gradient(x, axis=(1, 0))[0]; np.trapezoid(x, v); np.trapezoid(x, axis=0)
+np.gradient(x, 2, 0.5)[0]; np.gradient(x, axis=(1, 0))[0]; np.trapezoid(x, v)
+np.trapezoid(x, axis=0)
 np.interp(x, np.sort(v), v); np.interp(x, [0, 1], v[:2], -5, 5); np.interp(x, [0], v[:1])
 np.interp(x, v, v * v, period=1.7); np.interp(gaps, [-1, 0, 0, 1], v); np.polyval(v, x)
 np.interp(np.sort(v), np.sort(v), v / [1, 0, 1, 1]).astype(v.dtype); np.convolve(v, v[:2])

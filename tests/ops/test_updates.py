@@ -91,7 +91,7 @@ def test_values_are_converted_only_where_nothing_is_cut_off():
     assert tx.arange(2).at[0].set(3.0).tolist() == [3, 1]
     assert tx.tensor(["a", "b", "c"]).at[1:].set(["x", "y"]).tolist() == [b"a", b"x", b"y"]
     for values in (0.5, tx.tensor(1.0), "a"):
-        with pytest.raises(TypeError, match="astype|strings"):
+        with pytest.raises(TypeError, match=r"astype|strings"):
             tx.arange(2).at[0].set(values)
     with pytest.raises(ValueError, match=r"float32\[3\] do not broadcast to the shape \[2\]"):
         tx.zeros(4).at[:2].set(tx.ones(3))
@@ -157,7 +157,7 @@ def test_places_outside_raise_if_the_host_knows_them_and_are_else_left_out(backe
 
 def test_a_length_that_depends_on_values_is_refused():
     for f in (lambda x, i: x[:i], lambda x, i: x[i : 2 * i], lambda x, i: tx.slice(x, i)):
-        with pytest.raises(tx.TracingError, match="span|size"):
+        with pytest.raises(tx.TracingError, match=r"span|size"):
             tx.jit(f)(X, tx.tensor(1))
     with pytest.raises(tx.TracingError, match="same for each"):
         tx.jit(lambda x: x.at[x > 0].set([1, 2]))(X)

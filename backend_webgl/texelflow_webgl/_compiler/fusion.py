@@ -65,7 +65,7 @@ def _length(value: Value) -> float:
     """Roughly, in maps."""
     if (
         isinstance(value, Map)
-        and not (value.loops or value.source)
+        and not (value.loops or value.snippet)
         and all(x.integer for x in (value, *value.operands))
     ):
         return 0.25  # Mostly one instruction, and a step on 64-bit integers takes dozens.

@@ -30,7 +30,7 @@ from texelflow._runtime.tensor import Tensor, TracingError
 from texelflow._runtime.variable import Reading, Variable
 from texelflow._transforms.autodiff import custom_gradient
 from texelflow._transforms.tape import CustomCall, Tape, active_tapes
-from texelflow._transforms.trace import fresh
+from texelflow._transforms.trace import check_as_traced, fresh
 from texelflow.kernels.random import Multinomial
 
 _Result = TypeVar("_Result")
@@ -311,6 +311,8 @@ class _State:
         self.new_variables: list[Variable] = []
         #: The stand-in for what each variable held at the start.
         self.first: dict[Variable, Tensor] = {}
+        #: For int32 indices, the slot of those that they were cast from.
+        self._cast_from: dict[int | None, int | None] = {}
 
     def record(self, call: Call, inputs: Sequence[Tensor]) -> NoReturn:
         raise TracingError(f"{call.kernel.name} was run where {self.script.name} cannot see it")
@@ -323,13 +325,19 @@ class _State:
         script.draws = True
         return script.add(lambda *_: [Value(fresh(source, spec), drawn=True)], [], [spec])[0]
 
+    def check_as(self, indices: Tensor, source: Tensor) -> None:
+        if (slot := self.script.slot_behind(indices)) is not None:
+            self._cast_from[slot] = self.script.slot_behind(source)
+
     def check_at_replay(self, check: Check, inputs: Sequence[Tensor]) -> None:
         """The arguments are at hand, so this checks them now, and tells an outer trace."""
         script = self.script
+        slots = (self._cast_from.get(slot, slot) for slot in map(script.slot_behind, inputs))
         values = [
             Value(x) if slot is None else script.given.get(slot, Value(Tensor(x.spec)))
-            for x, slot in zip(inputs, map(script.slot_behind, inputs), strict=True)
+            for x, slot in zip(inputs, slots, strict=True)
         ]
+        check = functools.partial(check_as_traced, check, [x.spec for x in inputs])
         each = functools.partial(_check_each, check, [x.mapped for x in values])
         each(tensors := [x.tensor for x in values])
         if script.outer.recorder is not None:

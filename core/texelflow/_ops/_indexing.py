@@ -59,7 +59,7 @@ class Selection(NamedTuple):
 
     def coordinates(self) -> dict[int, Tensor]:
         """Non-negative indices of one shape, for each axis that is picked from. Masks are read."""
-        indices = {}
+        indices: dict[int, Tensor] = {}
         for axis, array in self.arrays.items():
             if array.spec.kind == "bool":
                 indices.update(enumerate(map(from_host, np.nonzero(array.numpy())), axis))

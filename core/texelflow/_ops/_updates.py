@@ -101,7 +101,7 @@ def _as_elements(values: TensorLike, x: Tensor) -> Tensor:
     if (given == "string") == (dtype == "string"):
         if at_least(dtype, given) == dtype:
             return as_tensor(values, dtype).astype(x.dtype)
-        if on_host and np.array_equal((same := as_tensor(values, dtype)).numpy(), values):  # type: ignore[arg-type]
+        if on_host and np.array_equal((same := as_tensor(values, dtype)).numpy(), values):
             return same
     raise TypeError(
         f"x.at[...] keeps the dtype of {x.spec}, which cannot hold these {given} values; "

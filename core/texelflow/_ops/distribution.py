@@ -96,7 +96,7 @@ def histogram(
     x.spec.require(*REAL)
     if isinstance(bins, str):
         raise TypeError(f"histogram: bins is a number of bins, or their edges, not {bins!r}")
-    if np.ndim(bins):  # type: ignore[arg-type]
+    if np.ndim(bins):
         x, edges = promoted(x, bins)
         if edges.ndim != 1 or edges.size < 2 or _falls(edges):
             raise ValueError("histogram: the edges must be a rising vector of two or more")

@@ -99,7 +99,8 @@ def floor(x: TensorLike) -> Tensor:
 
 def round(x: TensorLike, decimals: int = 0) -> Tensor:
     """Round to the nearest whole number, or to so many decimals. Halves go to the even one."""
-    x, unit = as_tensor(x), 10 ** operator.abs(operator.index(decimals))
+    x = as_tensor(x)
+    unit: int = 10 ** operator.abs(operator.index(decimals))
     if not decimals or (decimals > 0 and x.spec.kind == "integer"):
         return _real_or_complex(kernels.Round(), x)
     if x.spec.kind == "integer":

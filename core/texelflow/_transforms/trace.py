@@ -52,7 +52,7 @@ class Trace(Recording):
         positions = [self._positions.get(self.slot_of(x)) if x._traced else None for x in inputs]
         if any(position is not None for position in positions):
             specs = [x.spec for x in inputs]
-            self.checks.append((functools.partial(_check_as_traced, check, specs), positions))
+            self.checks.append((functools.partial(check_as_traced, check, specs), positions))
 
     def graph(self, outputs: Sequence[Tensor]) -> Graph[Any]:
         """What the backend is to compile: native calls alone. The record stays as it was."""
@@ -64,7 +64,7 @@ class Trace(Recording):
         return _as_stored(graph, self.backend)
 
 
-def _check_as_traced(check: Check, specs: Sequence[Spec], given: Sequence[Tensor | None]) -> None:
+def check_as_traced(check: Check, specs: Sequence[Spec], given: Sequence[Tensor | None]) -> None:
     """Indices of another dtype are cast as they were in the trace, if the host has their values."""
     known = (None if x is None or x._host is None else x for x in given)
     pairs = zip(known, specs, strict=True)

@@ -3,8 +3,9 @@
 import operator
 from typing import Any, ClassVar
 
+from texelflow._base.dtypes import DType
 from texelflow._base.kernel import Kernel, Trait
-from texelflow._base.spec import DType, Spec, broadcast_shapes, checked_shape
+from texelflow._base.spec import Spec, broadcast_shapes, checked_shape
 
 #: Those that GLSL has a type for.
 _SHADER_DTYPES: tuple[DType, ...] = ("float32", "int32", "bool")

@@ -83,7 +83,7 @@ def _running_state(model: Trainable, optimizer: Optimizer) -> dict[str, Variable
 
 def describe_ours(model: Trainable, shards: dict[str, bytes], include_optimizer: bool) -> Json:
     dtypes = {layer.dtype for layer in model._walk()} | {info.dtype for info in model.inputs}
-    ours = {
+    ours: Json = {
         "version": 1 if dtypes <= {*BASIC, None} else 2,
         "frozen": [name for name, weight in named_weights(model).items() if not weight.trainable],
         "frozen_layers": [path for path, layer in layers_by_path(model) if not layer.trainable],
