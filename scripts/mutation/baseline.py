@@ -114,15 +114,15 @@ def _shader_records(
         )
 
     with edited(SHADERS, marked):
-        from texelflow_webgl._gl.device import Device
+        from texelflow_webgl._gl.device import GlDevice
 
-        draw = Device.draw
+        draw = GlDevice.draw
 
         def watched(device, draws, *others):
             reached.update(piece(each.shader) for each in draws)
             draw(device, draws, *others)
 
-        Device.draw = watched
+        GlDevice.draw = watched
         return _records(cases, backend, reached, lambda: None)
 
 

@@ -26,10 +26,7 @@ class Format(NamedTuple):
 @pytest.mark.parametrize("action", ["take", "memory", "clear"])
 def test_the_pool_keeps_its_books(action, monkeypatch):
     monkeypatch.setattr(pool, "MAX_IDLE_TEXTURES", 3)
-    device = SimpleNamespace(
-        thread=SimpleNamespace(require_same_process=lambda: None),
-        allocate=Texture,
-    )
+    device = SimpleNamespace(require_same_process=lambda: None, allocate=Texture)
     textures, formats = pool.Pool(device), [Format(n) for n in (1, 1, 2, 4, 4)]
     kept = textures.take(formats)
     textures.take(formats)

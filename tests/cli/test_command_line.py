@@ -24,8 +24,8 @@ QUICK = {
     "inspect": ["model"],
     "run": ["model", "-b", "cpu"],
 }
-#: These take minutes, and have tests of their own.
-EVERY = sorted([*QUICK, "report", "tune"])
+#: These write files or take minutes, and have tests of their own.
+EVERY = sorted([*QUICK, "export", "report", "tune"])
 each_command = pytest.mark.parametrize("command", QUICK)
 on_posix = pytest.mark.skipif(os.name != "posix", reason="sends SIGINT to one process")
 
