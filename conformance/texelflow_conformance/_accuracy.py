@@ -32,6 +32,9 @@ class Accuracy:
 class Statistical(Accuracy):
     """For random results, which are judged as a whole."""
 
+    #: Whether its objections allow for other floats than float32.
+    knows_dtypes = False
+
     def objection(self, k: Kernel, inputs: Sequence[Array], outputs: Sequence[Array]) -> str | None:
         """Why these outputs are too unlikely, if they are."""
         raise NotImplementedError

@@ -11,6 +11,7 @@ from xml.etree import ElementTree
 import texelflow as tx
 from texelflow.extend import printable
 from texelflow_conformance._entry import family_of
+from texelflow_conformance._retyping import dtype_in
 from texelflow_conformance._runner import Result
 from texelflow_conformance._session import Outcome, is_direct
 from texelflow_conformance._source import Source
@@ -32,12 +33,10 @@ class Cell(NamedTuple):
     @staticmethod
     def of(results: Sequence[Result]) -> "Cell":
         passed = [result for result in results if result.status == "passed"]
-        # The decomposition check takes a way that the backend would not.
-        usual = [result for result in passed if result.check != "decomposition"]
-        only = all(result.check == "decomposition" for result in results)
-        routes = Counter(
-            r.route for r in (passed if only else usual) if r.route and r.route in _ROUTES
-        )
+        # The decomposition check takes a way that the backend would not, as further dtypes may.
+        usual = [r for r in results if r.check != "decomposition" and not dtype_in(r.case_id)]
+        taken = (r.route for r in usual or results if r.status == "passed")
+        routes = Counter(route for route in taken if route and route in _ROUTES)
         return Cell(
             Counter(result.status for result in results),
             sum(not result.ok for result in results),

@@ -86,9 +86,8 @@ def _is_accepted(example: Example) -> bool:
     with contextlib.suppress(TypeError, ValueError):
         outputs = infer(example.kernel, example.specs)
         accuracy = example.accuracy or ENTRIES[example.kernel.name].accuracy
-        # An objection knows the tolerances of float32 alone.
         whole = bool(outputs) and all(y.kind == "integer" for y in outputs)
-        judged = whole or not isinstance(accuracy, Statistical)
+        judged = whole or not isinstance(accuracy, Statistical) or accuracy.knows_dtypes
         return judged and (not outputs or any(y.size for y in outputs))
     return False
 

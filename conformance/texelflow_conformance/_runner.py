@@ -79,6 +79,10 @@ def attempt(case: Case | SavedCase, backend: str) -> Result:
         if trial.check == "gradient" and isinstance(case, Case):
             return _judged_gradients(trial, result)
         return _judged(trial, CALLS[trial.check](trial), result)
+    except tx.UnsupportedKernelError as error:
+        # Core builds the dtype from other kernels, whose own cases show what is missing.
+        is_built = dtype_in(case.id) not in ("", *load_backend(backend).dtypes)
+        return failure_from(Skip(str(error)) if is_built else error, result)
     except Exception as error:
         return failure_from(error, result)
 
@@ -145,7 +149,8 @@ def _judged_gradients(trial: Trial, result: Result) -> Result:
     except tx.MissingGradientError as error:
         parts = []
         for i, want, allowed in zip(trial.moving, trial.want, trial.allowed, strict=True):
-            alone = replace(trial, moving=[i], want=[want], allowed=[allowed])
+            dtypes = [trial.inputs[i].dtype]
+            alone = replace(trial, moving=[i], want=[want], allowed=[allowed], dtypes=dtypes)
             with contextlib.suppress(tx.MissingGradientError):
                 parts.append((alone, pulled_back(alone)))
         if not parts:

@@ -72,6 +72,8 @@ def sources(target):
                     # Some hold bad indices, which only a device may come up with.
                     with contextlib.suppress(IndexError, ValueError):
                         (tx.jit(call) if case.check == "jit" else call)(*case.example.inputs)
+            with tx.all_dtypes():
+                tx.jit(lambda x: x * x // (x + 1))(np.arange(3, dtype=np.int64))
     version = "300 es" if target.es else "430 core" if target.compute else "330 core"
     shaders, stage = Writing.shaders[target], "comp" if target.compute else "frag"
     parts = {(stage, x.source) for x in shaders} | {("vert", x.vertex) for x in shaders if x.vertex}

@@ -50,5 +50,5 @@ def test_an_advised_cast_keeps_the_value(given, wanted):
 
 def test_a_complex_tensor_is_sent_to_its_parts():
     with pytest.raises(TypeError, match=r"tx\.real\(x\) and tx\.imag\(x\)") as caught:
-        tx.exp(tx.tensor(1j))
+        tx.erf(tx.tensor(1j))
     assert "astype" not in str(caught.value)

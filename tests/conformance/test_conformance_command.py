@@ -194,7 +194,7 @@ def test_an_expected_failure_that_names_no_case_fails_a_whole_run(run, monkeypat
     entries = sys.modules["texelflow_conformance._entry"].ENTRIES
     for name in set(entries) - {"Abs"}:
         monkeypatch.delitem(entries, name)
-    status, text = run("-b", declaring({"Abz-*": "a typo"}))
+    status, text = run("-b", declaring({"Abz-*": "a typo"}, lambda right, *call: right(*call)))
     assert (status, "Abz-*" in text, text.endswith(" 1 failed\n")) == (1, True, True)
 
 

@@ -77,6 +77,7 @@ def test_complex_special_cases(backend, name):
 @pytest.mark.parametrize("name", [*ANALYTIC, "reciprocal", "sign", "rsqrt"])
 def test_complex_gradients_of_two_orders(name):
     z = np.array([0.3 + 0.4j, -1.5 + 0.2j, 2 - 3j, 0.5, 0.5j])
+    z += name == "arccosh"  # Off its cut.
 
     def loss(z):
         return (getattr(tx, name)(z) * (2 - 1j)).real.sum()

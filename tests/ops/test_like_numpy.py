@@ -22,7 +22,7 @@ np.sinc(v); np.sinc(v / 99); np.sinc(v * 0); np.ptp(x, 0); np.average(x); np.ave
 np.nansum(gaps, 0); np.nanmean(gaps, 0); np.nanmax(gaps, 0); np.nanmin(gaps, 1); np.nanmin(gaps)
 np.median(x); np.median(x, 0); np.median(gaps, 1); np.median(x[None], (0, 2), keepdims=True)
 np.median(x / 0 * x.clip(0).astype(bool).astype(x.dtype).clip(1), 0); np.quantile(x, 0.3)
-np.percentile(x, [0, 10, 100], 0); np.histogram(x)[1]; np.histogram(v[:1], 2)[1]
+np.percentile(x, [0, 10, 100], 0)
 np.histogram(x, 4, weights=x)[0]; np.cov(x); np.cov(v); np.cov(x.T, v, False); np.corrcoef(x)
 np.corrcoef(v, v * v); np.diff(x, 2); np.diff(x, 1, 0, 0, x); np.diff(v, 9); np.gradient(v)
 np.gradient(x, 2, 0.5)[0]; np.gradient(x, axis=(1, 0))[0]; np.trapezoid(x, v)
@@ -36,6 +36,7 @@ np.take_along_axis(x, n, None); np.pad(x, 1, 'edge'); np.pad(x, ((1, 5), (0, 9))
 np.linspace(0, 1, 4, dtype=x.dtype); np.logspace(0, 2, 3, dtype=x.dtype); x[:, np.newaxis] * np.pi
 """
 OTHERS = """
+np.histogram(x)[1]; np.histogram(v[:1], 2)[1]
 x.argmax(1); x.argmin(); np.count_nonzero(x > 0, 0); np.isin(n, [1, 2]); np.isin(x, v, invert=True)
 np.array_equal(x, x); np.array_equal(x, v); np.array_equal(gaps, gaps, True); np.allclose(x, x + 1)
 np.unravel_index(x.argmax(), x.shape)[0]; np.unravel_index(n, (2, 2))[1]; np.round(n * 15, -1)

@@ -50,13 +50,12 @@ def test_a_window_of_padding_alone_gives_the_lowest_of_a_short_integer(anywhere)
     assert y.dtype == np.int8 and y.numpy()[0, 1, :, 0].tolist() == [-128, 5, -128]
 
 
-def test_floats_of_two_dtypes_are_promoted_or_refused(anywhere):
+def test_floats_of_two_dtypes_are_promoted(anywhere):
     half, single = exactly(np.ones((1, 2, 2, 1)), "float16"), tx.ones((1, 1, 1, 1))
     assert tx.conv2d(half, single).dtype == np.float32
     assert tx.conv2d(half, [[[[2]]]], bias=[0.5]).dtype == np.float16
     assert tx.sample_pixels(half, [0.5], [0.5]).dtype == np.float16
-    with pytest.raises(TypeError, match="float16 and float32 differ"):
-        tx.matmul(half, half, transpose_b=True, bias=tx.ones(2))
+    assert tx.matmul(half, half, transpose_b=True, bias=tx.ones(2)).dtype == np.float32
 
 
 def test_host_values_keep_their_digits_beside_a_float64(on_cpu):

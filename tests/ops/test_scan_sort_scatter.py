@@ -74,7 +74,8 @@ def test_decomposition_conforms_where_cpu_has_its_own_kernel(name):
         decomposed.append(kernel)
         specs = [x.spec for x in inputs]
         rewrite = DECOMPOSITIONS.find(kernel, specs)
-        plain = all(spec.dtype != "complex64" for spec in specs)
+        # Those are replaced before any decomposition.
+        plain = all(spec.kind != "complex" and spec.dtype != "float16" for spec in specs)
         return (rewrite(kernel, *inputs),) if plain else proceed()
 
     valid = [case for case in cases([name]) if case.check == "values"]

@@ -207,3 +207,23 @@ def test_updates_under_vmap_and_scan():
     assert mapped(rows, starts).tolist() == [[9, 2, 0, 0], [0, 0, 9, 2]]
     row, _ = tx.scan(lambda row, i: (row.at[i : i + 2].add(i + 1), i), rows[0], starts)
     assert row.tolist() == [1, 1, 3, 3]
+
+
+@pytest.mark.parametrize("dtype", ["int32", "int64", "uint8"])
+@pytest.mark.parametrize("wrap", [lambda f: f, tx.jit])
+def test_mapped_starts_of_any_dtype_cut_windows_and_are_checked(dtype, wrap):
+    x = tx.arange(6.0)
+    with tx.all_dtypes():
+        starts, outside = tx.tensor([3, 0], dtype), tx.tensor([3, 6], dtype)
+    windows = wrap(tx.vmap(lambda i: x[tx.span(i, 2)]))
+    assert windows(starts).tolist() == [[3, 4], [0, 1]]
+    for f in (windows, wrap(tx.vmap(lambda i: tx.gather(x, i)))):
+        with pytest.raises(IndexError):
+            f(outside)
+
+
+def test_a_window_may_start_at_a_sum_of_a_jitted_and_a_scanned_value():
+    def sums(x, first):
+        return tx.scan(lambda c, i: (c, x[first + i : i + first + 2].sum()), 0, tx.arange(3))[1]
+
+    assert tx.jit(sums)(tx.arange(6.0), tx.tensor(1)).tolist() == [3, 5, 7]

@@ -113,7 +113,7 @@ def test_a_shader_mutant_is_killed(tmp_path):
     wrong = mutant_id("texelflow_shaders/unary.glsl", "op_relu(ivec4 x) { return min(")
     _, outcomes = score(tmp_path, "--backends=webgl", "--kernels=Relu", "--only", wrong)
     assert outcomes[wrong]["verdict"] == "killed"
-    assert "int32" in outcomes[wrong]["message"]
+    assert "Relu() on [int" in outcomes[wrong]["message"]
 
 
 @forks

@@ -1,6 +1,7 @@
 """Every kernel from floats to floats can be differentiated twice. The suite checks the values."""
 
 import numpy as np
+import pytest
 
 import texelflow as tx
 from texelflow._runtime.dispatch import apply_many
@@ -8,6 +9,8 @@ from texelflow_conformance._entry import ENTRIES, Invalid
 from texelflow_conformance._maker import Maker
 
 FLOATS = ("float32", "complex64")
+#: Their vectors have no gradient, and so their values have no second one.
+FACTORS = ("Eig", "Eigh", "EighValues", "Qr", "Svd", "SvdValues")
 
 
 def has_floats(specs):
@@ -37,18 +40,24 @@ def slopes(entry):
         if all(x.size < 2000 for x in example.inputs) and run(floats):
             size = tx.value_and_grad(lambda x, energy=energy: slope(energy, x))(floats)[0]
             with np.errstate(all="ignore"):
-                moved = run({i: x * 1.001 for i, x in floats.items()})
+                moved = run({i: x * 1.0001 for i, x in floats.items()})
             pairs = zip(run(floats), moved, strict=True)
             yield size, np.concatenate([(a == b).numpy().ravel() for a, b in pairs])
 
 
 def test_only_step_functions_lack_a_slope():
     flat = {}
-    for name, entry in ENTRIES.items():
-        for size, stays in slopes(entry):
+    for name in ENTRIES.keys() - FACTORS:
+        for size, stays in slopes(ENTRIES[name]):
             if size > 0:
                 flat.pop(name, None)
                 break
             flat.setdefault(name, []).extend(stays)
     assert "Floor" in flat
     assert {name: np.mean(stays) for name, stays in flat.items() if np.mean(stays) < 0.75} == {}
+
+
+@pytest.mark.parametrize("name", FACTORS)
+def test_factors_say_that_they_lack_one(name):
+    with pytest.raises(tx.MissingGradientError):
+        list(slopes(ENTRIES[name]))

@@ -151,7 +151,7 @@ def test_names_come_from_parameters_and_keys():
 
     frozen = freeze(function, (X, {"k": X, "v": X}, 2.0), webgl)
     assert [x.name for x in frozen.inputs] == ["image", "extras/k", "extras/v"]
-    assert frozen.outputs == ["a", "b/0", "b/1"]
+    assert list(frozen.outputs) == ["a", "b/0", "b/1"]
 
 
 def test_limits_are_those_of_pythons_own_checks():

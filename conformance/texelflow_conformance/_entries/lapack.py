@@ -9,7 +9,7 @@ import numpy as np
 
 from texelflow.extend import Array, Kernel, Shape
 from texelflow.kernels import lapack as kernels
-from texelflow_conformance._accuracy import EPSILON, Scaled, Statistical
+from texelflow_conformance._accuracy import EPSILON, Scaled, Statistical, allowed_in
 from texelflow_conformance._entry import Example, Invalid, entry, widened
 from texelflow_conformance._maker import Maker
 from texelflow_conformance._space import Size, space
@@ -77,7 +77,7 @@ def _cholesky(k: Kernel, x: Array) -> Array:
 
 def _jacobi(hermitian: Array) -> Array:
     """The rising eigenvalues, by rotations that each clear one pair of elements."""
-    a = hermitian.astype(complex)
+    a = hermitian.astype(np.clongdouble)
     while np.abs(np.tril(a, -1)).max(initial=0) > 1e-12 * np.abs(a).max(initial=0):
         for p, q in itertools.combinations(range(len(a)), 2):
             gap = (a[q, q] - a[p, p]).real
@@ -116,12 +116,14 @@ class _Factors(Statistical):
 
     #: From x and its factors: what must be 0 for each claim, in units of the size of x or of 1.
     residues: Callable[..., dict[str, Any]]
+    knows_dtypes = True
 
     def objection(self, k: Kernel, inputs: Sequence[Array], outputs: Sequence[Array]) -> str | None:
         x = widened(inputs[0])
         size = np.abs(x).max(initial=0) or 1.0
+        unit = allowed_in(outputs[0].dtype, np.ones(()), EPSILON)
         for claim, residue in self.residues(x, size, *map(widened, outputs)).items():
-            if not np.all(np.abs(residue) <= 4 * EPSILON * max(x.shape[-2:])):
+            if not np.all(np.abs(residue) <= 4 * unit * max(x.shape[-2:])):
                 return f"it is off by {np.abs(residue).max():.3g} that {claim}"
         return None
 
@@ -206,6 +208,15 @@ def _call(
     return Example(kind(), x)
 
 
+def _well_conditioned(example: Example) -> Example:
+    """In float64 neither side has digits to spare. The large elements are where pivots are not."""
+    kernel, (x, *others) = example.kernel, example.inputs
+    if isinstance(kernel, (*_RECTANGULAR, *_ITERATIVE)):
+        return example
+    large = np.roll(np.eye(x.shape[-1]), not isinstance(kernel, kernels.Cholesky), 0)
+    return Example(kernel, x / (8 * x.shape[-1] or 1) + large, *others)
+
+
 @entry(kernels.Svd, reference=_factor_layout, accuracy=_Factors(_svd_residues))
 @entry(kernels.Qr, reference=_factor_layout, accuracy=_Factors(_qr_residues))
 @entry(kernels.Eigh, reference=_factor_layout, accuracy=_Factors(_eigh_residues))
@@ -224,7 +235,7 @@ def _call(
 def factorization(make: Maker, kind: Any) -> Iterator[Example]:
     sizes = (((), 1, 1), ((), 4, 2), ((2, 3), 3, 5), ((0,), 2, 2), ((2,), 0, 3))
     for (batch, rows, columns), is_complex in itertools.product(sizes, (False, True)):
-        yield _call(make, kind, batch, rows, columns, is_complex)
+        yield _well_conditioned(_call(make, kind, batch, rows, columns, is_complex))
     others = [np.ones((2, 1))] * (kind is kernels.MatrixSolve)
     yield Example(kind(), [[2, 1], [1, 3]], *others)
     needs_inverse = kind in (kernels.MatrixSolve, kernels.MatrixInverse, kernels.Cholesky)

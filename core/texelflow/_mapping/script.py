@@ -72,6 +72,15 @@ class _Step(NamedTuple):
     origin: str | None
 
 
+class _Slots(set[int]):
+    """Those of a script's stand-ins."""
+
+    def __init__(self) -> None:
+        #: How each integer scalar was made, which shows the length of `x[i : i + 3]`.
+        self.writers: dict[int, tuple[Kernel, list[Tensor]]] = {}
+        self.writer_of = self.writers.get
+
+
 class Script(Tape):
     """It is a tape so that it hears of linked aliases and custom gradients, but follows nothing."""
 
@@ -87,7 +96,7 @@ class Script(Tape):
         #: Whether any step draws random numbers.
         self.draws = False
         self._script: list[_Step] = []
-        self._slots: set[int] = set() if after is None else after._slots
+        self._slots: _Slots = _Slots() if after is None else after._slots
         self._under_gradient = any(not isinstance(tape, Script) for tape in active_tapes())
         #: Those are Python, and may close over any value, so none is freed.
         self.has_pullbacks = False
@@ -171,7 +180,10 @@ class Script(Tape):
             return as_tuple(parts(kernel, *inputs))
         if isinstance(kernel, HostKernel) and not outputs:
             outputs = self._found_by_trying(kernel, inputs)
-        return self.add(lambda runner, _, xs: runner.call(kernel, xs, outputs), inputs, outputs)
+        made = self.add(lambda runner, _, xs: runner.call(kernel, xs, outputs), inputs, outputs)
+        if not made[0].shape and made[0].spec.kind == "integer":
+            self._slots.writers[made[0]._serial] = kernel, list(inputs)
+        return made
 
     def _found_by_trying(self, kernel: Kernel, inputs: Tensors) -> tuple[Spec, ...]:
         with private_seeds(0):

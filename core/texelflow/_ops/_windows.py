@@ -45,8 +45,8 @@ def is_traced(value: Any) -> bool:
     return isinstance(value, Operand) and value._current()._traced is not None
 
 
-#: Traced scalars, by their slot, each with its factor. The key None holds a constant.
-_Terms = dict[int | None, tuple[Any, int]]
+#: Traced scalars, by their trace and slot, each with its factor. The key None holds a constant.
+_Terms = dict[tuple[int, int] | None, tuple[Any, int]]
 
 
 def _terms(value: Any, depth: int = 8) -> _Terms:
@@ -62,7 +62,7 @@ def _terms(value: Any, depth: int = 8) -> _Terms:
         for a, b in zip(factors, reversed(factors), strict=True):
             if a._traced is None and _holds_indices(value):
                 return _combined((_terms(b, depth - 1), int(a)))
-    return {value._traced[1]: (value, 1)}
+    return {(id(value._traced[0]), value._traced[1]): (value, 1)}
 
 
 def _holds_indices(*tensors: Tensor) -> bool:
@@ -93,7 +93,7 @@ def span_of(entry: slice, length: int) -> Span:
             size = len(range(0, sum(factor for _, factor in distance.values()), step))
             return placed(Span(as_position(start), size, step), length)
     raise TracingError(
-        "under jit, the length of a slice must not depend on traced values, and this one may; "
+        "in a trace, the length of a slice must not depend on traced values, and this one may; "
         "write x[i : i + 3] or x[tx.span(i, 3)], or mask with tx.where(tx.arange(n) < i, ...)"
     )
 
@@ -105,7 +105,8 @@ def placed(span: Span, length: int) -> Span:
     if isinstance(span.start, int):
         return dataclasses.replace(span, start=_checked_start(span, span.start, length))
     if recorder := CONTEXT.get().recorder:
-        terms = _terms(span.start)
+        # The recorder knows which argument a cast index came from.
+        terms = _terms(span.start, 0) if inputs_of(span.start, Cast) else _terms(span.start)
         _, constant = terms.pop(None, (None, 0))
         factors = [factor for _, factor in terms.values()]
         check = functools.partial(_check, Span(constant, span.size, span.step), factors, length)

@@ -83,6 +83,11 @@ class Recording:
             return self._constants[slot]
         return Tensor(self._specs[slot], traced=(self, slot))
 
+    def writer_of(self, slot: int) -> tuple[Kernel, list[Tensor]] | None:
+        if (node := self._writers.get(slot)) is None:
+            return None
+        return node.call.kernel, list(map(self.tensor_in, node.inputs))
+
     def live_nodes(self, outputs: Sequence[Tensor]) -> list[Node]:
         """Those that `outputs` depend on, in the order in which they were called."""
         needed, kept = set(map(self.slot_of, outputs)), []
@@ -115,11 +120,9 @@ class Recording:
 def _writer(x: Tensor, kind: type[Kernel]) -> tuple[Any, list[Tensor]] | None:
     if x._traced is None:
         return None
-    recording: Any = x._traced[0]
-    node = recording._writers.get(x._traced[1])
-    if node is None or type(node.call.kernel) is not kind:
-        return None
-    return node.call.kernel, list(map(recording.tensor_in, node.inputs))
+    owner: Any = x._traced[0]  # A recording, or the slots of `vmap` or `scan`.
+    found = owner.writer_of(x._traced[1])
+    return found if found and type(found[0]) is kind else None
 
 
 def made_by(x: Tensor, kind: type[_Kernel]) -> tuple[_Kernel, Tensor] | None:

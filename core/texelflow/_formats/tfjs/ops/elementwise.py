@@ -9,7 +9,7 @@ from texelflow.kernels.unary import Sign
 
 plain_ops(Abs=ops.abs, Neg=ops.negative)
 plain_ops(Sign=lambda x: apply(Sign(), x))  # As in TensorFlow.js, 0 for NaN.
-plain_ops(Ceil=ops.ceil, Floor=ops.floor, Round=ops.round)
+plain_ops(Ceil=ops.ceil, Floor=ops.floor, Round=lambda x: ops.round(x))
 plain_ops(Square=ops.square, Sqrt=ops.sqrt, Rsqrt=ops.rsqrt, Erf=ops.erf)
 plain_ops(Exp=ops.exp, Expm1=ops.expm1, Log=ops.log, Log1p=ops.log1p)
 plain_ops(Sin=ops.sin, Cos=ops.cos, Tan=ops.tan, Sinh=ops.sinh, Cosh=ops.cosh, Tanh=ops.tanh)
