@@ -179,3 +179,8 @@ def test_a_star_import_leaves_builtins_and_constants_alone():
     code = "e = 1; from texelflow import *; assert bool is type(True) and e == 1"
     subprocess.run([sys.executable, "-c", code], check=True)
     assert tx.zeros(1, tx.bool).dtype == tx.bool and tx.ones(2)[tx.newaxis].shape == (1, 2)
+
+
+@on_cpu_and_webgl
+def test_expm1_keeps_the_sign_of_zero(backend):
+    assert np.signbit(tx.expm1([-0.0, 0.0]).numpy()).tolist() == [True, False]

@@ -227,3 +227,9 @@ def test_a_window_may_start_at_a_sum_of_a_jitted_and_a_scanned_value():
         return tx.scan(lambda c, i: (c, x[first + i : i + first + 2].sum()), 0, tx.arange(3))[1]
 
     assert tx.jit(sums)(tx.arange(6.0), tx.tensor(1)).tolist() == [3, 5, 7]
+
+
+def test_an_empty_mask_selects_nothing():
+    x, mask = tx.ones((2, 3)), np.zeros((0, 3), bool)
+    assert x[mask].shape == (0,)
+    assert x.at[mask].set(5).tolist() == x.tolist()

@@ -96,6 +96,11 @@ def _axes_used(entry: Any) -> int:
     return entry is not None and entry is not ...
 
 
+def _covers(mask: Tensor, lengths: Shape) -> bool:
+    """As in NumPy, an empty axis of a mask fits any."""
+    return all(n in (0, length) for n, length in zip(mask.shape, lengths, strict=True))
+
+
 def select(x: Tensor, index: Any) -> Selection:
     entries = _entries(index)
     spare = x.ndim - sum(map(_axes_used, entries))
@@ -116,7 +121,7 @@ def select(x: Tensor, index: Any) -> Selection:
             shape.append(span.size)
         elif entry is ... or (isinstance(entry, Tensor) and (entry.ndim or not lengths)):
             if entry is not ...:
-                if entry.spec.kind == "bool" and entry.shape != lengths:
+                if entry.spec.kind == "bool" and not _covers(entry, lengths):
                     raise IndexError(
                         f"the mask {entry.spec} does not match {x.spec} at axis {axis}"
                     )

@@ -125,7 +125,7 @@ def _aligned(values: Tensor, shape: Shape) -> Tensor:
 def _masked(view: Tensor, selection: Selection, values: Tensor, combine: Combine) -> Tensor | None:
     """The update by a lone mask, if it need not be read: the values are the same for each place."""
     (axis, mask), *others = selection.arrays.items()
-    if others or mask.spec.kind != "bool":
+    if others or mask.spec.kind != "bool" or not mask.size:
         return None
     rest = view.shape[:axis] + view.shape[axis + mask.ndim :]
     front, behind = selection.front, len(rest) + 1 - selection.front
