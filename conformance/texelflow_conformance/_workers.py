@@ -4,6 +4,7 @@ import contextlib
 import gc
 import multiprocessing
 import os
+import pickle
 import signal
 import sys
 import time
@@ -30,19 +31,27 @@ _MAX_WORKERS = 4
 _SILENCE = 30.0
 #: They leave a process as they found it. Another's library might flush denormals, for one.
 _GOOD_COMPANY = ("webgl", "webgl-unpacked", "gl-compute", "browser")
+_ENVIRONMENT = {
+    # Where workers fill the cores, OpenBLAS's threads spend their time waiting for each other.
+    "OPENBLAS_NUM_THREADS": "1",
+    # glibc would hand each case's arrays back to the system, and ask for them again.
+    "MALLOC_MMAP_THRESHOLD_": str(2**25),
+    "MALLOC_TRIM_THRESHOLD_": str(2**27),
+}
 
 
 def _serve(pipe: Connection) -> None:
     """Ends each job's outcomes with None, and takes None for the end of the jobs."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent ends its workers.
-    gc.set_threshold(50_000)  # The usual collections would walk the caches again and again.
+    gc.freeze()
+    gc.set_threshold(200_000)  # The usual collections would walk the caches again and again.
     os.dup2(2, 1)  # What a backend prints must not get into a report.
     runner = Runner()
     with contextlib.suppress(ConnectionError, EOFError):
         while job := pipe.recv():
             try:
                 for outcome in runner.outcomes(job):
-                    pipe.send(outcome)
+                    pipe.send_bytes(pickle.dumps(outcome))  # `send` takes twice as long.
             except (ValueError, BackendError) as error:
                 pipe.send(error)
             pipe.send(None)
@@ -59,11 +68,10 @@ def _ctrl_c_ignored() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _one_blas_thread() -> Iterator[None]:
-    """Where workers fill the cores, OpenBLAS's threads spend their time waiting for each other."""
+def _workers_environment() -> Iterator[None]:
     with contextlib.ExitStack() as afterwards:
-        if (name := "OPENBLAS_NUM_THREADS") not in os.environ:
-            os.environ[name] = "1"
+        for name in _ENVIRONMENT.keys() - os.environ.keys():
+            os.environ[name] = _ENVIRONMENT[name]
             afterwards.callback(os.environ.pop, name)
         yield
 
@@ -75,7 +83,7 @@ class _Worker:
         self.crashes = crashes
         self.pipe, theirs = context.Pipe()
         self.process = context.Process(target=_serve, args=(theirs,), daemon=True)
-        with _ctrl_c_ignored(), _one_blas_thread():
+        with _ctrl_c_ignored(), _workers_environment():
             self.process.start()
         theirs.close()
         self.take(job)

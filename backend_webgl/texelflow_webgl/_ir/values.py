@@ -4,6 +4,7 @@ A kernel builds Values from its input Values. The compiler then fuses them into 
 textures. A kernel still chooses its tile, and knows how many columns a texel holds.
 """
 
+import functools
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -113,7 +114,7 @@ class Map(Value):
     def producer(self) -> "Pass | None":
         return self.follows
 
-    @property
+    @functools.cached_property
     def reads(self) -> Sequence[Value]:
         return [x for x in self.operands if known_value(x) is None]
 
@@ -138,7 +139,7 @@ class Pass(Value):
     def producer(self) -> "Pass":
         return self
 
-    @property
+    @functools.cached_property
     def reads(self) -> Sequence[Value]:
         return list(self.inputs.values())
 

@@ -1,3 +1,4 @@
+import functools
 import itertools
 import operator
 from collections.abc import Callable, Iterator
@@ -47,7 +48,8 @@ def _floor_div(a: Array, b: Array) -> Array:
 
 def _exactly(function: Callable[[int, int], int], a: Array, b: Array) -> Any:
     """In Python's integers, of which the low 64 bits are kept."""
-    return np.vectorize(lambda *pair: function(*map(int, pair)) % 2**64, otypes=[np.uint64])(a, b)
+    once = functools.cache(lambda a, b: function(int(a), int(b)) % 2**64)
+    return np.vectorize(once, otypes=[np.uint64])(a, b)
 
 
 def _int_power(a: int, b: int) -> int:

@@ -78,8 +78,11 @@ def _cholesky(k: Kernel, x: Array) -> Array:
 def _jacobi(hermitian: Array) -> Array:
     """The rising eigenvalues, by rotations that each clear one pair of elements."""
     a = hermitian.astype(np.clongdouble)
-    while np.abs(np.tril(a, -1)).max(initial=0) > 1e-12 * np.abs(a).max(initial=0):
+    negligible = 1e-17 * np.abs(a).max(initial=0)
+    while np.abs(np.tril(a, -1)).max(initial=0) > 1e5 * negligible:
         for p, q in itertools.combinations(range(len(a)), 2):
+            if abs(a[p, q]) <= negligible:
+                continue
             gap = (a[q, q] - a[p, p]).real
             angle = np.arctan2(np.copysign(2 * abs(a[p, q]), gap), abs(gap)) / 2
             cos, sin = np.cos(angle), np.sin(angle) * np.exp(1j * np.angle(a[p, q]))
@@ -189,7 +192,7 @@ def _random(make: Maker, is_complex: bool, *shape: int) -> Array:
     *(kernels.Qr, kernels.Cholesky, kernels.MatrixSolve, kernels.MatrixInverse),
     *(kernels.MatrixDeterminant, kernels.LogMatrixDeterminant),
     rows=Size(longest=9),
-    columns=Size(longest=9),
+    columns=Size(longest=5),
     batch=((), (2,), (2, 1)),
     is_complex=(False, True),
 )

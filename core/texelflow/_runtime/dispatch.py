@@ -116,6 +116,8 @@ def dispatch(kernel: Kernel, inputs: Tensors) -> Tensors:
 
 
 def _widened_specs(kernel: Kernel, specs: Sequence[Spec]) -> tuple[Spec, ...]:
+    if _need_no_widening(kernel, specs):
+        return tuple(specs)
     names = [name.rstrip("[]?") for name in kernel.input_names(len(specs))]
     dtypes = [
         at_least(x.dtype, kernel.widen.get(n, "bool")) for n, x in zip(names, specs, strict=True)
@@ -133,11 +135,15 @@ def _widened_specs(kernel: Kernel, specs: Sequence[Spec]) -> tuple[Spec, ...]:
     return tuple(map(Spec.with_dtype, specs, dtypes))
 
 
+def _need_no_widening(kernel: Kernel, specs: Sequence[Spec]) -> bool:
+    usual = ("float32",) if kernel.widen else BASIC
+    return all(x.dtype in usual for x in specs)
+
+
 def _widened(kernel: Kernel, inputs: Tensors) -> Tensors:
-    usual = "float32" if kernel.widen else None
-    if all(x.spec.dtype == usual or (not usual and x.spec.dtype in BASIC) for x in inputs):
+    if _need_no_widening(kernel, given := [x.spec for x in inputs]):
         return inputs
-    specs = _widened_specs(kernel, [x.spec for x in inputs])
+    specs = _widened_specs(kernel, given)
     return tuple(
         as_int32(x)
         if x.spec.kind == spec.kind == "integer" and x.spec != spec
@@ -238,6 +244,7 @@ def check_values(call: Call, inputs: Sequence[Tensor | None]) -> None:
 
 def infer(kernel: Kernel, specs: Sequence[Spec]) -> tuple[Spec, ...]:
     """Validate a call and describe its outputs."""
+    kernel.input_names(len(specs))  # It checks their number.
     specs = _widened_specs(kernel, specs)
     outputs: Spec | tuple[Spec, ...] = _naming_errors(kernel, specs, kernel.infer, *specs)
     return (outputs,) if isinstance(outputs, Spec) else outputs
