@@ -4,7 +4,6 @@ import contextlib
 import gc
 import multiprocessing
 import os
-import pickle
 import signal
 import sys
 import time
@@ -31,13 +30,6 @@ _MAX_WORKERS = 4
 _SILENCE = 30.0
 #: They leave a process as they found it. Another's library might flush denormals, for one.
 _GOOD_COMPANY = ("webgl", "webgl-unpacked", "gl-compute", "browser")
-_ENVIRONMENT = {
-    # Where workers fill the cores, OpenBLAS's threads spend their time waiting for each other.
-    "OPENBLAS_NUM_THREADS": "1",
-    # glibc would hand each case's arrays back to the system, and ask for them again.
-    "MALLOC_MMAP_THRESHOLD_": str(2**25),
-    "MALLOC_TRIM_THRESHOLD_": str(2**27),
-}
 
 
 def _serve(pipe: Connection) -> None:
@@ -51,7 +43,7 @@ def _serve(pipe: Connection) -> None:
         while job := pipe.recv():
             try:
                 for outcome in runner.outcomes(job):
-                    pipe.send_bytes(pickle.dumps(outcome))  # `send` takes twice as long.
+                    pipe.send(outcome)
             except (ValueError, BackendError) as error:
                 pipe.send(error)
             pipe.send(None)
@@ -68,10 +60,11 @@ def _ctrl_c_ignored() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _workers_environment() -> Iterator[None]:
+def _one_blas_thread() -> Iterator[None]:
+    """Where workers fill the cores, OpenBLAS's threads spend their time waiting for each other."""
     with contextlib.ExitStack() as afterwards:
-        for name in _ENVIRONMENT.keys() - os.environ.keys():
-            os.environ[name] = _ENVIRONMENT[name]
+        if (name := "OPENBLAS_NUM_THREADS") not in os.environ:
+            os.environ[name] = "1"
             afterwards.callback(os.environ.pop, name)
         yield
 
@@ -83,7 +76,7 @@ class _Worker:
         self.crashes = crashes
         self.pipe, theirs = context.Pipe()
         self.process = context.Process(target=_serve, args=(theirs,), daemon=True)
-        with _ctrl_c_ignored(), _workers_environment():
+        with _ctrl_c_ignored(), _one_blas_thread():
             self.process.start()
         theirs.close()
         self.take(job)
