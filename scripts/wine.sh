@@ -33,7 +33,7 @@ if [ ! -f "$home/installed" ]; then
   python3 -m pip install -q --upgrade --no-compile --target "$home/py/Lib/site-packages" \
     --platform win_amd64 --python-version 3.11 --only-binary :all: \
     numpy moderngl glcontext rich pillow matplotlib scikit-learn \
-    pytest pytest-xdist hypothesis cloudpickle colorama hatchling editables pip
+    pytest pytest-xdist hypothesis cloudpickle ml_dtypes websockets colorama hatchling editables pip
 fi
 if [ "$(cat "$home/installed" 2>/dev/null)" != "$PWD" ] || [ pyproject.toml -nt "$home/installed" ]; then
   windows_python -m pip install -q --no-index --no-deps --no-build-isolation --no-warn-script-location -e .
@@ -48,6 +48,6 @@ status=0
 for backend in cpu webgl; do
   windows_python -m texelflow conformance --backend "$backend" --save-to "Z:$home/failures" || status=1
 done
-# Dask's scheduler never starts under Wine: it waits for two clocks to agree.
-windows_python -m pytest -n0 --ignore tests/project/test_dask_example.py || status=1
+# Dask's scheduler never starts under Wine: it waits for two clocks to agree. There is no browser.
+windows_python -m pytest -n0 --ignore tests/project/test_dask_example.py --ignore tests/web || status=1
 exit "$status"
