@@ -233,3 +233,40 @@ def test_an_empty_mask_selects_nothing():
     x, mask = tx.ones((2, 3)), np.zeros((0, 3), bool)
     assert x[mask].shape == (0,)
     assert x.at[mask].set(5).tolist() == x.tolist()
+
+
+@on_cpu_and_webgl
+def test_a_window_that_ends_at_zero_is_not_the_end_of_the_axis(backend):
+    x = tx.arange(1, 7)
+    before = tx.jit(lambda i: (x[i - 3 : i], x.at[i - 3 : i].set(9)))
+    assert [y.tolist() for y in before(tx.tensor(0) + 0)] == [[0, 0, 0], x.tolist()]
+    assert before(tx.tensor(-1))[0].tolist() == [3, 4, 5]
+    with pytest.raises(IndexError, match="-3:0 starts before"):
+        before(tx.tensor(0))
+    assert tx.jit(lambda i: x[tx.span(i, 3)])(tx.tensor(-3)).tolist() == [4, 5, 6]
+
+
+def test_a_start_may_be_written_twice_under_vmap_and_scan():
+    x, steps = tx.arange(6), tx.arange(2, 5)
+    want = [[2, 3], [0, 1], [1, 2]]
+    assert tx.vmap(lambda i: x[i % 3 : i % 3 + 2])(steps).tolist() == want
+    assert tx.scan(lambda c, i: (c, x[i % 3 : i % 3 + 2]), 0, steps)[1].tolist() == want
+    for wrap, given in ((tx.vmap, tx.ones((1, 2), int)), (tx.jit, tx.ones(2, int))):
+        for f in (lambda i: x[i[0] % 3 : i[0] % 4 + 2], lambda i: x[slice(*tx.unstack(i))]):
+            with pytest.raises(tx.TracingError, match="length of a slice"):
+                wrap(f)(given)
+
+
+def test_a_short_integer_as_a_bound_is_named():
+    with tx.all_dtypes(), pytest.raises(tx.TracingError, match=r"uint8\[\].*astype\('int32'\)"):
+        tx.jit(lambda i: tx.arange(6)[i : i + 2])(tx.tensor(1, "uint8"))
+
+
+def test_roll_does_not_read_a_computed_shift(monkeypatch):
+    shift = tx.tensor([1, -7]) + 0
+    with monkeypatch.context() as patch:
+        patch.setattr(tx.Tensor, "numpy", lambda x: pytest.fail("a read-back"))
+        got = tx.roll(X, shift, (0, 2)), tx.roll(X, shift[1]), tx.roll(X, [shift[0], 2], (1, 2))
+    wanted = np.roll(X, (1, -7), (0, 2)), np.roll(X, -7), np.roll(X, (1, 2), (1, 2))
+    for y, want in zip(got, wanted, strict=True):
+        assert_same(y, want)

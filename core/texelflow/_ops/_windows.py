@@ -3,9 +3,10 @@
 import dataclasses
 import functools
 import operator
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
+from texelflow._base.dtypes import BASIC
 from texelflow._base.spec import splice
 from texelflow._ops._arguments import as_indices
 from texelflow._ops.binary import where
@@ -27,6 +28,13 @@ class Span:
     start: int | Tensor
     size: int
     step: int = 1
+    #: How far a slice's stop lies beyond its start.
+    extent: int = 0
+
+    @property
+    def reach(self) -> int:
+        """It counts from the axis's end if its start plus this is still negative."""
+        return max(0, (self.size - 1) * self.step, self.extent)
 
     def is_whole(self, length: int) -> bool:
         return isinstance(self.start, int) and (self.start, self.size, self.step) == (0, length, 1)
@@ -45,8 +53,18 @@ def is_traced(value: Any) -> bool:
     return isinstance(value, Operand) and value._current()._traced is not None
 
 
-#: Traced scalars, by their trace and slot, each with its factor. The key None holds a constant.
-_Terms = dict[tuple[int, int] | None, tuple[Any, int]]
+#: Traced scalars, by their `_formula`, each with its factor. The key None holds a constant.
+_Terms = dict[Hashable, tuple[Any, int]]
+
+
+def _formula(x: Tensor, depth: int = 4) -> Hashable:
+    """The same for two tensors that are computed alike, which `vmap` and `scan` do not merge."""
+    if x._traced is None:
+        return x._serial if x._host is None or x.shape else (x.spec, x._host.tobytes())
+    owner: Any = x._traced[0]
+    if depth and (made := owner.writer_of(x._traced[1])) and not made[0].several_outputs:
+        return made[0], *(_formula(operand, depth - 1) for operand in made[1])
+    return id(owner), x._traced[1]
 
 
 def _terms(value: Any, depth: int = 8) -> _Terms:
@@ -62,7 +80,7 @@ def _terms(value: Any, depth: int = 8) -> _Terms:
         for a, b in zip(factors, reversed(factors), strict=True):
             if a._traced is None and _holds_indices(value):
                 return _combined((_terms(b, depth - 1), int(a)))
-    return {(id(value._traced[0]), value._traced[1]): (value, 1)}
+    return {_formula(value): (value, 1)}
 
 
 def _holds_indices(*tensors: Tensor) -> bool:
@@ -90,8 +108,14 @@ def span_of(entry: slice, length: int) -> Span:
         distance = _combined((_terms(stop), 1), (_terms(start), -1))
         if distance.keys() <= {None}:
             step = 1 if entry.step is None else operator.index(entry.step)
-            size = len(range(0, sum(factor for _, factor in distance.values()), step))
-            return placed(Span(as_position(start), size, step), length)
+            extent = sum(factor for _, factor in distance.values())
+            size = len(range(0, extent, step))
+            return placed(Span(as_position(start), size, step, extent), length)
+        if others := [x.spec for x in (start, stop) if x.spec.dtype not in BASIC]:
+            raise TracingError(
+                f"the trace does not show the length of this slice, which has {others[0]} "
+                "as a bound; write x[tx.span(i, 3)], or convert i with astype('int32') first"
+            )
     raise TracingError(
         "in a trace, the length of a slice must not depend on traced values, and this one may; "
         "write x[i : i + 3] or x[tx.span(i, 3)], or mask with tx.where(tx.arange(n) < i, ...)"
@@ -109,10 +133,10 @@ def placed(span: Span, length: int) -> Span:
         terms = _terms(span.start, 0) if inputs_of(span.start, Cast) else _terms(span.start)
         _, constant = terms.pop(None, (None, 0))
         factors = [factor for _, factor in terms.values()]
-        check = functools.partial(_check, Span(constant, span.size, span.step), factors, length)
+        offset = dataclasses.replace(span, start=constant)
+        check = functools.partial(_check, offset, factors, length)
         recorder.check_at_replay(check, [x for x, _ in terms.values()])
-    reach = max(0, (span.size - 1) * span.step)
-    start = where(span.start < -reach, span.start + length, span.start)
+    start = where(span.start < -span.reach, span.start + length, span.start)
     return dataclasses.replace(span, start=start)
 
 
@@ -124,7 +148,12 @@ def _check(span: Span, factors: list[int], length: int, inputs: Sequence[Tensor 
 
 def _checked_start(span: Span, start: int, length: int) -> int:
     last = start + (span.size - 1) * span.step
-    shift = length if max(start, last) < 0 else 0
+    shift = length if start < -span.reach else 0
+    if max(start, last) < 0 and not shift:
+        raise IndexError(
+            f"the slice {start}:{start + span.extent} starts before its axis; to count from the "
+            "end, make both bounds negative, or use tx.span"
+        )
     if not (0 <= start + shift < length and 0 <= last + shift < length):
         what = f"index {start} is" if span.size == 1 else f"indices {start} to {last} are"
         raise IndexError(f"{what} outside an axis of length {length}")

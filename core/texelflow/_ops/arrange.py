@@ -15,14 +15,13 @@ from texelflow._ops._arguments import (
     as_terms,
     attribute,
     ints,
-    listed,
     promoted,
 )
-from texelflow._ops._windows import is_traced
 from texelflow._ops.create import arange, array
 from texelflow._ops.gather import gather
 from texelflow._ops.shape import broadcast_to, transpose
 from texelflow._ops.slicing import concatenate, flip, split
+from texelflow._runtime.operators import Operand
 from texelflow._runtime.tensor import Tensor, TensorLike, as_tensor
 
 __all__ = [
@@ -81,6 +80,11 @@ def repeat(x: TensorLike, repeats: Ints, axis: int | None = None) -> Tensor:
     return copies.reshape(splice(x.shape, axis, length * counts[0]))
 
 
+def _is_computed(value: object) -> bool:
+    """Whether reading it would take a read-back, or is ruled out by a trace."""
+    return isinstance(value, Operand) and as_tensor(value)._host is None
+
+
 def roll(x: TensorLike, shift: Ints | TensorLike, axis: Axes = None) -> Tensor:
     """Shift elements along axes; those that leave at one end come back at the other.
 
@@ -89,12 +93,13 @@ def roll(x: TensorLike, shift: Ints | TensorLike, axis: Axes = None) -> Tensor:
     x = as_tensor(x)
     if axis is None:
         return roll(x.reshape(x.size), shift, 0).reshape(x.shape)
-    shifts, axes = listed(shift), ints(axis)
+    shifts = tuple(array(shift, ndmin=1)) if _is_computed(shift) else ints(shift)
+    axes = ints(axis)
     if len(shifts) != len(axes) and 1 not in (len(shifts), len(axes)):
         raise ValueError(f"roll: {len(shifts)} shifts do not match the axes {list(axes)}")
     for i, along in np.broadcast(np.arange(len(shifts)), axes):
         length = max(x.shape[normalize_axis(along, x.ndim)], 1)
-        if is_traced(shifts[i]):
+        if _is_computed(shifts[i]):
             steps = as_terms(shifts[i])
             steps.spec.require(*INTEGERS, ndim=0)
             places = (arange(x.shape[along]) - as_indices(steps % length)) % length
