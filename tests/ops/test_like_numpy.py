@@ -114,6 +114,7 @@ def test_gradients():
         ("np.interp(x, [0, 1], v)", "a value for each"),
         ("np.histogram(gaps)", "must be finite"),
         ("np.histogram(x, [2, 1])", "rising"),
+        ("np.histogram(x, 2, (0, 1, 2))", "a lower and an upper limit"),
         ("np.histogram(x, 'auto')", "number of bins"),
         ("np.quantile(x, 50)", "from 0 to 1"),
         ("np.pad(x, 1, 'mean')", "edge or wrap"),
@@ -128,3 +129,19 @@ def test_gradients():
 def test_errors_name_their_cause(line, message):
     with pytest.raises((ValueError, TypeError, AttributeError), match=message):
         eval(line, {"np": tx, **{name: tx.tensor(a) for name, a in inputs().items()}})
+
+
+@on_cpu_and_webgl
+def test_a_histogram_takes_edges_that_its_dtype_cannot_hold(backend):
+    with tx.all_dtypes():
+        pixels, halves = tx.tensor([0, 7, 255], "uint8"), tx.tensor([1, 2], "float16")
+    assert tx.histogram(pixels, [-1, 128, 256])[0].tolist() == [2, 1]
+    assert tx.histogram(halves, [0, 1.0001, 3])[0].tolist() == [1, 1]
+
+
+def test_values_beside_float64_places_keep_their_digits():
+    with tx.all_dtypes():
+        at = tx.tensor([0, 0.5], "float64")
+    assert tx.interp(at, [0, 1], [0, 0.1]).tolist() == [0, 0.05]
+    assert tx.interp([0.25], at, [0, 0.1]).tolist() == [0.05]
+    assert tx.trapezoid([0.1, 0.1], at).item() == 0.05

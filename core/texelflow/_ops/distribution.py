@@ -94,6 +94,8 @@ def histogram(
     """
     [x] = promoted(x, at_least="int32")
     x.spec.require(*REAL)
+    if x.dtype.itemsize < 4:  # It may not hold the edges, as uint8 does not hold 256.
+        x = unhalved(x) if x.spec.kind == "float" else x.astype("int32")
     if isinstance(bins, str):
         raise TypeError(f"histogram: bins is a number of bins, or their edges, not {bins!r}")
     if np.ndim(bins):
@@ -101,7 +103,7 @@ def histogram(
         if edges.ndim != 1 or edges.size < 2 or _falls(edges):
             raise ValueError("histogram: the edges must be a rising vector of two or more")
     else:
-        x = unhalved(promoted(x, at_least="float32")[0])
+        [x] = promoted(x, at_least="float32")
         edges = _even_edges(x, operator.index(bins), range)  # type: ignore[arg-type]
     terms = ones(x.shape, "int32") if weights is None else as_terms(weights)
     if terms.shape != x.shape:
@@ -121,6 +123,8 @@ def _even_edges(x: Tensor, count: int, limits: Sequence[TensorLike] | None) -> T
         raise ValueError(f"histogram needs at least one bin, got {count}")
     if limits is None:
         limits = (reduce.min(x), reduce.max(x)) if x.size else (0, 1)
+    if len(limits) != 2:
+        raise ValueError(f"histogram: range is a lower and an upper limit, got {limits}")
     if any(isinstance(limit, Tensor) and limit._traced for limit in limits):
         low, high = (as_tensor(limit, x.spec.dtype).astype(x.dtype) for limit in limits)
         low, high = where(low == high, low - 0.5, low), where(low == high, high + 0.5, high)

@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from texelflow._base.dtypes import FLOATS, KEPT_DTYPES, promote, real_part
+from texelflow._base.dtypes import DOUBLES, FLOATS, KEPT_DTYPES, promote, real_part
 from texelflow._base.spec import broadcast_shapes, normalize_axes, normalize_axis, splice
 from texelflow._ops._arguments import Axes, ints, promoted, unhalved
 from texelflow._ops.binary import where
@@ -18,6 +18,7 @@ from texelflow._ops.shape import broadcast_to, moveaxis, pad
 from texelflow._ops.slicing import concatenate
 from texelflow._ops.sort import argsort, searchsorted
 from texelflow._ops.unary import clip, isnan
+from texelflow._runtime.operators import Operand
 from texelflow._runtime.tensor import Tensor, TensorLike, as_tensor
 
 __all__ = ["convolve", "diff", "gradient", "interp", "polyval", "trapezoid"]
@@ -49,6 +50,12 @@ def diff(
     return x
 
 
+def _as_floats(values: TensorLike, *places: TensorLike | None) -> Tensor:
+    """Values from the host that are to meet float64 places do not go by way of float32."""
+    doubles = [x for x in places if isinstance(x, Operand) and x.spec.dtype in DOUBLES]
+    return promoted(values, *doubles, at_least="float32")[0]
+
+
 def interp(
     x: TensorLike,
     xp: TensorLike,
@@ -62,7 +69,7 @@ def interp(
     Beyond the points it is `left` and `right`, which default to the values at the ends. With a
     `period`, it repeats instead, and xp may be in any order.
     """
-    [fp] = promoted(fp, at_least="float32")
+    fp = _as_floats(fp, x, xp)
     x, xp, _ = promoted(x, xp, as_tensor(0, real_part(fp.spec.dtype)))
     if xp.spec.require(*FLOATS, ndim=1).shape != fp.shape or not xp.size:
         raise ValueError(f"interp needs points, and a value for each, got {xp.spec} and {fp.spec}")
@@ -113,7 +120,7 @@ def trapezoid(
     y: TensorLike, x: TensorLike | None = None, dx: TensorLike = 1.0, axis: int = -1
 ) -> Tensor:
     """The integral along an axis by the trapezoid rule, of samples at x or else `dx` apart."""
-    y = moveaxis(promoted(y, at_least="float32")[0], axis, -1)
+    y = moveaxis(_as_floats(y, x, dx), axis, -1)
     if x is not None:
         x = promoted(x, y)[0]
         dx = diff(x if x.ndim == 1 else moveaxis(x, axis, -1))
