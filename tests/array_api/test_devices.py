@@ -50,6 +50,13 @@ def test_doubles_need_cpu(webgl):
     assert xp.astype(x, xp.float32, device="webgl").device == "webgl"
 
 
+def test_a_like_tensor_is_on_the_same_device(webgl):
+    x = xp.ones(2, dtype=xp.float64, device="cpu")
+    assert xp.zeros_like(x).device == xp.full_like(x, 3).device == "cpu"
+    assert xp.ones_like(x, dtype=xp.int32, device="webgl").device == "webgl"
+    assert tx.jit(lambda y: y + xp.ones_like(x, dtype=y.dtype))(xp.ones(2)).tolist() == [2, 2]
+
+
 def test_bad_devices_and_streams():
     with pytest.raises(ValueError, match="unknown backend 'cuda'"):
         xp.ones(2, device="cuda")

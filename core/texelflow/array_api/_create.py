@@ -117,7 +117,9 @@ def ones(shape: Ints, *, dtype: DataType | None = None, device: str | None = Non
 def full_like(
     x: Tensor, /, fill_value: complex, *, dtype: DataType | None = None, device: str | None = None
 ) -> Tensor:
-    """One value in the shape of x, and by default in its dtype."""
+    """One value in the shape of x, and by default in its dtype and on its device."""
+    if device is None and CONTEXT.get().recorder is None and x.device != get_backend():
+        device = x.device
     return full(x.shape, fill_value, dtype=kept(dtype, x.dtype), device=device)
 
 
