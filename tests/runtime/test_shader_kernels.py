@@ -303,3 +303,18 @@ def test_the_example_draws_the_same_picture_from_glsl_and_numpy(webgl, tmp_path)
             pictures.append(np.asarray(picture, int))
     assert pictures[0].std() > 30
     assert_allclose(*pictures, atol=2)
+
+
+@pytest.mark.parametrize("name", ["cpu", "webgl"])
+def test_the_output_may_name_its_dtype_by_an_object(name):
+    class Next(ShaderKernel):
+        glsl = "int next(int i) { return x_wrap(i + 1); }"
+
+        def output(self, x):
+            return Spec(x.shape, tx.int32)
+
+        def numpy(self, x):
+            return np.roll(x, -1)
+
+    with tx.backend(name):
+        assert apply(Next(), [1, 2, 3]).tolist() == [2, 3, 1]

@@ -78,8 +78,10 @@ class ShaderKernel(_Custom, abstract=True):
         if len(self.inputs) > _MOST_INPUTS or not all(map(str.isidentifier, self.inputs)):
             raise ValueError(f"`inputs` takes up to {_MOST_INPUTS} plain names, got {self.inputs}")
         y = self.output(*(x.require(*_SHADER_DTYPES) for x in inputs))
-        if not isinstance(y, Spec) or y.dtype not in _SHADER_DTYPES:
+        # `tx.float32` equals its name, but is no key to the tables of dtypes.
+        names = [name for name in _SHADER_DTYPES if isinstance(y, Spec) and y.dtype == name]
+        if not names:
             raise TypeError(
                 f"`output` must return a Spec(shape, dtype) of one of {_SHADER_DTYPES}, got {y!r}"
             )
-        return y.with_shape(checked_shape(tuple(map(operator.index, y.shape))))
+        return Spec(checked_shape(tuple(map(operator.index, y.shape))), names[0])
