@@ -8,6 +8,7 @@ from texelflow._base.dlpack import from_dlpack
 from texelflow._base.dtypes import (
     COMPLEXES,
     DTYPES,
+    INEXACT,
     INTEGERS,
     NUMPY_DTYPES,
     REAL,
@@ -51,14 +52,18 @@ def _as_array(value: Any, dtype: DType | None = None) -> Array:
         if "inhomogeneous" not in str(error):
             raise
         raise ValueError("cannot make a tensor from lists of unequal lengths") from None
-    if array.dtype == np.float64 and isinstance(value, list | tuple) and _only_integers(value):
+    integers = (int, np.integer) if dtype in INTEGERS else (int,)
+    if array.dtype == np.float64 and _only(integers, value):
         array = np.asarray(value, object)  # numpy makes floats of those that span int64 and uint64.
     numbers = (int, float, np.number, np.bool_)
     if array.dtype == object and array.size and all(isinstance(v, numbers) for v in array.flat):
-        whole, array = _only_integers(array.tolist()), np.array(array.tolist())
+        whole, items = _only(integers, array.tolist()), array.ravel()
         if whole and dtype in INTEGERS:
-            require_fit(dtype, min(exact := np.asarray(value, object).ravel()), max(exact))
-            return np.asarray(value, dtype)
+            require_fit(dtype, int(min(items)), int(max(items)))
+            return array.astype(dtype)
+        array = np.array(array.tolist())
+        if dtype in INEXACT and all(abs(v) < 2**1023 for v in items if isinstance(v, int)):
+            return array.astype(float)
         if array.dtype == object or (whole and array.dtype.kind == "f"):
             raise ValueError("an integer does not fit in int32; pass it as a float")
     return array
@@ -72,10 +77,18 @@ def _converts_itself(value: Any) -> bool:
     )
 
 
-def _only_integers(value: Any) -> bool:
-    if isinstance(value, list | tuple):
-        return bool(value) and all(map(_only_integers, value))
-    return isinstance(value, int)
+def _only(kinds: tuple[type, ...], value: Any) -> bool:
+    """Whether a value, or every item of nested lists, has one of these types."""
+    if isinstance(value, list | tuple | range):
+        return bool(value) and all(_only(kinds, item) for item in value)
+    return isinstance(value, kinds)
+
+
+def _holds_arrays(value: Any) -> bool:
+    """Whether nested lists hold an array or one of numpy's scalars."""
+    if not isinstance(value, list | tuple):
+        return hasattr(value, "dtype")
+    return not set(map(type, value)) <= {bool, int, float} and any(map(_holds_arrays, value))
 
 
 def require_fit(dtype: DType, *values: float) -> None:
@@ -83,23 +96,31 @@ def require_fit(dtype: DType, *values: float) -> None:
     info = DTYPES[dtype]
     for value in values:
         if not info.min - 1 < value < info.max + 1:
-            raise ValueError(f"{value} does not fit in {dtype}; pass dtype='float32' to round it")
+            raise ValueError(
+                f"{value} does not fit in {dtype}; pass dtype='float32' to round it, or use a "
+                "longer dtype within `with tx.all_dtypes():`"
+            )
 
 
 def own_dtype(value: Any) -> DType:
     """The dtype of a value within `all_dtypes`: an array's own, or a basic one that fits."""
     if hasattr(value, "dtype") or hasattr(value, "__dlpack__"):
         return exact_dtype(_as_array(value).dtype)
-    if _only_integers(value) and not isinstance(value, bool):
+    typed = _holds_arrays(value)
+    # numpy makes floats of a uint64 beside Python's integers.
+    if _only((int, np.integer), value) and (not typed or _as_array(value).dtype.kind == "f"):
         items = np.asarray(value, object).ravel()
         for name in ("int32", "int64", "uint64"):
             if DTYPES[name].min <= min(items) and max(items) <= DTYPES[name].max:
                 return "bool" if np.asarray(value).dtype == bool else name
-    first = value
-    while isinstance(first, list | tuple) and first:
-        first = first[0]
     dtype = exact_dtype(_as_array(value).dtype)
-    return dtype if hasattr(first, "dtype") else DTYPES[dtype].narrowed
+    return dtype if typed else DTYPES[dtype].narrowed
+
+
+def lossless_dtype(value: Any) -> DType:
+    """As `own_dtype`, but Python's floats keep their 64 bits."""
+    own = own_dtype(value)
+    return exact_dtype(_as_array(value).dtype) if own in INEXACT else own
 
 
 def _as_bytes(item: object) -> bytes:

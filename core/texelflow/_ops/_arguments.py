@@ -40,6 +40,8 @@ def promoted(*values: TensorLike, at_least: DType | None = None) -> list[Tensor]
     held = [v.spec.dtype for v in given if isinstance(v, Operand)] or firm
     if held:
         dtype = promote(*(host_dtype(v, promote(*held)) for v in given))
+    elif ALL_DTYPES.get() and given and all(type(v) is int for v in given):
+        dtype = own_dtype(given)
     else:
         dtype = promote(
             *(own_dtype(v) if ALL_DTYPES.get() else host_dtype(v, "bool") for v in given)

@@ -1,13 +1,14 @@
 """Elementwise ops of several tensors, with NumPy's broadcasting and promotion."""
 
+import math
 from collections.abc import Sequence
 
-from texelflow._base.dtypes import COMPLEXES, DType
+from texelflow._base.dtypes import COMPLEXES, DTYPES, DType
 from texelflow._base.kernel import Kernel
 from texelflow._ops._arguments import promoted
 from texelflow._ops.unary import cast, floor, isfinite, isinf, round
 from texelflow._runtime.dispatch import apply, dispatch
-from texelflow._runtime.operators import OPS
+from texelflow._runtime.operators import OPS, Operand
 from texelflow._runtime.tensor import Tensor, TensorLike
 from texelflow.kernels import binary as kernels
 
@@ -69,6 +70,18 @@ def _binary(kernel: Kernel, a: TensorLike, b: TensorLike, at_least: DType | None
     )[0]
 
 
+def _compared(kernel: Kernel, a: TensorLike, b: TensorLike) -> Tensor:
+    return _binary(kernel, _comparable(a, b), _comparable(b, a))
+
+
+def _comparable(value: TensorLike, other: TensorLike) -> TensorLike:
+    """A Python integer beyond the range of the other's dtype compares as an infinity does."""
+    if type(value) is int and isinstance(other, Operand) and other.spec.kind == "integer":
+        info = DTYPES[other.spec.dtype]
+        return math.inf if value > info.max else -math.inf if value < info.min else value
+    return value
+
+
 def add(a: TensorLike, b: TensorLike) -> Tensor:
     """a + b."""
     return _binary(kernels.Add(), a, b)
@@ -122,32 +135,32 @@ def arctan2(a: TensorLike, b: TensorLike) -> Tensor:
 
 def equal(a: TensorLike, b: TensorLike) -> Tensor:
     """a == b."""
-    return _binary(kernels.Equal(), a, b)
+    return _compared(kernels.Equal(), a, b)
 
 
 def not_equal(a: TensorLike, b: TensorLike) -> Tensor:
     """a != b."""
-    return _binary(kernels.NotEqual(), a, b)
+    return _compared(kernels.NotEqual(), a, b)
 
 
 def less(a: TensorLike, b: TensorLike) -> Tensor:
     """a < b."""
-    return _binary(kernels.Less(), a, b)
+    return _compared(kernels.Less(), a, b)
 
 
 def less_equal(a: TensorLike, b: TensorLike) -> Tensor:
     """a <= b."""
-    return _binary(kernels.LessEqual(), a, b)
+    return _compared(kernels.LessEqual(), a, b)
 
 
 def greater(a: TensorLike, b: TensorLike) -> Tensor:
     """a > b."""
-    return _binary(kernels.Greater(), a, b)
+    return _compared(kernels.Greater(), a, b)
 
 
 def greater_equal(a: TensorLike, b: TensorLike) -> Tensor:
     """a >= b."""
-    return _binary(kernels.GreaterEqual(), a, b)
+    return _compared(kernels.GreaterEqual(), a, b)
 
 
 def bitwise_and(a: TensorLike, b: TensorLike) -> Tensor:
@@ -204,6 +217,7 @@ def floor_divide(a: TensorLike, b: TensorLike) -> Tensor:
 
 def divide_no_nan(a: TensorLike, b: TensorLike) -> Tensor:
     """a / b, but 0 where b is 0."""
+    a, b = _alike(a, b, "float32")
     zero = equal(b, 0)
     return where(zero, 0, divide(a, where(zero, 1, b)))
 

@@ -6,11 +6,22 @@ import numpy as np
 import numpy.typing as npt
 
 from texelflow._base.arrays import own_dtype
-from texelflow._base.dtypes import ALL_DTYPES, COMPLEXES, INTEGERS, DType, as_dtype
+from texelflow._base.dtypes import (
+    ALL_DTYPES,
+    BASIC,
+    COMPLEXES,
+    DOUBLES,
+    INTEGERS,
+    KEPT_DTYPES,
+    DType,
+    as_dtype,
+    promote,
+)
 from texelflow._base.spec import checked_shape
 from texelflow._ops._arguments import Ints, attribute, ints
 from texelflow._ops.shape import broadcast_to
 from texelflow._runtime.dispatch import apply
+from texelflow._runtime.operators import Operand
 from texelflow._runtime.tensor import Tensor, TensorLike, as_tensor, tensor
 from texelflow.kernels import create as kernels
 
@@ -64,16 +75,22 @@ def full_like(x: TensorLike, fill_value: TensorLike, dtype: npt.DTypeLike | None
     return full(x.shape, fill_value, x.dtype if dtype is None else dtype)
 
 
+def _dtypes_of(*bounds: object) -> set[DType]:
+    """Those of the tensors among a range's bounds, whose digits the range must not lose."""
+    return {bound.spec.dtype for bound in bounds if isinstance(bound, Operand)}
+
+
 def arange(
     start: float, stop: float | None = None, step: float = 1, dtype: npt.DTypeLike | None = None
 ) -> Tensor:
     """start, start + step, ... short of stop; from 0 with one argument. Integers give int32."""
+    held = _dtypes_of(start, stop, step)
     start, stop, step = map(attribute, (0, start, step) if stop is None else (start, stop, step))
     if dtype is None:
         whole = all(hasattr(v, "__index__") for v in (start, stop, step))
-        dtype = "int32" if whole else "float32"
-        if whole and ALL_DTYPES.get():
-            dtype = own_dtype([int(start), int(stop)])
+        dtype = "int32" if whole else KEPT_DTYPES[promote("float32", *held & DOUBLES)]
+        if whole and (ALL_DTYPES.get() or held - BASIC):
+            dtype = KEPT_DTYPES[own_dtype([int(start), int(stop)])]
     if step > 0:  # The kernel would count down.
         stop = max(start, stop)
     return apply(kernels.Range(start, stop, step, attribute(as_dtype(dtype))))
@@ -88,9 +105,10 @@ def linspace(
     dtype: npt.DTypeLike | None = None,
 ) -> Tensor:
     """`num` evenly spaced values from start to stop, by default as float32 or complex64."""
+    doubles = _dtypes_of(start, stop) & DOUBLES
     start, stop, num = map(attribute, (start, stop, num))
     natural: DType = "complex64" if np.iscomplexobj([start, stop]) else "float32"
-    wanted = natural if dtype is None else as_dtype(dtype)
+    wanted = promote(natural, *doubles) if dtype is None else as_dtype(dtype)
     if wanted != "float32" or natural != "float32":  # The kernel has only float32.
         if natural in COMPLEXES and wanted not in COMPLEXES:
             raise TypeError(f"linspace: {wanted} cannot hold {start} and {stop}")

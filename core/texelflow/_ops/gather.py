@@ -8,7 +8,7 @@ import math
 
 import numpy.typing as npt
 
-from texelflow._base.dtypes import as_dtype
+from texelflow._base.dtypes import DTYPES, KEPT_DTYPES, as_dtype
 from texelflow._base.spec import broadcast_shapes, checked_shape, normalize_axis, splice
 from texelflow._ops._arguments import Ints, as_indices, attribute, ints
 from texelflow._ops._indexing import from_the_start
@@ -73,7 +73,10 @@ def unravel_index(indices: TensorLike, shape: Ints) -> tuple[Tensor, ...]:
     """The coordinates of places in a flattened tensor of this shape, such as `argmax` gives."""
     places, lengths = as_indices(indices), checked_shape(ints(shape))
     places.spec.require("int32")
+    if math.prod(lengths) > DTYPES["int32"].max:
+        places = as_tensor(indices).astype(KEPT_DTYPES["int64"])
     require_in_range(places._host, math.prod(lengths))
     # The first coordinate does not wrap round, so a computed place outside stays outside.
     wholes = [places // math.prod(lengths[axis + 1 :]) for axis in range(len(lengths))]
-    return (*wholes[:1], *(i % n for i, n in zip(wholes[1:], lengths[1:], strict=True)))
+    others = (i % n for i, n in zip(wholes[1:], lengths[1:], strict=True))
+    return tuple(map(as_indices, (*wholes[:1], *others)))

@@ -6,12 +6,13 @@ import operator
 import numpy as np
 import numpy.typing as npt
 
-from texelflow._base.dtypes import COMPLEXES, DTYPES, INTEGERS, REAL, as_dtype
+from texelflow._base.arrays import lossless_dtype
+from texelflow._base.dtypes import BASIC, COMPLEXES, DTYPES, INTEGERS, REAL, as_dtype
 from texelflow._base.kernel import Kernel
 from texelflow._ops._arguments import promoted, unhalved
 from texelflow._runtime.dispatch import apply, dispatch
-from texelflow._runtime.operators import OPS
-from texelflow._runtime.tensor import Tensor, TensorLike, as_tensor
+from texelflow._runtime.operators import OPS, Operand
+from texelflow._runtime.tensor import Tensor, TensorLike, as_tensor, holds_tensors
 from texelflow.kernels import unary as kernels
 from texelflow.kernels.binary import Maximum, Minimum, Select
 from texelflow.kernels.complex import ComplexAbs
@@ -104,11 +105,13 @@ def round(x: TensorLike, decimals: int = 0) -> Tensor:
     if not decimals or (decimals > 0 and x.spec.kind == "integer"):
         return _real_or_complex(kernels.Round(), x)
     if x.spec.kind == "integer":
+        if unit // 2 > DTYPES[x.spec.dtype].max:
+            return x * 0
         whole, rest = x // unit, x % unit
         return (whole + (rest + whole % 2 > unit // 2)) * unit
     if x.spec.kind == "complex":
         return OPS["complex"](round(x.real, decimals), round(x.imag, decimals))
-    wide, scale = unhalved(x), float(unit)
+    wide, scale = unhalved(x), float(unit) if unit < 2**1024 else math.inf
     y = round(wide * scale) / scale if decimals > 0 else round(wide / scale) * scale
     return apply(Select(), isfinite(y), y, wide).astype(x.dtype)
 
@@ -290,6 +293,10 @@ def step(x: TensorLike, alpha: float = 0.0) -> Tensor:
 
 def clip(x: TensorLike, min: TensorLike | None = None, max: TensorLike | None = None) -> Tensor:
     """Limit x to [min, max]. A bound may be a tensor, or None for no bound."""
+    if isinstance(x, Operand) and x.spec.kind == "integer":
+        own = DTYPES[x.spec.dtype]  # A bound beyond the dtype's range limits nothing.
+        min = own.min if isinstance(min, int) and min < own.min else min
+        max = own.max if isinstance(max, int) and max > own.max else max
     x = promoted(x, *(bound for bound in (min, max) if bound is not None))[0]
     low, high = -math.inf if min is None else min, math.inf if max is None else max
     if isinstance(low, int | float) and isinstance(high, int | float):
@@ -305,9 +312,11 @@ def round_to_half(x: TensorLike) -> Tensor:
 
 def cast(x: TensorLike, dtype: npt.DTypeLike) -> Tensor:
     """Convert to a dtype. Floats become integers by truncation, and saturate; NaN becomes 0."""
-    x, wanted = as_tensor(x), as_dtype(dtype)
+    wanted = as_dtype(dtype)
     if wanted in REAL and not np.can_cast(wanted, dtype):
-        raise TypeError(
-            f"tensors cannot wrap or round to {np.dtype(dtype)} outside `with tx.all_dtypes():`"
-        )
+        name = np.dtype(dtype).name
+        where = " outside `with tx.all_dtypes():`" if name in DTYPES else ", which they widen"
+        raise TypeError(f"tensors cannot wrap or round to {name}{where}")
+    usual = wanted in BASIC or isinstance(x, Operand) or holds_tensors(x)
+    x = as_tensor(x, None if usual else lossless_dtype(x))
     return x if x.spec.dtype == wanted else apply(kernels.Cast(wanted), x)

@@ -15,6 +15,7 @@ from texelflow._base.dtypes import (
     BASIC,
     DOUBLES,
     DTYPES,
+    INTEGERS,
     KEPT_DTYPES,
     DType,
     as_dtype,
@@ -180,7 +181,7 @@ def as_tensor(value: TensorLike, dtype: DType | None = None) -> Tensor:
     if isinstance(value, int | float):
         return shared_scalar(value, repr(value), dtype)._alias()
     if holds_tensors(value):
-        return OPS["stack"]([as_tensor(item) for item in value])  # type: ignore[union-attr]
+        return OPS["stack"](value)
     return from_host(value, dtype)
 
 
@@ -195,7 +196,10 @@ def host_dtype(value: Any, beside: DType) -> DType:
         return as_tensor(value).spec.dtype
     if isinstance(value, np.ndarray | np.generic):
         own = exact_dtype(value.dtype)
-        return beside if own == beside else dtype_for(value.dtype)
+        fits = own == beside or (
+            own in INTEGERS and beside in INTEGERS and np.can_cast(own, beside)
+        )
+        return beside if fits else dtype_for(value.dtype)
     own = _PYTHON_DTYPES.get(type(value)) or DTYPES[own_dtype(value)].narrowed
     return own if "string" in (own, beside) else at_least(beside, own)
 
@@ -219,5 +223,8 @@ def tensor(value: TensorLike, dtype: npt.DTypeLike | None = None) -> Tensor:
     if dtype is None:
         return as_tensor(value)
     wanted = as_dtype(dtype)
+    if wanted not in BASIC and isinstance(value, list | tuple) and holds_tensors(value):
+        # Item by item, since the dtype that they share may lose digits.
+        return OPS["stack"]([tensor(item, KEPT_DTYPES[wanted]) for item in value])
     result = as_tensor(value, wanted)
     return result if result.spec.dtype == wanted else result.astype(KEPT_DTYPES[wanted])

@@ -14,7 +14,7 @@ from texelflow._runtime.tensor import Tensor
 from texelflow._runtime.variable import writes_to
 from texelflow._transforms.nests import Copy, Nest, built, call_with_leaves, writes_for
 from texelflow._transforms.replay import Replay
-from texelflow._transforms.signature import as_argument, is_hashable, signature
+from texelflow._transforms.signature import as_arguments, is_hashable, signature
 from texelflow._transforms.trace import Trace
 
 
@@ -27,7 +27,7 @@ class Arguments:
         self.structure = self.nest.add((args, tuple(kwargs.values())) if kwargs else (args, ()))
         self.keywords = tuple(kwargs)
         #: With tensors in place of arrays.
-        self.leaves = [x if type(x) is Tensor else as_argument(x) for x in self.nest.leaves]
+        self.leaves = as_arguments(self.nest.leaves)
 
     def objects(self) -> list[Any]:
         """The dataclasses that were opened, though they could have been part of the key."""

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from texelflow._base.dtypes import BASIC
 from texelflow._runtime.operators import Operand
 from texelflow._runtime.tensor import Tensor, as_tensor
 
@@ -21,6 +22,19 @@ def as_argument(leaf: Any) -> Any:
     if issubclass(kind, Operand | str | bytes):
         return leaf
     return as_tensor(leaf) if hasattr(kind, "__array__") or hasattr(kind, "__dlpack__") else leaf
+
+
+def as_arguments(leaves: list[Any]) -> list[Any]:
+    """As in an op, an array beside a tensor of its own dtype is not narrowed."""
+    held = {
+        x.dtype: x.spec.dtype for x in leaves if type(x) is Tensor and x.spec.dtype not in BASIC
+    }
+    if held:
+        leaves = [
+            as_tensor(x, held.get(x.dtype)) if isinstance(x, np.ndarray | np.number) else x
+            for x in leaves
+        ]
+    return [x if type(x) is Tensor else as_argument(x) for x in leaves]
 
 
 def signature(leaf: Any) -> Hashable:
