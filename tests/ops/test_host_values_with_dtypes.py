@@ -78,3 +78,27 @@ def test_a_refusal_names_a_remedy_that_works():
     bfloat16 = pytest.importorskip("ml_dtypes").bfloat16
     with tx.all_dtypes(), pytest.raises(TypeError, match="bfloat16, which they widen"):
         H.astype(bfloat16)
+
+
+@pytest.mark.parametrize(
+    "op",
+    [
+        lambda x: (x * 2048) // x[::-1],
+        lambda x: tx.qr(x)[0],
+        lambda x: tx.cross(x[:, :3], x[::-1, :3]),
+        lambda x: tx.moving_average(x, x[::-1], 0.9, 3),
+        lambda x: tx.crop_and_resize(x[None, ..., None], [[0.1, 0.1, 0.9, 0.9]], [0], (3, 3)),
+        lambda x: tx.transform_images(x[..., None], [1, 0.1, 0, 0, 1, 0.3, 0, 0], "bilinear"),
+    ],
+)
+def test_float16_is_rounded_once_and_its_settings_not_at_all(op):
+    x = kept(np.random.default_rng(0).normal(size=(8, 8)), "float16")
+    with tx.backend("cpu"), np.errstate(over="ignore"):
+        want = op(x.astype("float32")).numpy().astype("float16")
+        assert_array_equal(op(x).numpy(), want, strict=True)
+
+
+def test_no_dtype_is_no_request_for_float64(monkeypatch, recwarn):
+    monkeypatch.setattr("texelflow._base.dtypes._warned_of", set())
+    assert tx.random_normal(1, dtype=None).dtype == np.float32
+    assert not recwarn

@@ -143,7 +143,7 @@ def as_dtype(dtype: npt.DTypeLike) -> DType:
     given = np.dtype(dtype)
     name = exact_dtype(given)
     narrowed = DTYPES[name].narrowed
-    if dtype in (int, float, complex) and isinstance(dtype, type):
+    if dtype is None or (isinstance(dtype, type) and dtype in (int, float, complex)):
         return narrowed
     if is_kept(given):
         return name

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from texelflow._base.dtypes import COMPLEXES, DTYPES, DType
 from texelflow._base.kernel import Kernel
-from texelflow._ops._arguments import promoted
+from texelflow._ops._arguments import promoted, unhalved
 from texelflow._ops.unary import cast, floor, isfinite, isinf, round
 from texelflow._runtime.dispatch import apply, dispatch
 from texelflow._runtime.operators import OPS, Operand
@@ -208,6 +208,8 @@ def floor_divide(a: TensorLike, b: TensorLike) -> Tensor:
     a, b = promoted(a, b, at_least="int32")
     if a.spec.kind == "integer":
         return apply(kernels.FloorDiv(), a, b)
+    if (wide := unhalved(a)) is not a:
+        return floor_divide(wide, unhalved(b)).astype(a.dtype)
     # The rounded a / b can reach a whole number that the exact quotient falls short of.
     rest, rounded = mod(a, b), floor(a / b)
     whole = round((a - rest) / b)

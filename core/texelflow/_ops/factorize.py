@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from texelflow._ops._arguments import promoted
+from texelflow._ops._arguments import promoted, unhalved
 from texelflow._ops.binary import where
 from texelflow._ops.complex import real
 from texelflow._ops.create import arange, eye, zeros
@@ -55,6 +55,9 @@ def qr(x: TensorLike, mode: Literal["reduced", "complete"] = "reduced") -> tuple
     if r.spec.kind == "complex":
         q, r = apply_many(Qr(mode == "complete"), r)
         return q, r
+    if (wide := unhalved(r)) is not r:
+        q, upper = qr(wide, mode)
+        return q.astype(r.dtype), upper.astype(r.dtype)
     *batch, m, n = r.shape
     width = m if mode == "complete" else min(m, n)
     reflectors, were_clear = [], []

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from texelflow._base.dtypes import FLOATS, KEPT_DTYPES, promote
-from texelflow._ops._arguments import as_indices, attribute, beside, ints
+from texelflow._base.dtypes import DOUBLES, FLOATS, KEPT_DTYPES, promote
+from texelflow._ops._arguments import as_indices, attribute, beside, ints, unhalved
 from texelflow._ops._images import apply_to_images
 from texelflow._ops.create import arange
 from texelflow._ops.shape import broadcast_to
@@ -35,7 +35,11 @@ def crop_and_resize(
     `extrapolation_value`. `box_indices` names each box's image; see `gather` for one out of range.
     """
     kernel = kernels.CropAndResize(ints(crop_size), method, extrapolation_value)
-    return apply(kernel, images, boxes, as_indices(box_indices))
+    images, indices = as_tensor(images), as_indices(box_indices)
+    if isinstance(boxes, Operand) or (wide := unhalved(images)) is images:
+        return apply(kernel, images, boxes, indices)
+    # In float16, the boxes would miss the pixels of a large image.
+    return apply(kernel, wide, boxes, indices).astype(images.dtype)
 
 
 def transform_images(
@@ -52,7 +56,7 @@ def transform_images(
     / (g x + h y + 1). `fill_mode` says what lies outside the image. Integer images are truncated.
     """
     images = as_tensor(images)
-    rows = beside(images, transforms)
+    rows = beside(images, transforms) if images.spec.dtype in DOUBLES else as_tensor(transforms)
     kernel = kernels.Transform(interpolation, fill_mode, fill_value, attribute(output_shape))
     return apply_to_images(kernel, images, rows.reshape(1, rows.size) if rows.ndim == 1 else rows)
 

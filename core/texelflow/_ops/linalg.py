@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from texelflow._base.spec import broadcast_shapes
 from texelflow._ops import reduce
-from texelflow._ops._arguments import Ints, ints, promoted
+from texelflow._ops._arguments import Ints, ints, promoted, unhalved
 from texelflow._ops.binary import where
 from texelflow._ops.complex import conj
 from texelflow._ops.create import arange, zeros
@@ -109,8 +109,9 @@ def cross(a: TensorLike, b: TensorLike, *, axis: int = -1) -> Tensor:
     a, b = _vectors("cross", a, b, axis)
     if a.shape[-1] != 3:
         raise ValueError(f"cross takes vectors of length 3, got {a.shape[-1]}")
-    u, v = unstack(a, -1), unstack(b, -1)
-    return stack([u[i - 2] * v[i - 1] - u[i - 1] * v[i - 2] for i in range(3)], axis)
+    u, v = unstack(unhalved(a), -1), unstack(unhalved(b), -1)
+    parts = [u[i - 2] * v[i - 1] - u[i - 1] * v[i - 2] for i in range(3)]
+    return stack(parts, axis).astype(a.dtype)
 
 
 def outer(a: TensorLike, b: TensorLike) -> Tensor:

@@ -76,6 +76,8 @@ def moving_average(
         raise ValueError(f"moving_average: the shapes of {average.spec} and {x.spec} differ")
     if isinstance(step, int | float) and step < 1:
         raise ValueError(f"moving_average: steps count from 1, got {step}")
+    if (wide := unhalved(x)) is not x:
+        return moving_average(unhalved(average), wide, decay, step).astype(x.dtype)
     # Subtracted before it is rounded, since a decay lies close to 1.
     share, _ = promoted(1 - (decay if isinstance(decay, float) else promoted(decay)[0]), x)
     if step is not None:
