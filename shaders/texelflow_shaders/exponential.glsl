@@ -27,7 +27,7 @@ vec4 op_expm1(vec4 x) {
     ivec4 n;
     vec4 growth = reduced_expm1(x, vec4(0), n);
     vec4 far = times_two_to(1.0 + growth, n) - 1.0;
-    return keep_nan(x, signed_as(x, abs(select(equal(n, ivec4(0)), growth, far))));
+    return keep_nan(x, select(is_zero(x), x, select(equal(n, ivec4(0)), growth, far)));
 }
 
 // For a positive, normal x = (1 + f) 2^n with 1 + f within sqrt(2) of 1: gives n, and returns f.

@@ -25,6 +25,7 @@ bvec4 is_zero(vec4 x) { return equal(x, vec4(0)); }
 vec4 keep_nan(vec4 x, vec4 y) { return select(is_nan(x), x, y); }
 
 // y, negated where x has its sign bit set: what makes an odd function from its right half.
+// With AVX-512, LLVM 15 may compile it wrongly where y comes straight from `abs`.
 vec4 signed_as(vec4 x, vec4 y) {
     return intBitsToFloat(floatBitsToInt(y) ^ (floatBitsToInt(x) & SIGN_BIT));
 }

@@ -335,3 +335,10 @@ def test_kernels_of_ones_own():
 def test_errors(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+def test_an_array_beside_a_float64_tensor_keeps_its_digits():
+    with tx.backend("cpu"):
+        with tx.all_dtypes():
+            x = tx.zeros(2, "float64")
+        assert tx.vmap(tx.add)(x, np.full(2, 0.1)).tolist() == [0.1, 0.1]

@@ -184,3 +184,20 @@ def test_a_star_import_leaves_builtins_and_constants_alone():
 @on_cpu_and_webgl
 def test_expm1_keeps_the_sign_of_zero(backend):
     assert np.signbit(tx.expm1([-0.0, 0.0]).numpy()).tolist() == [True, False]
+
+
+@on_cpu_and_webgl
+@pytest.mark.parametrize("exponents", [(), (1,), (3, 1), (3, 5000)])
+def test_a_power_of_a_half_is_no_square_root(backend, exponents):
+    y = tx.power(np.resize([-np.inf, -0.0, 4], (3, 5000)), np.full(exponents, 0.5)).numpy()
+    np.testing.assert_allclose(y, np.resize([np.inf, 0, 2], (3, 5000)), rtol=1e-6)
+    assert not np.signbit(y).any()
+
+
+@pytest.mark.parametrize("name", ["expm1", "sinh", "tanh", "arcsinh", "sin", "arctan", "erf"])
+def test_odd_functions_are_right_at_the_end_of_a_sum(webgl, name):
+    x = np.float32([[-2, -2], [1, 2], [0.1, 0.1], [-0.1, -0.1], [-1, -0.5]])
+    f = tx.jit(lambda x: getattr(tx, name)(x.sum(1, keepdims=True)))
+    got = f(x).numpy()
+    with tx.backend("cpu"):
+        np.testing.assert_allclose(got, f(x), rtol=1e-5)

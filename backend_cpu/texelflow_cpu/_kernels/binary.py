@@ -19,8 +19,9 @@ def _floor_divide(a: Array, b: Array) -> Array:
 
 def _power(a: Array, b: Array) -> Array:
     if a.dtype.kind == "f":
-        # For one exponent numpy takes short cuts, such as sqrt, that differ at -inf and -0.
-        return a**b if b.size > 1 or b != 0.5 else np.where(np.isinf(a), np.inf, np.sqrt(a + b * 0))
+        # Where an exponent repeats, numpy may take sqrt for 0.5, which differs at -inf and -0.
+        y, roots = a**b, b == 0.5
+        return np.where(roots & (np.isinf(a) | (a == 0)), np.abs(a), y) if roots.any() else y
     # A negative power truncates to 0 unless the base is 1 or -1, where only its parity counts.
     return np.where((b >= 0) | (np.abs(a) == 1), a ** np.where(b < 0, b & 1, b), 0)
 

@@ -57,7 +57,7 @@ def _int_power(a: int, b: int) -> int:
 
 
 def _power(a: Array, b: Array) -> Any:
-    return np.power(a, b) if a.dtype.kind == "f" else _exactly(_int_power, a, b)
+    return np.float_power(a, b) if a.dtype.kind == "f" else _exactly(_int_power, a, b)
 
 
 def _left_shift(a: Array, b: Array) -> Any:

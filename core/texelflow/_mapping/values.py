@@ -11,7 +11,7 @@ from texelflow._ops import every as ops
 from texelflow._runtime.operators import Operand
 from texelflow._runtime.tensor import Tensor
 from texelflow._transforms.nests import Nest, built, in_attributes
-from texelflow._transforms.signature import as_argument
+from texelflow._transforms.signature import as_arguments
 
 
 class Value(NamedTuple):
@@ -51,7 +51,7 @@ class Leaves:
     def __init__(self, value: Any, as_fields: bool = False) -> None:
         nest = Nest(shared=False)
         self.structure, self.containers = nest.add(value), nest.containers
-        self.every = list(map(as_argument, nest.leaves))
+        self.every = as_arguments(nest.leaves)
         self.is_data = [
             isinstance(x, Operand) or not (x is None or is_field)
             for x, is_field in zip(
