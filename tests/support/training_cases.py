@@ -1,5 +1,7 @@
 """Small data and models for the tests of training and saving."""
 
+import json
+
 import numpy as np
 
 import texelflow as tx
@@ -38,3 +40,20 @@ def two_headed():
 
 def flat(model):
     return np.concatenate([w.ravel() for w in model.get_weights()])
+
+
+def trained(steps=1):
+    model = classifier()
+    for _ in range(steps):
+        model.train_on_batch(X, CLASSES)
+    return model
+
+
+def state(model):
+    return flat(model).tolist(), int(model.optimizer.iterations)
+
+
+def edit(folder, change):
+    document = json.loads((folder / "model.json").read_text())
+    change(document)
+    (folder / "model.json").write_text(json.dumps(document))
