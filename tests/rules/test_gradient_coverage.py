@@ -39,8 +39,10 @@ def slopes(entry):
 
         if all(x.size < 2000 for x in example.inputs) and run(floats):
             size = tx.value_and_grad(lambda x, energy=energy: slope(energy, x))(floats)[0]
+            # The steps of float16 are about a thousandth.
+            factor = 1.0001 if example.kernel.name == "RoundToHalf" else 1.001
             with np.errstate(all="ignore"):
-                moved = run({i: x * 1.0001 for i, x in floats.items()})
+                moved = run({i: x * factor for i, x in floats.items()})
             pairs = zip(run(floats), moved, strict=True)
             yield size, np.concatenate([(a == b).numpy().ravel() for a, b in pairs])
 

@@ -192,7 +192,7 @@ def _random(make: Maker, is_complex: bool, *shape: int) -> Array:
     *(kernels.Qr, kernels.Cholesky, kernels.MatrixSolve, kernels.MatrixInverse),
     *(kernels.MatrixDeterminant, kernels.LogMatrixDeterminant),
     rows=Size(longest=9),
-    columns=Size(longest=5),
+    columns=Size(longest=9),
     batch=((), (2,), (2, 1)),
     is_complex=(False, True),
 )
