@@ -120,21 +120,25 @@ def deviation(got: Array, want: Array, allowed: Any, signed_zeros: bool = False)
         return max(
             deviation(part(got), part(want), allowed, signed_zeros) for part in (np.real, np.imag)
         )
+    with np.errstate(all="ignore"):
+        differs = got != (want.astype(got.dtype) if got.dtype.kind == "f" else want)
+    if not (signed_zeros or differs.any()):
+        return Deviation(0.0, (0,) * got.ndim)
     if got.dtype.kind == "f":
+        flushed = float(np.finfo(np.promote_types(got.dtype, np.float32)).tiny)
         with np.errstate(all="ignore"):
-            differs = got != want.astype(got.dtype)
-            shares = np.zeros(got.shape)
-            if differs.any():
-                error = np.abs(got - want.astype(np.float64, copy=False))
-                flushed = float(np.finfo(np.promote_types(got.dtype, np.float32)).tiny)
-                np.divide(error, allowed + flushed, shares, where=differs)
+            shares = np.asarray(got - want.astype(np.float64, copy=False))
+            np.abs(shares, shares)
+            shares /= allowed + flushed
+            shares *= differs
         if not shares.max() <= 1:  # Else there is no NaN, and no mismatch to excuse.
-            shares = np.where((np.isnan(got) & np.isnan(want)) | np.isinf(allowed), 0, shares)
+            excused = ~differs | (np.isnan(got) & np.isnan(want)) | np.isinf(allowed)
+            shares = np.where(excused, 0, shares)
             inexact = np.isnan(shares) | ((shares > 1) & (np.asarray(allowed) == 0))
             shares = np.where(inexact, np.inf, shares)
         if signed_zeros:
             shares = np.where((want == 0) & (np.signbit(got) != np.signbit(want)), np.inf, shares)
     else:
-        shares = np.where(got == want, 0.0, np.inf)
+        shares = np.where(differs, np.inf, 0.0)
     index = tuple(map(int, np.unravel_index(shares.argmax(), shares.shape)))
     return Deviation(float(shares[index]), index)

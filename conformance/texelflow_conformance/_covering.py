@@ -190,6 +190,23 @@ class _Cover:
             point[i] = self._pick(i, suited or [n for n in fitting if n > 1][:4] or fitting)
         return tuple(point[i] for i in self._sizes)
 
+    def ragged(self, axis: int) -> Iterator[Point]:
+        """One length just past a boundary, and the others as large a power of two as fits.
+
+        If that leaves them short, the one is shorter in a second point.
+        """
+        for length in (129, 33):
+            for other in (32, 16, 8, 4, 2):
+                # A batch has few items.
+                point = [2 if values[-1] < 32 else other for values in self._values]
+                point[axis] = min(length, self._values[axis][-1])
+                point = [max(n, values[0]) for n, values in zip(point, self._values, strict=True)]
+                if math.prod(point) <= 2 * self._most:
+                    yield tuple(point)
+                    if other >= 16:
+                        return
+                    break
+
     def all_at(self, length: int, choices: Point) -> Point:
         """Every size at one length. Where that is too much, some of them give way."""
         options, point = iter(choices), {}
@@ -226,6 +243,12 @@ def size_covering(sizes: tuple[Factor, ...], most: int, full: bool, seed: int) -
     cover = _Cover(sizes, most, seed)
     lone = [cover.only_long(i, aligned) for i in range(len(sizes)) for aligned in (False, True)]
     return [*lone, *cover.points(full, "usual")]
+
+
+def ragged_sizes(sizes: tuple[Factor, ...], most: int) -> list[Point]:
+    """Where a path for aligned, roomy tensors is likely to forget the tail of one axis."""
+    cover = _Cover(sizes, most)
+    return list(dict.fromkeys(point for i in range(len(sizes)) for point in cover.ragged(i)))
 
 
 def moderate_sizes(sizes: tuple[Factor, ...], most: int, seed: int) -> list[Point]:

@@ -12,11 +12,19 @@ from texelflow.extend import KERNELS, Array, Kernel, Spec
 from texelflow_conformance._accuracy import Accuracy, Reference
 from texelflow_conformance._maker import Maker
 
+_USUAL_DTYPES = (np.dtype(np.float32), np.dtype(np.int32))
+
 
 def as_given(x: npt.ArrayLike) -> tx.Tensor:
     """A tensor of the array's own dtype."""
     with tx.all_dtypes():
         return tx.tensor(x)
+
+
+def _as_input(x: npt.ArrayLike, kept: bool) -> Array:
+    if type(x) is np.ndarray and x.dtype in _USUAL_DTYPES:
+        return x.copy()
+    return np.asarray(as_given(x) if kept else tx.tensor(x))
 
 
 class Example:
@@ -36,9 +44,7 @@ class Example:
         kept: bool = False,
     ) -> None:
         self.kernel = kernel
-        self.inputs: tuple[Array, ...] = tuple(
-            np.asarray(as_given(x) if kept else tx.tensor(x)) for x in inputs
-        )
+        self.inputs: tuple[Array, ...] = tuple(_as_input(x, kept) for x in inputs)
         self.accuracy = accuracy
         self.computed, self.kept = computed, kept
 

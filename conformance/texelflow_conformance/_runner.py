@@ -72,10 +72,11 @@ def attempt(case: Case | SavedCase, backend: str) -> Result:
             if _is_refused(call):
                 return result
             case = replace(case, check="values")  # It runs on the host, as a cast from them does.
-        trial = trial_of(case)
-        result = replace(result, route=route_of(load_backend(backend), trial.kernel, trial.specs))
-        if (result.check, result.route) == ("decomposition", "native"):
-            result = replace(result, route="decomposed")
+            call = _call_of(case)
+        trial = call if isinstance(case, SavedCase) else trial_of(case)
+        route = route_of(load_backend(backend), trial.kernel, trial.specs)
+        forced = (result.check, route) == ("decomposition", "native")
+        result = replace(result, route="decomposed" if forced else route)
         if trial.check == "gradient" and isinstance(case, Case):
             return _judged_gradients(trial, result)
         return _judged(trial, CALLS[trial.check](trial), result)
@@ -178,7 +179,7 @@ def _judged(trial: Trial, outputs: list[Array], result: Result) -> Result:
         return result
     for i, (got, want, allowed) in enumerate(zip(outputs, trial.want, trial.allowed, strict=True)):
         share, at = deviation(got, want, allowed, trial.signed_zeros)
-        result = replace(result, error=max(result.error, share))
+        result = replace(result, error=share) if share > result.error else result
         if share > 1:
             what = f"the gradient of input {trial.moving[i]}" if trial.moving else f"output {i}"
             message = f"{what} at {list(at)} is {got[at]!s}, expected {want[at]!s}"

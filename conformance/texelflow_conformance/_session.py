@@ -58,6 +58,8 @@ class Job:
     #: How many cases earlier processes got through, and in how many seconds.
     start: int = 0
     spent: float = 0.0
+    #: The positions of the cases that earlier processes died at.
+    fatal: frozenset[int] = frozenset()
     #: Whether cpu takes each case first, so that its inputs and reference are made only once.
     with_cpu: bool = False
     #: Whether the backend has crashed too often to be given the rest.
@@ -127,7 +129,9 @@ class Runner:
 
     def outcomes(self, job: Job) -> Iterator[Outcome]:
         jobs = [replace(job, backend="cpu")] * job.with_cpu + [job] * (not job.given_up)
-        for case in job.source.cases(job.start, job.spent):
+        for position, case in enumerate(job.source.cases(job.start, job.spent), job.start):
+            if position in job.fatal:
+                continue
             if not (jobs := [each for each in jobs if each.backend not in self._gone]):
                 return
             yield from (self._outcome(each, case) for each in jobs)

@@ -7,7 +7,14 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
 from texelflow.extend import DType, Kernel, Shape
-from texelflow_conformance._covering import Factor, Options, covering, moderate_sizes, size_covering
+from texelflow_conformance._covering import (
+    Factor,
+    Options,
+    covering,
+    moderate_sizes,
+    ragged_sizes,
+    size_covering,
+)
 from texelflow_conformance._covering import Size as Size
 from texelflow_conformance._entry import Example
 from texelflow_conformance._maker import Maker
@@ -45,6 +52,8 @@ class Space:
     #: Sets of choices that are likely to have a fast path, and so meet all sizes by themselves.
     #: Here and in `networks`, a factor that is left out has its first value.
     usual: Sequence[Mapping[str, Any]]
+    #: Further sets of choices that meet a ragged tail on each axis, as the usual ones do.
+    tailed: Sequence[Mapping[str, Any]]
     #: Lists of partial points, of which every combination occurs. Unless they give the sizes,
     #: those are moderate: once aligned, and once not.
     crossed: Crossed
@@ -83,6 +92,9 @@ class Space:
             yield (cropped := self._cropped(real))
             if full and cropped != real:
                 yield real
+        for choices in [*(self.usual or [{}]), *self.tailed] if len(sizes) > 1 else ():
+            for point in ragged_sizes(lengths, self.most):
+                yield first | dict(zip(sizes, point, strict=True)) | dict(choices)
 
     def _cropped(self, point: Mapping[str, Any]) -> dict[str, Any]:
         """With the first size cut down, which is to be the one that matters least."""
@@ -120,6 +132,7 @@ def space(
     *kinds: type[Kernel],
     most: int = 257**2,
     usual: Sequence[Mapping[str, Any]] = (),
+    tailed: Sequence[Mapping[str, Any]] = (),
     crossed: Crossed = (),
     networks: Sequence[Mapping[str, Any]] = (),
     **factors: Described,
@@ -129,7 +142,7 @@ def space(
     def add(build: _Build) -> _Build:
         for kind in kinds:
             resolved = {name: _factor(each, kind) for name, each in factors.items()}
-            SPACES[kind.name] = Space(build, resolved, most, usual, crossed, networks)
+            SPACES[kind.name] = Space(build, resolved, most, usual, tailed, crossed, networks)
         return build
 
     return add

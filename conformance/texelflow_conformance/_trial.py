@@ -36,7 +36,7 @@ class Trial:
     #: For each of `want`, which may be held in a wider one.
     dtypes: Sequence[np.dtype[Any]] = ()
 
-    @property
+    @functools.cached_property
     def specs(self) -> list[Spec]:
         return [Spec.exactly(x) for x in self.inputs]
 
@@ -55,21 +55,23 @@ def trial_of(case: Case | SavedCase) -> Trial:
     if isinstance(case, SavedCase):
         return _from_file(case)
     example, entry = case.example, ENTRIES[kernel_of(case)]
-    plain = Trial(example.kernel, example.inputs, case.check, example.computed)
+    plain = functools.partial(Trial, example.kernel, check=case.check, computed=example.computed)
     if case.check == "error":
-        return plain
+        return plain(example.inputs)
     if case.check == "gradient":
         inputs, dy, found, allowed = _slopes(entry, example, case.id)
         want, moving = list(found.values()), list(found)
         dtypes = [inputs[i].dtype for i in moving]
         allowed = list(map(_allowed_in_a_gradient, want, allowed, dtypes))
-        return replace(
-            plain, inputs=inputs, want=want, allowed=allowed, dy=dy, moving=moving, dtypes=dtypes
-        )
+        return plain(inputs, want=want, allowed=allowed, dy=dy, moving=moving, dtypes=dtypes)
     want, allowed, dtypes = _expected(entry, example)
     accuracy = example.accuracy or entry.accuracy
-    trial = replace(
-        plain, want=want, allowed=allowed, signed_zeros=accuracy.signed_zeros, dtypes=dtypes
+    trial = plain(
+        example.inputs,
+        want=want,
+        allowed=allowed,
+        signed_zeros=accuracy.signed_zeros,
+        dtypes=dtypes,
     )
     return replace(trial, statistics=accuracy) if isinstance(accuracy, Statistical) else trial
 
@@ -120,7 +122,7 @@ def _reference(
             accuracy.allowed(y, entry.reference, kernel, inputs) if y.dtype.kind in "fc" else 0.0
             for y in outputs
         ]
-    return outputs, [np.where(np.isfinite(bound), bound, 0.0) for bound in bounds]
+    return outputs, [x if np.isfinite(x).all() else np.where(np.isfinite(x), x, 0) for x in bounds]
 
 
 def _listed(value: Array | list[Array]) -> list[Array]:

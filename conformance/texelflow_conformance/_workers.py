@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import itertools
 import multiprocessing
 import os
 import signal
@@ -28,11 +29,30 @@ _MAX_CRASHES = 10
 _MAX_WORKERS = 4
 #: Seconds of silence after which a worker's case is named, and then again.
 _SILENCE = 30.0
+_BATCH_SECONDS = 0.1
 #: They leave a process as they found it. Another's library might flush denormals, for one.
 _GOOD_COMPANY = ("webgl", "webgl-unpacked", "gl-compute", "browser")
 
 
-def _serve(pipe: Connection) -> None:
+def _batches(job: Job, outcomes: Iterator[Outcome], reached: Any) -> Iterator[list[Outcome]]:
+    """Whole cases, since a message for each would take a twentieth of a run.
+
+    `reached` is shared with the parent, which so learns the case that a process died at.
+    """
+    batch, due = [], time.monotonic() + _BATCH_SECONDS
+    for outcome in outcomes:
+        batch.append(outcome)
+        if outcome.result.backend == job.backend:
+            reached.value += 1
+            while reached.value in job.fatal:
+                reached.value += 1
+            if not outcome.result.ok or time.monotonic() > due:
+                yield batch
+                batch, due = [], time.monotonic() + _BATCH_SECONDS
+    yield batch
+
+
+def _serve(pipe: Connection, reached: Any) -> None:
     """Ends each job's outcomes with None, and takes None for the end of the jobs."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent ends its workers.
     gc.freeze()
@@ -42,8 +62,8 @@ def _serve(pipe: Connection) -> None:
     with contextlib.suppress(ConnectionError, EOFError):
         while job := pipe.recv():
             try:
-                for outcome in runner.outcomes(job):
-                    pipe.send(outcome)
+                for batch in _batches(job, runner.outcomes(job), reached):
+                    pipe.send((batch, reached.value))
             except (ValueError, BackendError) as error:
                 pipe.send(error)
             pipe.send(None)
@@ -60,12 +80,14 @@ def _ctrl_c_ignored() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _one_blas_thread() -> Iterator[None]:
-    """Where workers fill the cores, OpenBLAS's threads spend their time waiting for each other."""
+def _no_helper_threads(small_draws: bool) -> Iterator[None]:
+    """Where workers fill the cores, those of OpenBLAS and llvmpipe only wait for each other."""
+    settings = [("OPENBLAS_NUM_THREADS", "1"), *[("LP_NUM_THREADS", "0")] * small_draws]
     with contextlib.ExitStack() as afterwards:
-        if (name := "OPENBLAS_NUM_THREADS") not in os.environ:
-            os.environ[name] = "1"
-            afterwards.callback(os.environ.pop, name)
+        for name, value in settings:
+            if name not in os.environ:
+                os.environ[name] = value
+                afterwards.callback(os.environ.pop, name)
         yield
 
 
@@ -75,14 +97,16 @@ class _Worker:
         context = multiprocessing.get_context("spawn")
         self.crashes = crashes
         self.pipe, theirs = context.Pipe()
-        self.process = context.Process(target=_serve, args=(theirs,), daemon=True)
-        with _ctrl_c_ignored(), _one_blas_thread():
+        self.reached = context.RawValue("q")
+        self.process = context.Process(target=_serve, args=(theirs, self.reached), daemon=True)
+        with _ctrl_c_ignored(), _no_helper_threads(job.source.is_whole_suite):
             self.process.start()
         theirs.close()
         self.take(job)
 
     def take(self, job: Job) -> None:
         self.job, self.done, self.began = job, job.start, time.monotonic()
+        self.reached.value = next(i for i in itertools.count(job.start) if i not in job.fatal)
         self.tell(job)
         self.note_message()
 
@@ -97,16 +121,17 @@ class _Worker:
         self.pipe.close()
 
     def successor(self) -> "_Worker":
-        """Goes on after the case that the process was at."""
+        """Goes on after the last batch, without the case that the process was at."""
         spent = self.job.spent + time.monotonic() - self.began
-        job = replace(self.job, start=self.done + 1, spent=spent, given_up=self._is_hopeless())
+        job = replace(self.job, start=self.done, spent=spent, given_up=self._is_hopeless())
+        job = replace(job, fatal=job.fatal | {self.reached.value})
         return _Worker(job, self.crashes + 1)
 
     def _is_hopeless(self) -> bool:
         return self.crashes + 1 >= _MAX_CRASHES
 
     def _case(self) -> Any:
-        return next(self.job.source.cases(self.done), None)
+        return next(self.job.source.cases(self.reached.value), None)
 
     def name_case_if_silent(self) -> None:
         """A hang cannot be told from a slow case, so ending it is left to the user."""
@@ -176,7 +201,7 @@ def run_jobs(jobs: Sequence[Job], in_process: bool = False) -> Iterator[Outcome]
                     message = worker.pipe.recv()
                 except (EOFError, OSError):
                     workers.pop(pipe).stop(5)
-                    message = worker.crash()
+                    message = [worker.crash()], worker.done
                     successor = worker.successor()
                     workers[successor.pipe] = successor
                 if isinstance(message, Exception):
@@ -187,8 +212,8 @@ def run_jobs(jobs: Sequence[Job], in_process: bool = False) -> Iterator[Outcome]
                     worker.tell(None)
                     workers.pop(pipe).stop(5)
                 else:
-                    worker.done += message.result.backend == worker.job.backend
-                    yield message
+                    batch, worker.done = message
+                    yield from batch
     finally:
         for worker in workers.values():
             worker.stop(0)

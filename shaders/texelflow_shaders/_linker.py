@@ -72,6 +72,7 @@ def holds_loop(source: str) -> bool:
     return bool(re.search(r"\b(for|while)\s*\(", source))
 
 
+@functools.lru_cache(maxsize=1024)
 def return_type(function: str, source: str = "") -> str:
     return (_definitions(source).get(function) or definition(function)).split()[0]
 

@@ -124,6 +124,9 @@ def _cheaper_twice(value: Value, readers: Mapping[Value, Sequence[Value]]) -> bo
 def fuse(outputs: Sequence[Value], stored: Container[Value], target: Target) -> list[Stage]:
     """The stages that compute the outputs from the stored values, in running order."""
     order, wanted = to_compute(outputs, stored), set(outputs)
+    if len(order) == 1:  # As in most eager calls.
+        [value] = order
+        return [Stage(value, {value}, value if isinstance(value, Pass) else None)]
     if target.caps_loops:  # The device checks their results.
         wanted.update(value for value in order if value.unbounded)
     readers: dict[Value, list[Value]] = defaultdict(list)

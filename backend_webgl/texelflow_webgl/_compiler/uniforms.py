@@ -55,6 +55,9 @@ class Uniforms:
 
     def _stored(self, item: float | np.bool_ | tuple[float, ...]) -> tuple[str, str]:
         """Its GLSL type, and the expression that reads it."""
+        if type(item) is int:  # Most are, and a call on a new shape writes dozens.
+            self.words.append((item % 2**32).to_bytes(4, sys.byteorder))
+            return _reading(len(self.words) - 1, 1, False, self._passed)
         if isinstance(item, np.bool_):
             return "bool", f"bool({self._stored(int(item))[1]})"
         parts, first = item if isinstance(item, tuple) else (item,), len(self.words)

@@ -55,10 +55,22 @@ def _instantiated(name: str, accessor: str, integer: bool) -> str:
     return string.Template(template(name)).substitute(types, x=accessor)
 
 
+@functools.cache
+def _renamed(function: str, view: str, pairs: tuple[tuple[str, str], ...]) -> str:
+    names = dict(pairs)
+
+    def renamed(word: re.Match[str]) -> str:
+        reads_x = word[0].partition("_")[0] == "x"
+        return f"{view}_{word[0]}" if reads_x else names.get(word[0], word[0])
+
+    return re.sub(r"(?<![.\w])\w+", renamed, definition(function))
+
+
 def _vector(value: Value) -> str:
     return "ivec4" if value.integer else "vec4"
 
 
+@functools.lru_cache(maxsize=4096)
 def _storage_word(layout: Layout, format: Format) -> int:
     """How a value is stored, in the bits that `grid_of` and its neighbours in support.glsl read."""
     long_axes = sum((length > 1) << axis for axis, length in enumerate(layout[:3]))
@@ -207,11 +219,7 @@ class _Writer:
             self._define({names[own]: constant})
         self._accessors(f"{name}_x", value.base)
 
-        def renamed(word: re.Match[str]) -> str:
-            reads_x = word[0].partition("_")[0] == "x"
-            return f"{name}_{word[0]}" if reads_x else names.get(word[0], word[0])
-
-        self._definitions += re.sub(r"(?<![.\w])\w+", renamed, definition(value.function))
+        self._definitions += _renamed(value.function, name, tuple(names.items()))
         return name
 
     def _applied(self, value: Map, operands: list[str], shape: str) -> str:

@@ -107,6 +107,7 @@ class Layout(NamedTuple):
             fits = self.tile == 1 and columns % self.lanes == self.columns % self.lanes == 0
         return view if fits or not self.positions else None
 
+    @functools.lru_cache(maxsize=4096)  # noqa: B019 (layouts are plain values)
     def format(self, dtype: DType, target: Target) -> Format:
         size = _folded(self.positions, target.max_side, target.narrow)
         if size is None or self.positions * self.tile * self.lanes > MAX_ELEMENTS:
@@ -140,7 +141,6 @@ class Layout(NamedTuple):
         return np.ascontiguousarray(planes[:, : self.rows, : self.columns], NUMPY_DTYPES[dtype])
 
 
-@functools.lru_cache(maxsize=4096)
 def _folded(positions: int, max_side: int, narrow: bool) -> tuple[int, int] | None:
     """The width and height of a texture for this many positions, or None if there is none."""
     # A power of two, so that folding is a shift. Rasterisers shade blocks a few pixels high, and

@@ -66,7 +66,13 @@ def running_product(k: Cumprod, x: Value) -> Value:
 
     A block's own product could overflow otherwise, although no running product does.
     """
-    axis, ranges = k.axis % x.ndim, list(map(range, x.shape))
+    axis = k.axis % x.ndim
+    if x.ndim - axis > 2 or (axis == x.ndim - 2 and x.shape[-1] == 1):
+        # Once, since each step would fuse a reshape of its own into yet another program.
+        inner = math.prod(x.shape[axis + 1 :])
+        lines = reshape(x, (*x.shape[: axis + 1], *(inner,) * (inner != 1)))
+        return reshape(running_product(k.replace(axis=axis), lines), x.shape)
+    ranges = list(map(range, x.shape))
     magnitudes = scan(Cumsum(axis, reverse=k.reverse), elementwise("binary_magnitude", x))
     after = elementwise("nearest_exponent", magnitudes, dtype="int32")
     start = 1 if k.reverse else -1

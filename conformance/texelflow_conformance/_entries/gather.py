@@ -113,6 +113,7 @@ def _straying(make: Maker, k: Kernel, x: Array, indices: Array, length: int) -> 
     order=ORDERS,
     dtype=DTYPES,
     most=2**19,
+    tailed=[{"layout": "columns"}, {"layout": "middle"}],
     networks=[
         {"count": 128, "length": 30522, "width": 8, "index_rank": 2},
         {"count": 16, "length": 50257, "width": 16},
@@ -162,6 +163,7 @@ ADDRESSED: dict[str, Any] = {
     "slice_rank": (OneOf(1, 1, 2), 0),
     "dtype": DTYPES,
     "most": 2**18,
+    "tailed": [{"depth": 2, "slice_rank": 1}],
 }
 
 

@@ -19,7 +19,7 @@ from texelflow_conformance._entries.window import (
 )
 from texelflow_conformance._entry import Example, Invalid, entry, nearest_held
 from texelflow_conformance._maker import PAST_TEXTURE_SIDE, Maker
-from texelflow_conformance._space import Choice, space
+from texelflow_conformance._space import Choice, Crossed, each_of, space
 
 
 def _size(k: Kernel) -> Any:
@@ -99,11 +99,17 @@ POOLING: dict[str, Any] = {
 }
 POOLING_VOLUME: dict[str, Any] = POOLING | {"most": 2**13, "networks": layers((28, 64, 2, 2))}
 POOL_WINDOWS = crossed_windows(2, 3, 5)
+#: Over time and space, within each frame, and over time alone.
+VOLUME_POOL_WINDOWS: Crossed = [
+    *each_of(size=((2, 2, 2), (3, 3, 3), (2, 2, 1), (3, 3, 1), (1, 1, 2)), pad=("valid", "same")),
+    [{"strides": 2}, {"strides": (2, 2, 1)}],
+    [{"batch": 3, "height": 7, "width": 8, "channels": 8}],
+]
 _USUAL = windows_of((2, 2, "valid"), (3, 2, "same"), (3, 1, "same"), (0, 1, "valid"))
 
 
 @space(MaxPool, AvgPool, **POOLING, usual=_USUAL, crossed=POOL_WINDOWS)
-@space(MaxPool3D, AvgPool3D, **POOLING_VOLUME)
+@space(MaxPool3D, AvgPool3D, **POOLING_VOLUME, crossed=VOLUME_POOL_WINDOWS)
 def _pool_call(make: Maker, kind: type[Pooling], **point: Any) -> Example:
     image, size, attributes = sliding(kind.spatial_rank, **point)
     return Example(kind(**attributes, filter_size=size), make.floats(*image) - 1.5)

@@ -18,6 +18,7 @@ from texelflow_conformance._entries.window import (
     scattered,
     sliding,
     to_channels_last,
+    windows_of,
     winners,
 )
 from texelflow_conformance._entry import Example, Invalid, entry
@@ -109,6 +110,7 @@ _VOLUMES: dict[str, Any] = _IMAGES | {
     "channels": Size(longest=129),
     "networks": layers((14, 32, 2, 2)),
 }
+_HALVING = windows_of((2, 2, "valid"), (3, 2, "same"))
 _VALUES = Choice(["distinct", "tied"], ["int32"])
 
 
@@ -122,9 +124,9 @@ def _pooled_at(
     return k, -make.whole(*image) if values == "tied" else make.floats(*image) - 1.5
 
 
-@space(kernels.AvgPoolGrad, **_IMAGES, crossed=POOL_WINDOWS)
+@space(kernels.AvgPoolGrad, **_IMAGES, tailed=_HALVING, crossed=POOL_WINDOWS)
 @space(kernels.AvgPool3DGrad, **_VOLUMES)
-@space(kernels.MaxPoolGrad, **_IMAGES, crossed=POOL_WINDOWS, values=_VALUES)
+@space(kernels.MaxPoolGrad, **_IMAGES, tailed=_HALVING, crossed=POOL_WINDOWS, values=_VALUES)
 @space(kernels.MaxPool3DGrad, **_VOLUMES, values=_VALUES)
 def _pool_grad_call(make: Maker, kind: type[BasedOnPool], **point: Any) -> Example:
     k, x = _pooled_at(make, kind, **point)

@@ -141,6 +141,8 @@ _SUMS = (kernels.Sum, kernels.Mean)
     keep_dims=(False, True),
     dtype=numeric_dtypes,
     usual=[{"rank": 3, "axes": (0,)}],
+    # An odd number of planes, so that the count of terms is ragged too.
+    tailed=[{"axes": (1,)}, {"axes": (1, 2), "planes": 3}],
     networks=[
         {"planes": 1, "rows": 197, "columns": 768, "keep_dims": True},
         *(
@@ -174,6 +176,7 @@ def _reduction_call(
     columns=Size(),
     rank=Choice((3, 2), RANKS[1:2] + RANKS[3:]),
     axis=(-1, -2, 0),
+    tailed=[{"axis": -2}],
     dtype=("float32", "int32"),
     networks=[{"planes": 1, "rows": 8, "columns": classes} for classes in (1000, 30522)],
 )

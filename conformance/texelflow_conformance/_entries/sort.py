@@ -18,7 +18,7 @@ from texelflow_conformance._maker import (
     Maker,
 )
 from texelflow_conformance._one_of import OneOf
-from texelflow_conformance._space import Size, space
+from texelflow_conformance._space import Size, each_of, space
 
 
 def _keys(x: Array) -> Array:
@@ -124,6 +124,10 @@ def _ranked(make: Maker, dtype: DType, values: str, *shape: int) -> Array:
     in_order=(True, False),
     dtype=("float32", "int32"),
     most=2**14 + 2**9,
+    crossed=[
+        *each_of(k=(2, 5, 8, 9, 16, 17, 32, 33, 64, 65), length=(129, 257)),
+        [{"rows": 3, "values": "spread"}, {"rows": 2, "values": "rising"}],
+    ],
     networks=[
         {"rows": rows, "length": length, "k": k, "values": values}
         for rows, length, k in ((8, 1000, 5), (1, 50257, 50), (1, 8400, 300), (512, 8, 2))

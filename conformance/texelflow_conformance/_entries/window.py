@@ -81,7 +81,8 @@ def over_patches(
     ending = np.full((len(x), 1, x.shape[-1]), fill, x.dtype)
     flat, read = np.concatenate([flat, ending], 1), cells(k, x.shape[1:-1], size)
     count = min(len(read), read.size * ending.size // _PATCH_ELEMENTS) or 1
-    return np.concatenate([combine(flat.take(rows, 1)) for rows in np.array_split(read, count)], 1)
+    parts = [combine(flat.take(rows, 1)) for rows in np.array_split(read, count)]
+    return np.concatenate(parts, 1) if count > 1 else np.asarray(parts[0])
 
 
 def result_shape(k: Kernel, image: Shape, size: Any, channels: int | None = None) -> Shape:
@@ -191,7 +192,7 @@ class Sliding(NamedTuple):
 def sliding(rank: int, batch: int, height: int, width: int, channels: int, **point: Any) -> Sliding:
     """A valid geometry for a point of `sliding_factors`. A volume's depth comes from `batch`.
 
-    A third length in the window's size is its depth.
+    A third length in the window's size or strides is along the depth.
     """
     size, strides, dilations = (
         np.resize(point[name], 2).tolist() for name in ("size", "strides", "dilations")
@@ -202,7 +203,8 @@ def sliding(rank: int, batch: int, height: int, width: int, channels: int, **poi
     if rank == 3:
         lengths, batch = [batch + 1, *lengths], 1 + height % 2
         depth = point["size"][2] if np.size(point["size"]) == 3 else min(size[0], 2)
-        size, strides, dilations = [depth, *size], [strides[1], *strides], [1, *dilations]
+        step = point["strides"][2] if np.size(point["strides"]) == 3 else strides[1]
+        size, strides, dilations = [depth, *size], [step, *strides], [1, *dilations]
         pad = ((1, 0), *pad) if isinstance(pad, tuple) else pad
     if pad != "same":  # The window shrinks to the image, so that there is a result.
         spare = 2 * pad if isinstance(pad, int) else 0
