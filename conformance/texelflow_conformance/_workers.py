@@ -55,6 +55,10 @@ def _batches(job: Job, outcomes: Iterator[Outcome], reached: Any) -> Iterator[li
 def _serve(pipe: Connection, reached: Any) -> None:
     """Ends each job's outcomes with None, and takes None for the end of the jobs."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent ends its workers.
+    if sys.platform == "linux":
+        # A device's thread then waits for its turn, and takes several jobs in it.
+        with contextlib.suppress(OSError):
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     gc.freeze()
     gc.set_threshold(200_000)  # The usual collections would walk the caches again and again.
     os.dup2(2, 1)  # What a backend prints must not get into a report.

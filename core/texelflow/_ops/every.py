@@ -14,6 +14,7 @@ from texelflow._ops._numpy_calls import hand_to_numpy as _hand_to_numpy
 from texelflow._ops._updates import At as _At
 from texelflow._ops.activation import *
 from texelflow._ops.arrange import *
+from texelflow._ops.attention import *
 from texelflow._ops.binary import *
 from texelflow._ops.color import *
 from texelflow._ops.complex import *
