@@ -64,7 +64,12 @@ def fused_matmul(make: Maker, kind: type[FusedMatMul]) -> Iterator[Example]:
 _SIZES: dict[str, Any] = {"rows": Size(), "inner": Size(), "columns": Size()}
 _BOTH = (False, True)
 #: As attention has them, in every way that they can broadcast.
-_TWO_BATCH_AXES = list(itertools.product([(2, 3), (2, 1), (1, 3), (3,), ()], repeat=2))
+_TWO_BATCH_AXES = [
+    {"batches": pair, **sizes}
+    # A few products of moderate size, and many small ones.
+    for m, n, sizes in ((2, 3, {}), (6, 12, {"rows": 4, "inner": 3, "columns": 4}))
+    for pair in itertools.product([(m, n), (m, 1), (1, n), (n,), ()], repeat=2)
+]
 _DENSE = [
     {"rows": rows, "inner": inner, "columns": columns}
     for rows, inner, columns in (
@@ -94,7 +99,7 @@ _DENSE = [
     transpose_b=(False, True),
     dtype=Choice(["float32"], ["int32"]),
     usual=[{}, {"transpose_b": True}, {"batches": (("n",), ("n",))}],
-    crossed=each_of(batches=_TWO_BATCH_AXES, transpose_a=_BOTH, transpose_b=_BOTH),
+    crossed=[_TWO_BATCH_AXES, *each_of(transpose_a=_BOTH, transpose_b=_BOTH)],
     networks=[
         *_DENSE,
         {"rows": 197, "inner": 64, "columns": 197, "batches": ((3,), (3,)), "transpose_b": True},
