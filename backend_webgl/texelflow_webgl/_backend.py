@@ -19,6 +19,7 @@ _shared_pool = functools.cache(Pool)
 class WebglBackend(ShaderBackend):
     #: Its Target, but for what depends on the device, which may only lower the tile.
     style: ClassVar[Target]
+    holds_weights = True
 
     def __init__(self) -> None:
         with _starting.setdefault(os.getpid(), threading.Lock()):

@@ -66,6 +66,7 @@ _LAZY_NAMES = {
     "compare": "_tools.compare.run",
     "export": "_export.export",
     "GraphModel": "_formats.tfjs.model",
+    "OnnxModel": "_formats.onnx.model",
     "jacobian": "_mapping.jacobian",
     "scan": "_mapping.scan",
     "vmap": "_mapping.vmap",
@@ -91,6 +92,7 @@ if TYPE_CHECKING:
     from texelflow import optimizers as optimizers
     from texelflow import regularizers as regularizers
     from texelflow._export.export import export as export
+    from texelflow._formats.onnx.model import OnnxModel as OnnxModel
     from texelflow._formats.tfjs.model import GraphModel as GraphModel
     from texelflow._graphs.errors import ModelError as ModelError
     from texelflow._graphs.tensor_info import TensorInfo as TensorInfo

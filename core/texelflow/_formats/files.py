@@ -125,6 +125,13 @@ def _normalized(name: str) -> str:
     return posixpath.normpath(name.replace("\\", "/"))
 
 
+def _inside(given: str, what: str) -> str:
+    name = _normalized(given)
+    if re.match(r"/|\.\.(/|$)|[A-Za-z]:|\w+:/", name) or "\0" in name:
+        raise ModelError(f"{what} {given!r} lies outside the model's folder")
+    return name
+
+
 @dataclass(frozen=True)
 class ModelFiles:
     """A model's parsed JSON, and access to the files beside it."""
@@ -137,10 +144,7 @@ class ModelFiles:
 
     def identify(self, shard: str) -> str:
         """The one spelling of a shard's path."""
-        name = _normalized(shard)
-        if re.match(r"/|\.\.(/|$)|[A-Za-z]:|\w+:/", name) or "\0" in name:
-            raise ModelError(f"the shard {shard!r} lies outside the model's folder")
-        return posixpath.join(self._prefix, name)
+        return posixpath.join(self._prefix, _inside(shard, "the shard"))
 
     def size(self, shard: str) -> int:
         size = self._store.size(self.identify(shard))
@@ -160,6 +164,13 @@ class ModelFiles:
 
 def _folder_of(file: Path) -> _Folder:
     return _Folder(file.parent, (file.parent.resolve(), file.resolve().parent))
+
+
+def file_beside(model: Path, name: str, what: str) -> Path:
+    """The file that a model's own file names by a relative path."""
+    if (found := _folder_of(model)._find(_inside(name, what))) is None:
+        raise ModelError(f"{what} {name!r} is missing from {model.parent}")
+    return found
 
 
 def _read_document(store: _Store, name: str, shown: object) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from texelflow._runtime.context import CONTEXT, changed_context, origin
 from texelflow._runtime.dispatch import as_tuple
 from texelflow._runtime.registry import host_backend
 from texelflow._runtime.tensor import Tensor, TracingError, from_host
+from texelflow._transforms.tape import needs_gradient
 
 #: Integer and bool tensors of up to this many elements count as shape arithmetic.
 MAX_FOLDED_SIZE = 256
@@ -29,7 +30,17 @@ def _is_shape_like(value: Any) -> bool:
     )
 
 
-def _on_host() -> contextlib.AbstractContextManager[None]:
+def _is_constant(value: Any) -> bool:
+    return type(value) is Tensor and value._host is not None and not needs_gradient(value)
+
+
+def _folds(op: GraphOp, node: Node, inputs: list[Any]) -> bool:
+    given = [x for x in inputs if x is not None]
+    fits = _is_constant if node.static else _is_shape_like
+    return op.kind in ("math", "host") and bool(given) and all(map(fits, given))
+
+
+def on_host() -> contextlib.AbstractContextManager[None]:
     return changed_context(backend=host_backend(), hooks=(), recorder=None)
 
 
@@ -89,6 +100,8 @@ class Interpreter:
         if dead:
             values.update(dict.fromkeys(step.writes, DEAD))
             return
+        for position in node.absent:
+            inputs.insert(position, None)
         outputs = self._evaluate(op, node, inputs)
         for port in () if self.halted else step.writes:
             if port.output >= len(outputs):
@@ -98,8 +111,8 @@ class Interpreter:
     def _evaluate(self, op: GraphOp, node: Node, inputs: list[Any]) -> tuple[Any, ...]:
         if op.kind == "effect" and CONTEXT.get().recorder is not None:
             raise TracingError("it has effects, so it cannot run under jit")
-        folds = op.kind in ("math", "host") and bool(inputs) and all(map(_is_shape_like, inputs))
-        with _on_host() if folds else origin(node.name):
+        folds = _folds(op, node, inputs)
+        with on_host() if folds else origin(node.name):
             result = op(self.store, node, inputs)
             outputs = as_tuple(self._serve(result) if type(result) is GeneratorType else result)
         if folds:  # Host tensors cost no read-back, and stay readable while tracing.

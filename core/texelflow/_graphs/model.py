@@ -11,7 +11,7 @@ from texelflow._graphs.nodes import DEAD, Port, Values
 from texelflow._graphs.program import Program
 from texelflow._graphs.runner import Runner
 from texelflow._graphs.table import Store
-from texelflow._graphs.tensor_info import TensorInfo, match_inputs
+from texelflow._graphs.tensor_info import TensorInfo, paired_inputs
 from texelflow._graphs.topology import Topology
 from texelflow._runtime.tensor import Tensor, read_together
 
@@ -27,6 +27,8 @@ class Interface:
         self.outputs: dict[TensorInfo, Port] = {}
         #: The height and width that the file suggests for an image, which need not bind the graph.
         self.image_size: tuple[int | None, ...] | None = None
+        #: For an input's name, what the file calls each axis whose length it leaves open.
+        self.axis_names: dict[str, dict[int, str]] = {}
 
     def find(self, name: str, declared: Mapping[TensorInfo, Port]) -> Port | None:
         """The declared inputs or outputs come before the names of nodes."""
@@ -39,9 +41,16 @@ class Interface:
         """What a value must be like to replace this one, which is not among the inputs."""
         return TensorInfo(name, None, None)
 
+    def accept(self, info: TensorInfo, value: Any) -> Any:
+        """What the graph gets for a caller's value."""
+        return info._accept(value)
+
 
 class BaseGraphModel:
     """A format's subclass reads the files, and says how the model is pickled."""
+
+    #: As `texelflow inspect` names it.
+    _format: str
 
     def __init__(
         self, program: Program, interface: Interface, store: Store, own: Collection[Port] = ()
@@ -84,11 +93,7 @@ class BaseGraphModel:
         feeds |= self._own_feeds()
         with narrowing():
             values = self._runner.run(feeds, list(wanted.values()), self.max_iterations)
-        results = dict(zip(wanted, values, strict=True))
-        for name, value in results.items():
-            if not isinstance(value, Tensor):
-                reason = "lies on a branch that was not taken" if value is DEAD else "is no tensor"
-                raise ValueError(f"the output {name!r} {reason}")
+        results = {name: self._output(name, y) for name, y in zip(wanted, values, strict=True)}
         single = isinstance(outputs, str) or (outputs is None and len(results) == 1)
         return results.popitem()[1] if single else results
 
@@ -113,8 +118,16 @@ class BaseGraphModel:
         return dict(Counter(node.op for node in self._program.all_nodes()).most_common())
 
     def _weight_bytes(self) -> int:
-        arrays = [weight._read() for weight in self._store.weights.values()]
-        return sum(sum(map(len, a.flat)) if a.dtype == object else a.nbytes for a in arrays)
+        return sum(
+            sum(map(len, x._read().flat)) if x.spec.kind == "string" else x.size * x.dtype.itemsize
+            for x in self._store.weights.values()
+        )
+
+    def _output(self, name: str, value: Any) -> Any:
+        if not isinstance(value, Tensor):
+            reason = "lies on a branch that was not taken" if value is DEAD else "is no tensor"
+            raise ValueError(f"the output {name!r} {reason}")
+        return value
 
     def _own_feeds(self) -> Values:
         """The values of the inputs that the model gives itself."""
@@ -129,14 +142,14 @@ class BaseGraphModel:
     def _feeds(self, inputs: Any) -> Values:
         declared = self._interface.inputs
         if not isinstance(inputs, Mapping):
-            return dict(zip(declared.values(), match_inputs(self.inputs, inputs), strict=True))
+            inputs = {info.name: x for info, x in paired_inputs(self.inputs, inputs)}
         infos, feeds = {port: info for info, port in declared.items()}, {}
         for name, value in inputs.items():
             port = self._find(name, declared, "input")
             if port in feeds:
                 raise ValueError(f"the input {name!r} is given twice")
             info = infos.get(port) or self._interface.describe(name, port)
-            feeds[port] = info._accept(value)
+            feeds[port] = self._interface.accept(info, value)
         return feeds
 
     def _wanted(self, outputs: str | Sequence[str] | None) -> dict[str, Port]:

@@ -43,6 +43,10 @@ class Node:
     #: The control ports of nodes that must run first.
     after: tuple[Port, ...] = ()
     attrs: Attributes = field(default_factory=Attributes)
+    #: The positions, in rising order, at which its op gets None in place of an optional input.
+    absent: tuple[int, ...] = ()
+    #: Whether its value follows from weights and shapes alone, so that the host may work it out.
+    static: bool = False
 
     @property
     def functions(self) -> list[str]:

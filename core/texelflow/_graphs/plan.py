@@ -11,17 +11,23 @@ from texelflow._base.spec import Spec
 from texelflow._graphs.interpreter import Interpreter
 from texelflow._graphs.nodes import Port, Values
 from texelflow._graphs.program import Program
-from texelflow._graphs.schedule import Block
+from texelflow._graphs.schedule import Block, Step
 from texelflow._graphs.table import Store
 from texelflow._graphs.tracer import Tracer, divide
 from texelflow._runtime.backend import Backend
 from texelflow._runtime.context import run_in_context
-from texelflow._runtime.tensor import from_host
+from texelflow._runtime.tensor import Tensor, from_host
 from texelflow._transforms.replay import Replay
 from texelflow._transforms.trace import Trace
 
 #: The bytes of the inputs that a trace takes as constants.
 Pinned = tuple[tuple[Port, bytes], ...]
+
+
+def _gives_a_list(step: Step, block: Block, values: Values) -> bool:
+    """A replay gives only tensors."""
+    results = (values.get(port) for port in step.writes if port in block.results)
+    return not all(isinstance(y, Tensor | bool | None) for y in results)
 
 
 @dataclass(eq=False)
@@ -75,6 +81,7 @@ class Plan:
                     backend=self.backend,
                     recorder=tracer.trace,
                 )
+                left += [step for step in block.steps if _gives_a_list(step, block, values)]
                 if left or not all(port in values for port in block.results):
                     # The survey's trace may hold seeds and checks of the tail, so it is dropped.
                     self._parts = divide(self.program, block, left, values)

@@ -38,7 +38,7 @@ class Program:
         if any(node.op not in self.table for node in nodes):
             raise ModelError(self._unsupported_ops())
         for node in nodes:
-            self._check(node)
+            self.table[node.op].verify(self, node)
         return block
 
     def with_callees(self, nodes: Sequence[Node]) -> list[Node]:
@@ -71,11 +71,3 @@ class Program:
         listed = ", ".join(f"{op!r} (as in node {examples[op]!r})" for op in unknown)
         advice = dict.fromkeys(self.table.advice[op] for op in unknown if op in self.table.advice)
         return "; ".join([f"the model uses unsupported ops: {listed}", *advice])
-
-    def _check(self, node: Node) -> None:
-        op = self.table[node.op]
-        fewest, most = op.input_counts
-        if not fewest <= len(node.inputs) <= most:
-            bound = f"at least {fewest}" if len(node.inputs) < fewest else f"at most {most}"
-            raise ModelError(f"{node} takes {bound} inputs, but has {len(node.inputs)}")
-        op.check(self, node)

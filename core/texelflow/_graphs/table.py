@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal, NamedTuple, Protocol, TypeVar, get_args
 
 from texelflow._base.forks import computed_once
+from texelflow._graphs.errors import ModelError
 from texelflow._graphs.nodes import FunctionName, Node
 from texelflow._runtime.tensor import Tensor
 
@@ -44,7 +45,7 @@ class Role(enum.Enum):
 class Store:
     """What a model keeps from call to call."""
 
-    weights: Mapping[str, Tensor]
+    weights: dict[str, Tensor]
     #: Only ops with effects may touch these.
     tables: dict[str, Any] = field(default_factory=dict)
 
@@ -108,6 +109,16 @@ class GraphOp:
         fewest = sum(p.default is p.empty for p in self._inputs)
         return fewest, math.inf if any_number else len(self._inputs)
 
+    def verify(self, contents: Contents, node: Node) -> None:
+        """Raise ModelError for a node that could not run."""
+        (fewest, most), count = self.input_counts, len(node.inputs) + len(node.absent)
+        if not fewest <= count <= most:
+            bound = f"at least {fewest}" if count < fewest else f"at most {most}"
+            raise ModelError(f"{node} takes {bound} inputs, but has {count}")
+        if node.absent and not fewest <= node.absent[0] <= node.absent[-1] < len(self._inputs):
+            raise ModelError(f"{node} leaves out an input that is not optional")
+        self.check(contents, node)
+
     def inputs_read(self, inputs: Sequence[Any]) -> Sequence[Any]:
         """Those of these inputs whose values it needs."""
         # Text lives on the host, and so does all that is computed with it.
@@ -119,13 +130,20 @@ class GraphOp:
         return read + [inputs[position] for position in self.known]
 
     def __call__(self, store: Store, node: Node, inputs: Sequence[Any]) -> Any:
-        return self.function(*[node if kind is Node else store for kind in self._leading], *inputs)
+        leading = [node if kind is Node else store for kind in self._leading]
+        return self.function(*leading, *inputs, **self.keywords_for(node))
+
+    def keywords_for(self, node: Node) -> Mapping[str, Any]:
+        return {}
 
 
 class OpTable(dict[str, GraphOp]):
     """A format's ops, by name."""
 
-    def __init__(self, advice: Mapping[str, str] | None = None) -> None:
+    def __init__(
+        self, advice: Mapping[str, str] | None = None, op_type: type[GraphOp] = GraphOp
+    ) -> None:
+        self._op_type = op_type
         #: What to tell users about some of the ops that are not here.
         self.advice = advice or {}
 
@@ -133,14 +151,14 @@ class OpTable(dict[str, GraphOp]):
         """Decorate the function of these ops. The keywords are the fields of `GraphOp`."""
 
         def add(function: _Function) -> _Function:
-            self.update(dict.fromkeys(names, GraphOp(function, **declared)))
+            self.update(dict.fromkeys(names, self._op_type(function, **declared)))
             return function
 
         return add
 
     def plain(self, kind: Kind = "math", /, **functions: Callable[..., Any]) -> None:
         """Add ops that have nothing to declare but their kind."""
-        self.update({name: GraphOp(function, kind) for name, function in functions.items()})
+        self.update({name: self._op_type(each, kind) for name, each in functions.items()})
 
     def role_of(self, node: Node) -> Role | None:
         return self[node.op].role if node.op in self else None

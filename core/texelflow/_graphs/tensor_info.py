@@ -54,6 +54,10 @@ def _converts(x: Tensor, dtype: DType) -> bool:
 
 def match_inputs(expected: Sequence[TensorInfo], given: Any) -> list[Tensor]:
     """From one value, a list or tuple of one per input, or a dict by name."""
+    return [info._accept(value) for info, value in paired_inputs(expected, given)]
+
+
+def paired_inputs(expected: Sequence[TensorInfo], given: Any) -> list[tuple[TensorInfo, Any]]:
     names = [info.name for info in expected]
     if isinstance(given, Mapping):
         by_name = {str(key).removesuffix(":0"): value for key, value in given.items()}
@@ -68,4 +72,4 @@ def match_inputs(expected: Sequence[TensorInfo], given: Any) -> list[Tensor]:
         values = list(given)
     else:
         raise ValueError(f"the model takes the inputs {names}; pass them as a list or a dict")
-    return [info._accept(value) for info, value in zip(expected, values, strict=True)]
+    return list(zip(expected, values, strict=True))

@@ -36,6 +36,9 @@ class Backend(ABC, Generic[Data]):
     accelerated = False
     #: Whether only one process can have it, as when a person must connect it.
     exclusive = False
+    #: Whether `download` gives back the very bits that `upload` got, for as long as the process
+    #: lives. An ONNX model then keeps no copy of its weights on the host.
+    holds_weights = False
     #: Conformance cases known to fail: a reason for each glob pattern of case ids.
     expected_failures: Mapping[str, str] = {}
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from texelflow._base.text import printable_errors
 from texelflow._formats.files import open_model_files
+from texelflow._formats.foreign import onnx_file
 from texelflow._formats.tfjs.model import GraphModel
 from texelflow._graphs.errors import ModelError
 
@@ -16,6 +17,12 @@ def load_model(path: str | os.PathLike[str]) -> Any:
     Gives a `GraphModel` or, for a layers model, a `Model`. A damaged or unsupported one raises
     `ModelError`.
     """
+    with printable_errors():
+        if file := onnx_file(Path(path)):
+            # Imported here, since it needs an extra.
+            from texelflow._formats.onnx.model import load_onnx
+
+            return load_onnx(file)
     with printable_errors(), open_model_files(Path(path)) as files:
         topology = files.document["modelTopology"]
         if "node" in topology:

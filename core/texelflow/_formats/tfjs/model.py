@@ -19,6 +19,8 @@ from texelflow._runtime.tensor import Tensor
 class GraphModel(BaseGraphModel):
     """A TensorFlow.js graph model. Only `tx.load_model` makes one."""
 
+    _format = "graph-model"
+
     def __init__(self, _files: ModelFiles, /) -> None:
         weights: dict[str, Tensor] = {}
         self._build(_files.document, weights)  # A bad graph is refused before its weights are read.

@@ -1,0 +1,1 @@
+"""ONNX ops, one module per family. Inputs are positional, and attributes are keywords."""
