@@ -10,6 +10,8 @@ import pytest
 import texelflow as tx
 from layer_cases import CASES, same_names
 from texelflow import layers as L
+from texelflow.layers._operations import SymbolicOp
+from texelflow.layers._tfjs import TFJS_LAYERS
 from tfjs import tfjs  # noqa: F401
 
 every_case = pytest.mark.parametrize("case", CASES.values(), ids=list(CASES))
@@ -28,11 +30,15 @@ def assert_close(got, want, message=""):
 def test_the_cases_hold_every_class():
     used = {type(layer) for case in CASES.values() for layer in case.model()._walk()}
     public = {item for item in vars(L).values() if inspect.isclass(item)}
-    assert used == public - {L.Layer, L.Cell, L.Symbol} | {tx.Model, tx.Sequential}
-    assert len(used) + 1 == 69  # Model is also registered as Functional.
+    on_host = {L.TextVectorization, L.StringLookup, L.IntegerLookup}  # See test_text.py.
+    bases = {L.Layer, L.Cell, L.Symbol}
+    assert used == public - bases - on_host | {tx.Model, tx.Sequential, SymbolicOp}
+    assert len(TFJS_LAYERS) == 69
+    assert {kind.__name__ for kind in used} >= TFJS_LAYERS - {"Functional"}
 
 
 @every_case
+@pytest.mark.filterwarnings("ignore:on padded sequences")
 def test_survives_a_file_and_a_pickle(case, tmp_path):
     model, inputs = case.model(), case.inputs()
     want = outputs(model, inputs)

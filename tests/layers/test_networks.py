@@ -268,8 +268,8 @@ def test_a_model_is_not_subclassed_as_in_keras(base, method, advice):
 
 
 def test_mistakes_in_a_layer_of_ones_own_are_named():
-    with pytest.raises(TypeError, match="a layer such as Add"):
-        L.Input((3,)) + L.Input((3,))
+    with pytest.raises(TypeError, match="a layer such as Activation"):
+        tx.tanh(L.Input((3,)))
     with pytest.raises(TypeError, match="a name and then a shape"):
         L.Layer().add_weight((3, 2))
 

@@ -7,6 +7,7 @@ import numpy as np
 
 import texelflow as tx
 from texelflow import layers as L
+from texelflow.layers._tfjs import TFJS_ACTIVATIONS
 
 FIRST = {"data_format": "channels_first"}
 VECTOR, SEQUENCE, IMAGE, VOLUME = (5,), (6, 3), (7, 6, 3), (5, 4, 6, 2)
@@ -105,8 +106,13 @@ def plain(kind, shape, *args, gap="", **kwargs):
 
 
 for activation in sorted({*tx.activations.__all__} - {"get", "register"}):
-    unknown = activation in ("gelu_new", "exponential", "leaky_relu")
-    plain(L.Activation, VECTOR, activation, gap="warned" * unknown)
+    known = activation in {*TFJS_ACTIVATIONS, "silu"}
+    plain(
+        L.Activation,
+        (4,) if activation == "glu" else VECTOR,
+        activation,
+        gap="warned" * (not known),
+    )
 plain(L.Dense, SEQUENCE, 4, "elu", use_bias=False)
 case("Dense-rules", ruled, VECTOR)
 plain(L.ReLU, VECTOR, 0.5)
@@ -246,3 +252,78 @@ case(
     lambda: tx.Sequential([tx.Sequential([L.Input(VECTOR), L.Dense(3)])]),
     VECTOR,
 )
+
+# What TensorFlow.js lacks.
+lacking = partial(plain, gap="warned")
+lacking(L.Conv1DTranspose, SEQUENCE, 2, 3, 2, "same", activation="tanh")
+lacking(L.DepthwiseConv1D, SEQUENCE, 2, depth_multiplier=2, **FIRST)
+lacking(L.SeparableConv1D, SEQUENCE, 4, 2, padding="causal", dilation_rate=2)
+lacking(L.ConvLSTM1D, IMAGE, 2, 3, return_sequences=True)
+lacking(L.ConvLSTM3D, (2, 3, 3, 3, 1), 1, 2)
+lacking(L.GlobalMaxPooling3D, VOLUME)
+lacking(L.GlobalAveragePooling3D, VOLUME, **FIRST)
+lacking(L.ZeroPadding1D, SEQUENCE, (1, 2))
+lacking(L.ZeroPadding3D, VOLUME, (1, (0, 2), 0), **FIRST)
+lacking(L.Cropping1D, SEQUENCE)
+lacking(L.Cropping3D, VOLUME, ((1, 0), (0, 1), (2, 1)))
+lacking(L.UpSampling1D, SEQUENCE, 3)
+lacking(L.UpSampling3D, VOLUME, (1, 2, 3))
+lacking(L.SpatialDropout2D, IMAGE, 0.4, **FIRST)
+lacking(L.SpatialDropout3D, VOLUME, 0.4)
+lacking(L.Subtract, [SEQUENCE, (3,)])
+lacking(L.Identity, VECTOR)
+lacking(L.ActivityRegularization, VECTOR, 0.1, 0.2)
+lacking(L.EinsumDense, SEQUENCE, "abc,cde->abde", (None, 2, 4), "tanh", "d")
+lacking(L.LayerNormalization, SEQUENCE, rms_scaling=True)
+lacking(L.GroupNormalization, IMAGE, 2, 2)
+lacking(L.RMSNormalization, IMAGE, [1, 3])
+lacking(L.UnitNormalization, SEQUENCE, 1)
+lacking(L.Normalization, SEQUENCE, None)
+lacking(L.Normalization, SEQUENCE, -1, [1, 2, 3], [4, 5, 6], True)
+lacking(L.Attention, [SEQUENCE, (4, 3)], True, dropout=0.1)
+lacking(L.Attention, [SEQUENCE, (4, 2), (4, 3)], True, "concat")
+lacking(L.AdditiveAttention, [SEQUENCE, (4, 3)])
+lacking(L.RandomFlip, IMAGE, "vertical", seed=1)
+lacking(L.RandomRotation, IMAGE, 0.1, fill_mode="wrap")
+lacking(L.RandomTranslation, IMAGE, 0.1, (0, 0.2))
+lacking(L.RandomZoom, IMAGE, 0.1)
+lacking(L.RandomShear, IMAGE, 0.1)
+lacking(L.RandomCrop, IMAGE, 4, 2, **FIRST)
+lacking(L.RandomHeight, IMAGE, 0.2)
+lacking(L.RandomBrightness, IMAGE, 0.2, (0, 1))
+lacking(L.RandomContrast, IMAGE, (0.1, 0.2))
+
+
+def crossed(xs):
+    attend = L.MultiHeadAttention(2, 3, 4, output_shape=5, use_gate=True)
+    allowed = xs[0][:, :, :1] > xs[1][:, None, :, 0]
+    return attend(xs[0], xs[1], key=xs[1] * 2, attention_mask=allowed, return_attention_scores=True)
+
+
+def padded(layer, **options):
+    return chain(L.Embedding(3, 4, mask_zero=True), lambda x: layer(x, x, **options))
+
+
+def operators(xs):
+    a, b = xs
+    y = (2 - a[:, 1:, ::-2] / b[..., None, :2].clip(1, 2)) ** 2 @ np.float32([[1, 2], [3, 4]])
+    return tx.ones(2) * abs(-y).mean(1)[:, [1, 0]]
+
+
+def looked_up(layer):
+    return chain(layer, L.Embedding(5, 2))
+
+
+case("MultiHeadAttention-crossed", lambda: crossed, SEQUENCE, (4, 2), gap="warned")
+for kind, sizes in ((L.MultiHeadAttention, (2, 3)), (L.GroupedQueryAttention, (3, 4, 2))):
+    make = partial(lambda kind, sizes: padded(kind(*sizes), use_causal_mask=True), kind, sizes)
+    case(f"{kind.__name__}-padded", make, (6,), tokens=3, gap="warned")
+case(
+    "GlobalAveragePooling1D-masked",
+    lambda: masked(L.GlobalAveragePooling1D()),
+    (6,),
+    tokens=3,
+    gap="warned",
+)
+case("operators", lambda: operators, SEQUENCE, VECTOR, gap="warned")
+case("Discretization", lambda: looked_up(L.Discretization([0.5, 2])), (4,), tokens=4, gap="warned")

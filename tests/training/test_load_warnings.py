@@ -74,7 +74,6 @@ def test_a_warning_comes_exactly_where_masks_change_the_numbers(tfjs, tmp_path):
 @pytest.mark.parametrize(
     ("layers", "words"),
     [
-        (lambda: [L.Masking(), L.GlobalAveragePooling1D(name="a")], "masked steps of 'a'"),
         (lambda: [L.Reshape((2, 2, 2)), L.UpSampling2D(interpolation="bilinear")], "bilinear"),
         (lambda: [L.ReLU(negative_slope=0.1, name="a")], "negative_slope of 'a'"),
         (lambda: [L.BatchNormalization(), L.Conv1D(2, 1), L.Bidirectional(L.GRU(2))], ""),

@@ -24,7 +24,12 @@ def _unary(op: str) -> Callable[[Any], "Tensor"]:
 
 
 def _binary(op: str) -> Callable[[Any, Any], "Tensor"]:
-    return lambda self, other: OPS[op](self, other)
+    def method(self: Any, other: Any) -> Any:
+        # numpy's sign for a class whose own operators are to be used, such as a layer's symbol.
+        defers = getattr(other, "__array_ufunc__", True) is None
+        return NotImplemented if defers else OPS[op](self, other)
+
+    return method
 
 
 def _reflected(op: str) -> Callable[[Any, Any], "Tensor"]:

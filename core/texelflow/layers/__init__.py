@@ -1,13 +1,33 @@
 """Keras-style layers, with Keras's argument names."""
 
+from texelflow.layers import _operations  # noqa: F401 (It gives symbols their operators.)
 from texelflow.layers._activation import (
     ELU,
     Activation,
+    ActivityRegularization,
     LeakyReLU,
     PReLU,
     ReLU,
     Softmax,
     ThresholdedReLU,
+)
+from texelflow.layers._attention import (
+    AdditiveAttention,
+    Attention,
+    GroupedQueryAttention,
+    MultiHeadAttention,
+)
+from texelflow.layers._augment import (
+    RandomBrightness,
+    RandomContrast,
+    RandomCrop,
+    RandomFlip,
+    RandomHeight,
+    RandomRotation,
+    RandomShear,
+    RandomTranslation,
+    RandomWidth,
+    RandomZoom,
 )
 from texelflow.layers._cells import (
     Cell,
@@ -19,57 +39,92 @@ from texelflow.layers._cells import (
 )
 from texelflow.layers._conv import (
     Conv1D,
+    Conv1DTranspose,
     Conv2D,
     Conv2DTranspose,
     Conv3D,
     Conv3DTranspose,
+    DepthwiseConv1D,
     DepthwiseConv2D,
+    SeparableConv1D,
     SeparableConv2D,
 )
 from texelflow.layers._input import Input, InputLayer
 from texelflow.layers._layer import Layer, register
-from texelflow.layers._linear import Dense, Embedding
-from texelflow.layers._merge import Add, Average, Concatenate, Dot, Maximum, Minimum, Multiply
+from texelflow.layers._linear import Dense, EinsumDense, Embedding
+from texelflow.layers._lookup import IntegerLookup, StringLookup, TextVectorization
+from texelflow.layers._merge import (
+    Add,
+    Average,
+    Concatenate,
+    Dot,
+    Maximum,
+    Minimum,
+    Multiply,
+    Subtract,
+)
 from texelflow.layers._noise import (
     AlphaDropout,
     Dropout,
     GaussianDropout,
     GaussianNoise,
     SpatialDropout1D,
+    SpatialDropout2D,
+    SpatialDropout3D,
 )
-from texelflow.layers._normalize import BatchNormalization, LayerNormalization
+from texelflow.layers._normalize import (
+    BatchNormalization,
+    GroupNormalization,
+    LayerNormalization,
+    RMSNormalization,
+    UnitNormalization,
+)
 from texelflow.layers._pool import (
     AveragePooling1D,
     AveragePooling2D,
     AveragePooling3D,
     GlobalAveragePooling1D,
     GlobalAveragePooling2D,
+    GlobalAveragePooling3D,
     GlobalMaxPooling1D,
     GlobalMaxPooling2D,
+    GlobalMaxPooling3D,
     MaxPooling1D,
     MaxPooling2D,
     MaxPooling3D,
 )
-from texelflow.layers._preprocess import (
-    CategoryEncoding,
-    CenterCrop,
-    RandomWidth,
-    Rescaling,
-    Resizing,
+from texelflow.layers._preprocess import CategoryEncoding, CenterCrop, Rescaling, Resizing
+from texelflow.layers._recurrent import (
+    GRU,
+    LSTM,
+    RNN,
+    ConvLSTM1D,
+    ConvLSTM2D,
+    ConvLSTM3D,
+    SimpleRNN,
 )
-from texelflow.layers._recurrent import GRU, LSTM, RNN, ConvLSTM2D, SimpleRNN
 from texelflow.layers._reshape import (
+    Cropping1D,
     Cropping2D,
+    Cropping3D,
     Flatten,
+    Identity,
     Masking,
     Permute,
     RepeatVector,
     Reshape,
+    UpSampling1D,
     UpSampling2D,
+    UpSampling3D,
+    ZeroPadding1D,
     ZeroPadding2D,
+    ZeroPadding3D,
 )
+from texelflow.layers._statistics import Discretization, Normalization
 from texelflow.layers._symbols import Symbol
 from texelflow.layers._wrappers import Bidirectional, TimeDistributed
+
+GroupQueryAttention = GroupedQueryAttention
 
 __all__ = [
     "ELU",
@@ -77,8 +132,11 @@ __all__ = [
     "LSTM",
     "RNN",
     "Activation",
+    "ActivityRegularization",
     "Add",
+    "AdditiveAttention",
     "AlphaDropout",
+    "Attention",
     "Average",
     "AveragePooling1D",
     "AveragePooling2D",
@@ -90,17 +148,25 @@ __all__ = [
     "CenterCrop",
     "Concatenate",
     "Conv1D",
+    "Conv1DTranspose",
     "Conv2D",
     "Conv2DTranspose",
     "Conv3D",
     "Conv3DTranspose",
+    "ConvLSTM1D",
     "ConvLSTM2D",
     "ConvLSTM2DCell",
+    "ConvLSTM3D",
+    "Cropping1D",
     "Cropping2D",
+    "Cropping3D",
     "Dense",
+    "DepthwiseConv1D",
     "DepthwiseConv2D",
+    "Discretization",
     "Dot",
     "Dropout",
+    "EinsumDense",
     "Embedding",
     "Flatten",
     "GRUCell",
@@ -108,10 +174,17 @@ __all__ = [
     "GaussianNoise",
     "GlobalAveragePooling1D",
     "GlobalAveragePooling2D",
+    "GlobalAveragePooling3D",
     "GlobalMaxPooling1D",
     "GlobalMaxPooling2D",
+    "GlobalMaxPooling3D",
+    "GroupNormalization",
+    "GroupQueryAttention",
+    "GroupedQueryAttention",
+    "Identity",
     "Input",
     "InputLayer",
+    "IntegerLookup",
     "LSTMCell",
     "Layer",
     "LayerNormalization",
@@ -122,25 +195,48 @@ __all__ = [
     "MaxPooling3D",
     "Maximum",
     "Minimum",
+    "MultiHeadAttention",
     "Multiply",
+    "Normalization",
     "PReLU",
     "Permute",
+    "RMSNormalization",
+    "RandomBrightness",
+    "RandomContrast",
+    "RandomCrop",
+    "RandomFlip",
+    "RandomHeight",
+    "RandomRotation",
+    "RandomShear",
+    "RandomTranslation",
     "RandomWidth",
+    "RandomZoom",
     "ReLU",
     "RepeatVector",
     "Rescaling",
     "Reshape",
     "Resizing",
+    "SeparableConv1D",
     "SeparableConv2D",
     "SimpleRNN",
     "SimpleRNNCell",
     "Softmax",
     "SpatialDropout1D",
+    "SpatialDropout2D",
+    "SpatialDropout3D",
     "StackedRNNCells",
+    "StringLookup",
+    "Subtract",
     "Symbol",
+    "TextVectorization",
     "ThresholdedReLU",
     "TimeDistributed",
+    "UnitNormalization",
+    "UpSampling1D",
     "UpSampling2D",
+    "UpSampling3D",
+    "ZeroPadding1D",
     "ZeroPadding2D",
+    "ZeroPadding3D",
     "register",
 ]

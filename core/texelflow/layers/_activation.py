@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY
+from typing import Any
 
 from texelflow._base.spec import normalize_axes
 from texelflow._ops import every as ops
@@ -14,6 +15,7 @@ from texelflow.layers._fields import (
 )
 from texelflow.layers._layer import Elementwise, register, with_fields
 from texelflow.layers._parts import activations
+from texelflow.layers._parts.regularizers import L1L2
 from texelflow.layers._run import activate
 from texelflow.layers._symbols import OpenShape, fixed_length
 
@@ -59,9 +61,19 @@ class ReLU(Elementwise):
 @register
 @with_fields
 class LeakyReLU(Elementwise):
-    """x where it is positive, and alpha * x elsewhere."""
+    """x where it is positive, and alpha * x elsewhere. Keras 3 calls alpha `negative_slope`."""
 
     alpha: float = 0.3
+    _: KW_ONLY
+    negative_slope: float | None = None
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name != "negative_slope" or value is not None:
+            super().__setattr__("alpha" if name == "negative_slope" else name, value)
+            vars(self)["negative_slope"] = self.alpha
+
+    def get_config(self) -> dict[str, Any]:
+        return {k: v for k, v in super().get_config().items() if k != "negative_slope"}
 
     def call(self, inputs: Tensor) -> Tensor:
         return ops.leaky_relu(inputs, self.alpha)
@@ -119,11 +131,29 @@ class Softmax(Elementwise):
     axis: int | Sequence[int] = -1
 
     _file_defaults = {"axis": 1}
+    _dialects = ("keras3",)
 
     def call(self, inputs: Tensor, mask: Tensor | None = None) -> Tensor:
-        if mask is not None and mask.ndim == inputs.ndim:
-            inputs = ops.where(mask, inputs, -1e9)
+        if mask is None or not (self._dialect or mask.ndim == inputs.ndim):
+            return self._softmax(inputs)
+        y = self._softmax(ops.where(mask, inputs, -1e9))
+        return ops.where(mask, y, 0) if self._dialect else y
+
+    def _softmax(self, inputs: Tensor) -> Tensor:
         axes = normalize_axes(self.axis, inputs.ndim)
         if axes == (inputs.ndim - 1,):
             return activate(activations.softmax, inputs)
         return ops.exp(inputs - ops.logsumexp(inputs, axes, keepdims=True))
+
+
+@register
+@with_fields
+class ActivityRegularization(Elementwise):
+    """Gives its input, and adds l1 * sum(|x|) + l2 * sum(x ** 2) per sample to the loss."""
+
+    l1: float = 0.0
+    l2: float = 0.0
+
+    def call(self, inputs: Tensor) -> Tensor:
+        self.add_loss(L1L2(self.l1, self.l2)(inputs) / max(len(inputs), 1))
+        return inputs

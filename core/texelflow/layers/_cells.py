@@ -1,6 +1,6 @@
 """Recurrent cells, and the one loop that runs them over a sequence."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY
 from typing import Any, ClassVar
 
@@ -31,8 +31,8 @@ Step = Callable[[Tensor, States], tuple[Tensor, States]]
 class WithStates(Layer):
     """Takes one input, or a list of that input and states."""
 
-    def _ensure_built(self, inputs: Any) -> None:
-        super()._ensure_built(inputs[0] if isinstance(inputs, list | tuple) else inputs)
+    def _ensure_built(self, inputs: Any, options: Mapping[str, Any] = {}) -> None:
+        super()._ensure_built(inputs[0] if isinstance(inputs, list | tuple) else inputs, options)
 
 
 class Recurrence(WithStates):
@@ -264,20 +264,21 @@ class ConvLSTMRecurrence(_LongShortTerm, Windowed, WithFilters, rank=2):
         self._add_kernels(self._window, self._channels(input_shape))
 
     def _state_shapes(self, input_shape: OpenShape) -> list[OpenShape]:
-        given = input_shape[2:] if self._channels_first else input_shape[1:3]
-        lost = [0 if self.padding == "same" else span - 1 for span in self._spans]
+        given = input_shape[2:] if self._channels_first else input_shape[1:-1]
+        lost = [0 if self.padding != "valid" else span - 1 for span in self._spans]
         size = [n and -((lost[i] - n) // self._steps[i]) for i, n in enumerate(given)]
         rest = (self.filters, *size) if self._channels_first else (*size, self.filters)
         return [(input_shape[0], *rest)] * 2
 
     def _project(self, sequence: Tensor) -> Tensor:
         frames = self._to_channels_last(sequence.reshape(-1, *sequence.shape[2:]))
-        y = ops.conv2d(frames, self.kernel, **self._geometry, bias=self.bias)
+        y = self._product(frames, self.kernel, self.bias)
         y = self._require_cells(frames, y)
         return y.reshape(*sequence.shape[:2], *y.shape[1:])
 
     def _gate_inputs(self, x: Tensor, h: Tensor) -> list[Tensor]:
-        total = x + ops.conv2d(self._to_channels_last(h), self.recurrent_kernel, pad="same")
+        convolve: Any = (ops.conv1d, ops.conv2d, ops.conv3d)[self._rank - 1]
+        total = x + convolve(self._to_channels_last(h), self.recurrent_kernel, pad="same")
         return list(map(self._from_channels_last, ops.split(total, 4, -1)))
 
 
@@ -318,12 +319,22 @@ class StackedRNNCells(_BuiltInCell):
 
     cells: Sequence[Cell]
 
+    _dialects = ("keras2", "keras3")
+
     def __post_init__(self) -> None:
         self.cells = list(map(require_cell, self.cells))
         if not self.cells:
             raise ValueError("StackedRNNCells needs at least one cell")
-        self.state_size = [int(n) for cell in self.cells[::-1] for n in np.ravel(cell.state_size)]
         super().__post_init__()
+
+    @property
+    def state_size(self) -> list[int]:
+        """The length of each state."""
+        return self._in_order([np.ravel(cell.state_size).tolist() for cell in self.cells])
+
+    def _in_order(self, by_cell: Sequence[Sequence[Any]]) -> list[Any]:
+        """Keras lists the first cell's states first."""
+        return [item for own in by_cell[:: 1 if self._dialect else -1] for item in own]
 
     def _parts(self) -> dict[str, Any]:
         return {f"RNNCell_{i}": cell for i, cell in enumerate(self.cells)}
@@ -339,17 +350,18 @@ class StackedRNNCells(_BuiltInCell):
             cell._ensure_built(Symbol(shape))
 
     def _state_shapes(self, input_shape: OpenShape) -> list[OpenShape]:
-        pairs = zip(self.cells[::-1], self._input_shapes(input_shape)[::-1], strict=True)
-        return [shape for cell, given in pairs for shape in cell._state_shapes(given)]
+        pairs = zip(self.cells, self._input_shapes(input_shape), strict=True)
+        return self._in_order([cell._state_shapes(given) for cell, given in pairs])
 
     def _run(
         self, sequence: Tensor, states: States, mask: Tensor | None, training: bool
     ) -> tuple[list[Tensor], States]:
         outputs: list[Tensor] = []
-        last: States = []
-        for cell in self.cells:
-            count = np.size(cell.state_size)
+        last: list[States] = []
+        owners = self._in_order([[i] * np.size(x.state_size) for i, x in enumerate(self.cells)])
+        for i, cell in enumerate(self.cells):
             sequence = ops.stack(outputs, 1) if outputs else sequence
-            outputs, own = cell._run(sequence, states[-count:], mask, training)
-            states, last = states[:-count], own + last
-        return outputs, last
+            own = [state for state, owner in zip(states, owners, strict=True) if owner == i]
+            outputs, own = cell._run(sequence, own, mask, training)
+            last.append(own)
+        return outputs, self._in_order(last)

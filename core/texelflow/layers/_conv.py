@@ -1,11 +1,12 @@
 """Convolutions in one to three dimensions."""
 
+from collections.abc import Callable
 from dataclasses import KW_ONLY
 from typing import Any, Literal
 
 from texelflow._base.dtypes import working_float
 from texelflow._ops import every as ops
-from texelflow._runtime.tensor import Tensor, TensorLike
+from texelflow._runtime.tensor import Tensor
 from texelflow.kernels.fused import Activation
 from texelflow.layers._fields import (
     ActivationLike,
@@ -44,7 +45,9 @@ class Windowed(Spatial):
         self.kernel_size, self.strides = self._window, self._steps
         self.dilation_rate = per_axis("dilation_rate", self.dilation_rate, self._rank)
         if self.padding == "causal" and self._rank != 1:
-            raise ValueError(f"{type(self).__name__}: only Conv1D takes padding='causal'")
+            raise ValueError(
+                f"{type(self).__name__}: only Conv1D and its kin take padding='causal'"
+            )
 
     @property
     def _window(self) -> tuple[int, ...]:
@@ -61,7 +64,28 @@ class Windowed(Spatial):
 
     @property
     def _geometry(self) -> dict[str, Any]:
-        return {"strides": self.strides, "pad": self.padding, "dilations": self.dilation_rate}
+        pad = [(self._spans[0] - 1, 0)] if self.padding == "causal" else self.padding
+        gaps = per_axis("dilation_rate", self.dilation_rate, self._rank)
+        return {"strides": self._steps, "pad": pad, "dilations": gaps}
+
+    def _slide(self, op: Callable[..., Tensor], *operands: Any, **more: Any) -> Tensor:
+        """Apply a convolution of two axes or three. A sequence is an image of one row."""
+        geometry = self._geometry
+        if self._rank > 1:
+            return op(*operands, **geometry, **more)
+        pad = geometry.pop("pad")
+        geometry = {name: (1, *value) for name, value in geometry.items()}
+        x, *kernels = operands
+        pad = pad if isinstance(pad, str) else [(0, 0), *pad]
+        return op(x[:, None], *(k[None] for k in kernels), pad=pad, **geometry, **more)[:, 0]
+
+    def _product(
+        self, x: Tensor, kernel: Any, bias: Any = None, activation: Activation = "linear"
+    ) -> Tensor:
+        if self._rank < 3:
+            return self._slide(ops.conv2d, x, kernel, bias=bias, activation=activation)
+        y = self._slide(ops.conv3d, x, kernel)
+        return y if bias is None else y + bias
 
 
 @with_fields
@@ -102,21 +126,11 @@ class _Conv(_Convolution, WithKernel, WithFilters):
         fusable = self._rank < 3 and self.groups == 1
         return split_activation(self.activation) if fusable else ("linear", self.activation)
 
-    def _product(self, x: Tensor, kernel: TensorLike, **fused: Any) -> Tensor:
-        if self._rank > 1:
-            convolve = ops.conv2d if self._rank == 2 else ops.conv3d
-            return convolve(x, kernel, **self._geometry, **fused)
-        pad: Any = [(self._spans[0] - 1, 0)] if self.padding == "causal" else self.padding
-        [dilation] = per_axis("dilation_rate", self.dilation_rate, 1)
-        return ops.conv1d(x, kernel, self._steps[0], pad, dilations=dilation, **fused)
-
     def _convolve(self, x: Tensor, activation: Activation) -> Tensor:
         if self.groups > 1:
             parts = ops.split(x, self.groups, -1), ops.split(self.kernel, self.groups, -1)
             return self._biased(ops.concatenate(list(map(self._product, *parts)), -1))
-        if self._rank == 3:
-            return self._biased(self._product(x, self.kernel))
-        return self._product(x, self.kernel, bias=self.bias, activation=activation)
+        return self._product(x, self.kernel, self.bias, activation)
 
 
 @register
@@ -143,6 +157,8 @@ class _ConvTranspose(_Convolution, WithKernel, WithFilters):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.padding == "causal":
+            raise ValueError(f"{type(self).__name__} takes no padding='causal'")
         if (extra := self.output_padding) is not None:
             extra = extra if isinstance(extra, list | tuple) else (extra,) * self._rank
             self.output_padding = tuple(whole(n, 0) for n in extra)
@@ -164,9 +180,15 @@ class _ConvTranspose(_Convolution, WithKernel, WithFilters):
         return (length - 1) * stride + (span % 2 if same else span) + int(self.output_padding[axis])
 
     def _convolve(self, x: Tensor, activation: Activation) -> Tensor:
-        shape = (len(x), *map(self._length, range(self._rank), x.shape[1:]), self.filters)
-        transposed = ops.conv2d_transpose if self._rank == 2 else ops.conv3d_transpose
-        return self._biased(transposed(x, self.kernel, shape, **self._geometry))
+        lengths = map(self._length, range(self._rank), x.shape[1:])
+        shape = (len(x), *[1] * (self._rank == 1), *lengths, self.filters)
+        transposed = ops.conv3d_transpose if self._rank == 3 else ops.conv2d_transpose
+        return self._biased(self._slide(transposed, x, self.kernel, output_shape=shape))
+
+
+@register
+class Conv1DTranspose(_ConvTranspose, rank=1):
+    """The transpose of Conv1D: its strides lengthen sequences."""
 
 
 @register
@@ -180,7 +202,7 @@ class Conv3DTranspose(_ConvTranspose, rank=3):
 
 
 @with_fields
-class _Depthwise(_Convolution, rank=2):
+class _PerChannel(_Convolution):
     _: KW_ONLY
     depth_multiplier: Count = 1
     depthwise_initializer: InitializerLike = "glorot_uniform"
@@ -198,36 +220,48 @@ class _Depthwise(_Convolution, rank=2):
         return shape[-2] * shape[-1]
 
 
-@register
-class DepthwiseConv2D(_Depthwise):
-    """Convolves each channel of an image alone, with `depth_multiplier` filters."""
-
+class _Depthwise(_PerChannel):
     def build(self, input_shape: OpenShape) -> None:
         self._add_bias(self._add_depthwise_kernel(input_shape))
 
     def _convolve(self, x: Tensor, activation: Activation) -> Tensor:
-        return ops.depthwise_conv2d(
-            x, self.depthwise_kernel, **self._geometry, bias=self.bias, activation=activation
+        return self._slide(
+            ops.depthwise_conv2d, x, self.depthwise_kernel, bias=self.bias, activation=activation
         )
 
 
 @register
-@with_fields
-class SeparableConv2D(_Depthwise, WithFilters):
-    """A depthwise convolution, then a 1 x 1 convolution that mixes the channels."""
+class DepthwiseConv1D(_Depthwise, rank=1):
+    """Convolves each channel of a sequence alone, with `depth_multiplier` filters."""
 
+
+@register
+class DepthwiseConv2D(_Depthwise, rank=2):
+    """Convolves each channel of an image alone, with `depth_multiplier` filters."""
+
+
+@with_fields
+class _Separable(_PerChannel, WithFilters):
     _: KW_ONLY
     pointwise_initializer: InitializerLike = "glorot_uniform"
     pointwise_regularizer: RegularizerLike = None
     pointwise_constraint: ConstraintLike = None
 
     def build(self, input_shape: OpenShape) -> None:
-        shape = (1, 1, self._add_depthwise_kernel(input_shape), self.filters)
+        shape = (*[1] * self._rank, self._add_depthwise_kernel(input_shape), self.filters)
         self.pointwise_kernel = self._weight("pointwise_kernel", shape, "pointwise")
         self._add_bias(self.filters)
 
     def _convolve(self, x: Tensor, activation: Activation) -> Tensor:
         kernels = self.depthwise_kernel, self.pointwise_kernel
-        return ops.separable_conv2d(
-            x, *kernels, **self._geometry, bias=self.bias, activation=activation
-        )
+        return self._slide(ops.separable_conv2d, x, *kernels, bias=self.bias, activation=activation)
+
+
+@register
+class SeparableConv1D(_Separable, rank=1):
+    """A depthwise convolution of sequences, then a product that mixes the channels."""
+
+
+@register
+class SeparableConv2D(_Separable, rank=2):
+    """A depthwise convolution, then a 1 x 1 convolution that mixes the channels."""

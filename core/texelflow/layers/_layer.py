@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import inspect
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -16,6 +15,7 @@ from texelflow._ops import every as ops
 from texelflow._runtime.context import CONTEXT, changed_context, origin, run_in_context
 from texelflow._runtime.tensor import Tensor, TensorLike, TracingError, as_tensor
 from texelflow._runtime.variable import Variable
+from texelflow.layers._calls import as_tensors, bound, positional_names, shaping, takes
 from texelflow.layers._fields import RegularizerLike, whole
 from texelflow.layers._parts.configs import (
     Configurable,
@@ -25,22 +25,33 @@ from texelflow.layers._parts.configs import (
     serialized,
 )
 from texelflow.layers._run import mask_of, with_mask
-from texelflow.layers._symbols import Application, Symbol, shapes_of, traced_symbols
+from texelflow.layers._symbols import (
+    Application,
+    Symbol,
+    shapes_of,
+    symbols_in,
+    traced_symbols,
+    with_symbols_replaced,
+)
+from texelflow.layers._tfjs import TFJS_LAYERS
 from texelflow.layers._weighted import Weighted
 
-LAYERS = Registry("layer")
+LAYERS = Registry("layer", reserved=TFJS_LAYERS)
+#: The key in a config for `Layer._dialect`. A loader may give it to any built-in layer.
+DIALECT = "texelflow_dialect"
 
 #: The names that layers get in a file, by their id, where these differ from their own.
 Renames = Mapping[int, str]
 
 _COMMON = ("name", "trainable", "dtype", "batch_input_shape", "activity_regularizer")
 _SHORTHANDS = ("input_shape", "batch_size")
-# TensorFlow.js writes null for a setting left at its default. For these, null is a choice.
-_NULLABLE = ("activation", "recurrent_activation", "merge_mode")
 # Settings that decide which weights and states a layer has, and their shapes.
 _SHAPING = frozenset(
     {"units", "filters", "kernel_size", "groups", "depth_multiplier", "input_dim", "output_dim"}
     | {"use_bias", "center", "scale", "axis", "shared_axes", "reset_after", "stateful"}
+    | {"num_heads", "key_dim", "value_dim", "head_dim", "num_query_heads", "num_key_value_heads"}
+    | {"output_shape", "use_gate", "use_scale", "score_mode", "equation", "bias_axes"}
+    | {"rms_scaling"}
 )
 _name_counts: Counter[str] = Counter()
 
@@ -59,13 +70,7 @@ def with_fields(cls: type[Any]) -> Any:
     return dataclass(eq=False, repr=False)(cls)
 
 
-@functools.cache
-def _takes(function: Callable[..., Any], keyword: str) -> bool:
-    parameters = inspect.signature(function).parameters
-    return keyword in parameters or any(p.kind is p.VAR_KEYWORD for p in parameters.values())
-
-
-def _claim_name(name: str, class_name: str) -> str:
+def claim_name(name: str, class_name: str) -> str:
     """The given name, or a new one that no earlier layer has, loaded ones included."""
     if not name:
         stem = re.sub("(?<=[a-z])(?=[A-Z])|(?<=[0-9]D)(?=[A-Z])", "_", class_name.strip("_"))
@@ -140,6 +145,16 @@ class Layer(Weighted, Configurable):
     _probe: ClassVar[int] = 48
     #: Whether training changes the output's shape from call to call, which `jit` cannot replay.
     _varies_shape: ClassVar[bool] = False
+    #: Whether `call` needs its inputs on the host, which `jit` cannot replay either.
+    _reads_values = False
+    #: That of a Sequential model's input, if it starts with this layer and declares none.
+    _input_dtype = "float32"
+    #: "keras2" or "keras3" if the layer gives that library's numbers in place of its default ones.
+    _dialect = ""
+    #: The dialects that make a difference to it.
+    _dialects: ClassVar[tuple[str, ...]] = ()
+    #: Keys for which null is a choice, and not the default.
+    _nullable_keys: ClassVar[tuple[str, ...]] = ("activation", "recurrent_activation", "merge_mode")
     #: Keys in files that have no effect, and keys that are supported at one value only.
     _idle_keys: ClassVar[tuple[str, ...]] = ()
     _fixed_keys: ClassVar[dict[str, Any]] = {}
@@ -153,7 +168,7 @@ class Layer(Weighted, Configurable):
                 setattr(cls, name, _noting(vars(cls)[name], name))
 
     def __post_init__(self) -> None:
-        self.name = _claim_name(self.name, type(self).__name__)
+        self.name = claim_name(self.name, type(self).__name__)
         self.dtype = self.dtype and as_dtype(self.dtype)
         if self.input_shape is not None:
             if not isinstance(self.input_shape, list | tuple):
@@ -197,7 +212,10 @@ class Layer(Weighted, Configurable):
         """Create the weights for an input of this shape, or for a list of shapes."""
 
     def call(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
-        """Compute the outputs in ops. It gets `training` and `mask` if it has such parameters."""
+        """Compute the outputs in ops. It gets `training` and `mask` if it has such parameters.
+
+        For a further input such as `value`, it gets `value_mask`, and `build` gets `value_shape`.
+        """
         raise NotImplementedError(f"{type(self).__name__} must define call(inputs)")
 
     def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
@@ -246,16 +264,16 @@ class Layer(Weighted, Configurable):
             raise AttributeError(f"the layer {self.name!r} is not part of a model yet")
         return self._uses[0]
 
-    def __call__(self, inputs: Any, **options: Any) -> Any:
+    def __call__(self, *args: Any, **options: Any) -> Any:
         """Apply the layer to tensors or arrays, or to symbols, building it on first use."""
         if "built" not in vars(self):
             raise TypeError(f"{type(self).__name__}.__init__ must call super().__init__(**kwargs)")
-        leaves = flatten(inputs)[0]
-        if any(isinstance(x, Symbol) for x in flatten((inputs, options))[0]):
+        inputs, options = bound(type(self).call, args, options)
+        if symbols_in((inputs, options)):
             return self._connect(inputs, options)
-        is_literal = all(isinstance(x, int | float) for x in leaves)
-        inputs = as_tensor(inputs) if is_literal else map_leaves(as_tensor, inputs)
-        self._ensure_built(inputs)
+        inputs = as_tensors(inputs)
+        options |= {name: as_tensors(x) for name, x in shaping(type(self).build, options).items()}
+        self._ensure_built(inputs, options)
         with origin(self.name):
             try:
                 return self._apply(inputs, options)
@@ -267,13 +285,18 @@ class Layer(Weighted, Configurable):
         outer, options = CONTEXT.get(), dict(options)
         training, mask = options.pop("training", None), options.pop("mask", None)
         training = bool(outer.training if training is None else training)
-        if mask is None:
+        for name in positional_names(type(self).call):
+            if name.endswith("_mask") and options.get(name) is None:
+                is_first = name[:-5] == positional_names(type(self).call)[0]
+                if (own := mask_of(inputs if is_first else options.get(name[:-5]))) is not None:
+                    options[name] = own
+        if all(m is None for m in flatten(mask)[0]):
             mask = map_leaves(mask_of, inputs)
             mask = mask if any(m is not None for m in flatten(mask)[0]) else None
         else:
             mask = as_tensor(mask).astype("bool") if isinstance(inputs, Tensor) else mask
         for keyword, value in (("training", training), ("mask", mask)):
-            if _takes(type(self).call, keyword):
+            if takes(type(self).call, keyword):
                 options[keyword] = value
         with changed_context(training=training):
             outputs = self.call(inputs, **options)
@@ -300,15 +323,16 @@ class Layer(Weighted, Configurable):
                 error.args = (f"the layer {self.name!r} on {shapes_of(inputs)}: {error}",)
             raise
 
-    def _ensure_built(self, inputs: Any) -> None:
+    def _ensure_built(self, inputs: Any, options: Mapping[str, Any] = {}) -> None:
         with self._naming_errors(inputs):
             self._check(inputs)
             if not self.built:
-                before = dict(self._added)
+                before, further = dict(self._added), shaping(type(self).build, options)
+                shapes = {f"{name}_shape": shapes_of(x) for name, x in further.items()}
                 try:
                     # Outside any trace or step, which would drop, repeat or undo its assignments.
                     run_in_context(
-                        lambda: self.build(shapes_of(inputs)), recorder=None, journals=()
+                        lambda: self.build(shapes_of(inputs), **shapes), recorder=None, journals=()
                     )
                     if self._added and self.dtype in FLOATS and self.dtype not in BASIC:
                         raise ValueError(
@@ -330,11 +354,10 @@ class Layer(Weighted, Configurable):
                 raise ValueError(f"it takes rank {least}{more}, counting the batch axis")
 
     def _connect(self, inputs: Any, options: dict[str, Any]) -> Any:
-        if not all(isinstance(x, Symbol) for x in flatten(inputs)[0]) or any(
-            isinstance(x, Symbol) for x in flatten(options)[0]
-        ):
+        if not all(isinstance(x, Symbol) for x in flatten(inputs)[0]):
             raise TypeError(f"{self.name!r} takes symbols only as its inputs, and then all of them")
-        inputs = map_leaves(lambda x: x, inputs)  # A copy, should the caller change its list.
+        # A copy, should the caller change its list.
+        inputs, options = map_leaves(lambda x: x, (inputs, options))
         use = Application(self, inputs, options)
         found, structure = flatten(self._describe(inputs, options))
         symbols = [use.symbol(y.shape, y.dtype, i) for i, y in enumerate(found)]
@@ -344,7 +367,9 @@ class Layer(Weighted, Configurable):
 
     def _describe(self, inputs: Any, options: Mapping[str, Any]) -> Any:
         """Build the layer, and give unconnected symbols for its outputs."""
-        self._ensure_built(inputs)
+        self._ensure_built(inputs, options)
+        if symbols_in(options.get("mask")):  # Its open lengths need not be probed as the input's.
+            options = {**options, "mask": None}
         with self._naming_errors(inputs):
             return self._infer(inputs, options)
 
@@ -361,8 +386,11 @@ class Layer(Weighted, Configurable):
         return [Symbol(tuple(shape)) for shape in shapes] if several else Symbol(tuple(shapes))
 
     def _traced(self, inputs: Any, options: Mapping[str, Any]) -> Any:
+        def applied(tensors: list[Tensor]) -> Any:
+            return self._apply(*with_symbols_replaced((inputs, options), tensors))
+
         with changed_context(training=False, notes=None):
-            return traced_symbols(lambda x: self._apply(x, options), inputs, self._probe)
+            return traced_symbols(applied, symbols_in((inputs, options)), self._probe)
 
     def _setting(self, name: str, passed: Any) -> Any:
         # A plain constructor may keep something else under its parameter's name.
@@ -379,7 +407,8 @@ class Layer(Weighted, Configurable):
             if key not in _COMMON and (key not in _SHORTHANDS or key in vars(self))
         }
         common = {key: serialized(getattr(self, key)) for key in _COMMON}
-        return {key: value for key, value in common.items() if value is not None} | config
+        dialect = {DIALECT: self._dialect} if self._dialect else {}
+        return {key: value for key, value in common.items() if value is not None} | config | dialect
 
     def _entry(self, renames: Renames) -> dict[str, Any]:
         """The layer as a model's config lists it."""
@@ -396,19 +425,21 @@ class Layer(Weighted, Configurable):
             if key in cls._fixed_keys:
                 if value not in (None, cls._fixed_keys[key]):
                     raise ValueError(f"{cls.__name__} does not support {key}={value!r}")
-            elif key in cls._idle_keys or (key == "dtype" and isinstance(value, dict)):
+            elif key in (DIALECT, *cls._idle_keys) or (key == "dtype" and isinstance(value, dict)):
                 continue  # A dict is a Keras precision policy; everything here is float32.
-            elif value is not None or key in _NULLABLE or not (built_in or key in _COMMON):
+            elif value is not None or key in cls._nullable_keys or not (built_in or key in _COMMON):
                 is_rule = key.endswith(("initializer", "regularizer", "constraint"))
                 settings[key] = value if is_rule else _with_layers_built(value)
         later = {
-            k: settings.pop(k) for k in _COMMON if k in settings and not _takes(cls.__init__, k)
+            k: settings.pop(k) for k in _COMMON if k in settings and not takes(cls.__init__, k)
         }
-        if unknown := [key for key in settings if not _takes(cls.__init__, key)]:
+        if unknown := [key for key in settings if not takes(cls.__init__, key)]:
             raise ValueError(f"{cls.__name__} does not support the settings {unknown}")
         layer = cls(**settings)
         for key, value in later.items():
             setattr(layer, key, value)
+        if cls._dialects:
+            layer._dialect = config[DIALECT] if config.get(DIALECT) in cls._dialects else ""
         return layer
 
 

@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 from texelflow._base.spec import normalize_axis
 from texelflow._ops import every as ops
@@ -12,8 +12,19 @@ from texelflow.layers._layer import Layer, register, with_fields
 from texelflow.layers._symbols import Symbol
 
 
+def _require_two(inputs: Any) -> None:
+    if not isinstance(inputs, list | tuple) or len(inputs) != 2:
+        raise ValueError("it takes a list of two inputs")
+
+
 class _Merge(Layer):
+    """A step is padding if it is so in any input. In Keras 3 it must be so in all."""
+
     _takes_list = True
+    _dialects: ClassVar[tuple[str, ...]] = ("keras3",)
+
+    def _joined(self, masks: Sequence[Tensor]) -> Tensor:
+        return functools.reduce(ops.logical_or if self._dialect else ops.logical_and, masks)
 
     def _check(self, inputs: Any) -> None:
         if not isinstance(inputs, list | tuple) or not inputs:
@@ -48,14 +59,25 @@ class _Fold(_Merge):
     def _stretches(self, length: int) -> bool:
         return length == 1
 
-    def call(self, inputs: Sequence[Tensor]) -> Tensor:
+    def _fold(self, inputs: Sequence[Tensor], masks: Sequence[Tensor | None]) -> Tensor:
+        """`masks` broadcast with the inputs, and are all None unless they count for the values."""
+        return functools.reduce(self._combine, inputs)
+
+    def call(self, inputs: Sequence[Tensor], mask: Any = None) -> Tensor:
         rank = max(x.ndim for x in inputs)
-        raised = [x.reshape(*x.shape[:1], *[1] * (rank - x.ndim), *x.shape[1:]) for x in inputs]
-        return functools.reduce(self._combine, raised)
+
+        def raised(x: Tensor) -> Tensor:
+            return x.reshape(*x.shape[:1], *[1] * (rank - x.ndim), *x.shape[1:])
+
+        masks = mask if mask and self._dialect else [None] * len(inputs)
+        spread = [None if m is None else raised(ops.expand_dims(m, -1)) for m in masks]
+        return self._fold(list(map(raised, inputs)), spread)
 
     def compute_mask(self, inputs: Any, mask: Any = None) -> Tensor | None:
         masks: list[Tensor] = [m for m in mask or () if m is not None]
-        return functools.reduce(ops.logical_and, masks) if masks else None
+        if not masks or (self._dialect and len(masks) < len(mask)):
+            return None
+        return self._joined(masks)
 
 
 @register
@@ -70,8 +92,23 @@ class Add(_Fold):
 class Average(Add):
     """The mean of a list of inputs."""
 
-    def call(self, inputs: Sequence[Tensor]) -> Tensor:
-        return super().call(inputs) / len(inputs)
+    def _fold(self, inputs: Sequence[Tensor], masks: Sequence[Tensor | None]) -> Tensor:
+        return super()._fold(inputs, masks) / len(inputs)
+
+
+@register
+class Subtract(_Fold):
+    """The first of two inputs, less the second."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._dialect = "keras3"
+
+    def _check(self, inputs: Any) -> None:
+        _require_two(inputs)
+
+    def _combine(self, a: Tensor, b: Tensor) -> Tensor:
+        return a - b
 
 
 @register
@@ -81,9 +118,25 @@ class Multiply(_Fold):
     def _combine(self, a: Tensor, b: Tensor) -> Tensor:
         return a * b
 
+    def _fold(self, inputs: Sequence[Tensor], masks: Sequence[Tensor | None]) -> Tensor:
+        pairs = zip(inputs, masks, strict=True)
+        y = super()._fold([x if m is None else ops.where(m, x, 1) for x, m in pairs], masks)
+        real = self.compute_mask(inputs, masks)
+        return y if real is None else ops.where(real, y, 0)
+
+
+class _Extreme(_Fold):
+    def _fold(self, inputs: Sequence[Tensor], masks: Sequence[Tensor | None]) -> Tensor:
+        y, real = inputs[0], masks[0]
+        for x, mask in zip(inputs[1:], masks[1:], strict=True):
+            x = x if mask is None else ops.where(mask, x, y)
+            y = self._combine(y if real is None else ops.where(real, y, x), x)
+            real = self.compute_mask(inputs, [real, mask])
+        return y
+
 
 @register
-class Maximum(_Fold):
+class Maximum(_Extreme):
     """The largest of a list of inputs, value by value."""
 
     def _combine(self, a: Tensor, b: Tensor) -> Tensor:
@@ -91,7 +144,7 @@ class Maximum(_Fold):
 
 
 @register
-class Minimum(_Fold):
+class Minimum(_Extreme):
     """The smallest of a list of inputs, value by value."""
 
     def _combine(self, a: Tensor, b: Tensor) -> Tensor:
@@ -121,11 +174,7 @@ class Concatenate(_Merge):
         masks: list[Tensor] = [
             ops.ones(x.shape[:rank], "bool") if m is None else m for x, m in pairs
         ]
-        return (
-            ops.concatenate(masks, axis)
-            if axis < rank
-            else functools.reduce(ops.logical_and, masks)
-        )
+        return ops.concatenate(masks, axis) if axis < rank else self._joined(masks)
 
 
 @register
@@ -139,9 +188,10 @@ class Dot(_Merge):
     axes: int | Sequence[int]
     normalize: bool = False
 
+    _dialects = ()
+
     def _check(self, inputs: Any) -> None:
-        if not isinstance(inputs, list | tuple) or len(inputs) != 2:
-            raise ValueError("it takes a list of two inputs")
+        _require_two(inputs)
 
     def _summed_axes(self, inputs: Sequence[Symbol] | Sequence[Tensor]) -> list[int]:
         given = self.axes if isinstance(self.axes, Sequence) else (self.axes, self.axes)

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 from texelflow._base.dtypes import KEPT_DTYPES
 from texelflow._base.order import last_uses
-from texelflow._base.tree import flatten, map_leaves
+from texelflow._base.tree import flatten
 from texelflow._graphs.tensor_info import TensorInfo, match_inputs
 from texelflow._ops import every as ops
 from texelflow._runtime.context import changed_context
@@ -16,7 +16,13 @@ from texelflow.layers._layer import Layer, Renames
 from texelflow.layers._linear import TakesIndices
 from texelflow.layers._run import Logits, Notes, logits_of, mask_of, with_mask
 from texelflow.layers._summary import summary_lines
-from texelflow.layers._symbols import Application, OpenShape, Symbol, source_of
+from texelflow.layers._symbols import (
+    Application,
+    OpenShape,
+    Symbol,
+    source_of,
+    with_symbols_replaced,
+)
 from texelflow.layers._wiring import layer_from, uses_in_order, wire, wiring_config
 
 
@@ -68,6 +74,11 @@ class Network(Layer):
         if name not in by_name:
             raise ValueError(f"{self.name!r} has no layer {name!r}; it has {list(by_name)}")
         return by_name[name]
+
+    @property
+    def _input_dtype(self) -> str:  # type: ignore[override]
+        first = self._layers[0]._input_dtype if self._layers else "float32"
+        return self._starts[0].dtype if self._starts else first
 
     def _parts(self) -> dict[str, Any]:
         return {str(i): layer for i, layer in enumerate(self.layers)}
@@ -132,16 +143,17 @@ class Network(Layer):
 
     @property
     def _trains_under_jit(self) -> bool:
-        return not any(layer._varies_shape for layer in self._walk())
+        return not any(layer._varies_shape or layer._reads_values for layer in self._walk())
 
-    def _evaluate(self, inputs: Sequence[Any], apply: Callable[[Application, Any], Any]) -> Any:
+    def _evaluate(self, inputs: Sequence[Any], apply: Callable[[Layer, Any, Any], Any]) -> Any:
         """Pass tensors or symbols through the steps, keeping each only while it is needed."""
         values = dict(zip(self._starts, inputs, strict=True))
-        steps = [(use, flatten(use.inputs)[0]) for use in self._steps]
+        steps = [(use, use.reads) for use in self._steps]
         finished = last_uses((reads for _, reads in steps), set(self._ends))
         for (use, reads), unneeded in zip(steps, finished, strict=True):
             if reads:
-                results = flatten(apply(use, map_leaves(values.__getitem__, use.inputs)))[0]
+                given = with_symbols_replaced((use.inputs, use.options), map(values.get, reads))
+                results = flatten(apply(use.layer, *given))[0]
                 values.update(zip(flatten(use.outputs)[0], results, strict=True))
                 for x in unneeded:
                     del values[x]
@@ -182,7 +194,7 @@ class Network(Layer):
         for i, own in enumerate(flatten(mask)[0]):
             if own is not None and own is not mask_of(given[i]):
                 given[i] = with_mask(given[i], own)
-        return self._evaluate(given, lambda use, x: use.layer(x, **use.options))
+        return self._evaluate(given, lambda layer, x, options: layer(x, **options))
 
     def _infer(self, inputs: Any, options: Mapping[str, Any]) -> Any:
         given = self._listed(inputs)
@@ -191,7 +203,7 @@ class Network(Layer):
             for a, b in zip(given, self._starts, strict=True)
         ):
             return self.output
-        return self._evaluate(given, lambda use, x: use.layer._describe(x, use.options))
+        return self._evaluate(given, lambda layer, x, options: layer._describe(x, options))
 
     def _outputs(self, inputs: Sequence[Tensor], training: bool) -> list[Tensor]:
         return flatten(self(inputs[0] if len(inputs) == 1 else list(inputs), training))[0]
@@ -335,9 +347,8 @@ class Stack(Network):
             raise ValueError("a Sequential model takes one input")
         if not self._starts:
             shape = (input_shape[0] if self.stateful else None, *input_shape[1:])
-            self._start(
-                Input(batch_shape=shape, name=f"{self._layers[0].name}_input"), self._layers
-            )
+            name = f"{self._layers[0].name}_input"
+            self._start(Input(batch_shape=shape, name=name, dtype=self._input_dtype), self._layers)
 
     def _start(self, start: Symbol, layers: Sequence[Layer]) -> None:
         self._steps, self._starts, self._ends = [source_of(start)], [start], [start]

@@ -11,7 +11,8 @@ from texelflow._ops.random import _normal, _uniform
 from texelflow._runtime.tensor import Tensor
 from texelflow._transforms.trace import fresh
 from texelflow.layers._fields import Rate
-from texelflow.layers._layer import Elementwise, Layer, ranks, register, with_fields
+from texelflow.layers._layer import Elementwise, Layer, register, with_fields
+from texelflow.layers._spatial import Spatial
 
 # What SELU gives for very negative inputs.
 _SELU_FLOOR = -1.7580993408473766
@@ -73,14 +74,34 @@ class Dropout(Seeded, Elementwise):
         return self._drop(inputs, self._kept(inputs.shape)) if training and self.rate else inputs
 
 
-@register
-class SpatialDropout1D(Dropout):
-    """Dropout that zeroes whole channels of a sequence."""
+@with_fields
+class _SpatialDropout(Spatial, Dropout):
+    call = Dropout.call
 
-    _ranks = ranks(3, 3)
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if isinstance(self.noise_shape, str):
+            raise TypeError(f"{type(self).__name__} takes data_format by keyword")
 
     def _kept(self, shape: Shape) -> Tensor:
-        return self._uniform((shape[0], 1, shape[2])) >= self.rate
+        cells = (1,) * self._rank
+        noise = (*shape[:2], *cells) if self._channels_first else (shape[0], *cells, shape[-1])
+        return self._uniform(noise) >= self.rate
+
+
+@register
+class SpatialDropout1D(_SpatialDropout, rank=1):
+    """Dropout that zeroes whole channels of a sequence."""
+
+
+@register
+class SpatialDropout2D(_SpatialDropout, rank=2):
+    """Dropout that zeroes whole channels of an image."""
+
+
+@register
+class SpatialDropout3D(_SpatialDropout, rank=3):
+    """Dropout that zeroes whole channels of a volume."""
 
 
 @register

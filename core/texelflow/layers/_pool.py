@@ -5,6 +5,7 @@ from dataclasses import KW_ONLY
 from typing import ClassVar, Literal
 
 from texelflow._ops import every as ops
+from texelflow._ops._arguments import unhalved
 from texelflow._runtime.tensor import Tensor
 from texelflow.layers._fields import Counts, per_axis
 from texelflow.layers._layer import register, with_fields
@@ -99,14 +100,45 @@ class GlobalMaxPooling2D(_GlobalPool, rank=2):
 
 
 @register
+class GlobalMaxPooling3D(_GlobalPool, rank=3):
+    """The largest value of each channel of a volume."""
+
+
+@register
 class GlobalAveragePooling1D(_GlobalPool, rank=1):
-    """The mean of each channel of a sequence."""
+    """The mean of each channel of a sequence, over the steps that its mask keeps."""
 
     _averages = True
+    _dialects = ("keras2", "keras3")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        # TensorFlow.js counts the padding, and so do files and pickles that lack this setting.
+        self._dialect = "keras3"
+
+    def call(self, inputs: Tensor, mask: Tensor | None = None) -> Tensor:
+        if mask is None or not self._dialect:
+            return super().call(inputs)
+        steps, channels = (2, 1) if self._channels_first else (1, 2)
+        real = mask if mask.ndim == 3 else ops.expand_dims(mask, channels)
+        if real.shape[steps] != inputs.shape[steps]:
+            raise ValueError(f"the mask {mask.spec} does not fit the steps of {inputs.spec}")
+        # A sequence that is all padding gives zeros, where Keras gives NaN.
+        count = ops.maximum(real.sum(steps, keepdims=True), 1)
+        total = ops.where(real, unhalved(inputs), 0).sum(steps, keepdims=True)
+        mean = (total / count).astype(inputs.dtype if inputs.spec.kind == "float" else "float32")
+        return mean if self.keepdims else ops.squeeze(mean, steps)
 
 
 @register
 class GlobalAveragePooling2D(_GlobalPool, rank=2):
     """The mean of each channel of an image."""
+
+    _averages = True
+
+
+@register
+class GlobalAveragePooling3D(_GlobalPool, rank=3):
+    """The mean of each channel of a volume."""
 
     _averages = True

@@ -1,15 +1,15 @@
 """Layers without weights that prepare images and categories."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, Literal
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY
+from typing import ClassVar, Literal
 
 from texelflow._base.dtypes import working_float
 from texelflow._ops import every as ops
 from texelflow._runtime.tensor import Tensor, TensorLike
-from texelflow.layers._fields import Count, Interpolation
+from texelflow.layers._fields import Count, DataFormat, Interpolation
 from texelflow.layers._layer import Elementwise, Layer, ranks, register, with_fields
 from texelflow.layers._linear import TakesIndices
-from texelflow.layers._noise import Seeded
 from texelflow.layers._reshape import resized
 from texelflow.layers._symbols import Symbol
 
@@ -26,7 +26,7 @@ class Rescaling(Elementwise):
         return inputs.astype(working_float(inputs.spec.dtype)) * self.scale + self.offset
 
 
-def _in_proportion(images: Tensor, height: int, width: int) -> Tensor:
+def in_proportion(images: Tensor, height: int, width: int) -> Tensor:
     """The largest middle part that has these proportions."""
     all_rows, all_columns = images.shape[-3:-1]
     rows = min(all_rows, max(1, all_columns * height // width))
@@ -35,10 +35,41 @@ def _in_proportion(images: Tensor, height: int, width: int) -> Tensor:
     return images[..., top : top + rows, left : left + columns, :]
 
 
+@with_fields
+class OnImages(Layer):
+    """Takes one image, or a batch."""
+
+    _: KW_ONLY
+    data_format: DataFormat = "channels_last"
+
+    _ranks = ranks(3, 4)
+    _idle_keys: ClassVar[tuple[str, ...]] = ("bounding_box_format",)
+
+    @property
+    def _channels_first(self) -> bool:
+        return self.data_format == "channels_first"
+
+    def _floats(self, x: Tensor) -> Tensor:
+        return x.astype(working_float(x.spec.dtype))
+
+    def _on_batch(self, function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+        """Apply a function of channels-last batches."""
+        if x.ndim == 3:
+            return self._on_batch(function, x[None])[0]
+        if self._channels_first:
+            return ops.moveaxis(function(ops.moveaxis(x, 1, -1)), -1, 1)
+        return function(x)
+
+    def _with_size(self, x: Symbol, height: int, width: int) -> Symbol:
+        shape, first = list(x.shape), x.ndim - 3 + self._channels_first
+        shape[first : first + 2] = height, width
+        return Symbol(tuple(shape), working_float(x.dtype))
+
+
 @register
 @with_fields
-class Resizing(Layer):
-    """Resizes channels-last images as Keras does, between the centres of the pixels.
+class Resizing(OnImages):
+    """Resizes images as Keras does, between the centres of the pixels.
 
     With `crop_to_aspect_ratio`, it first cuts out the largest middle part of the new proportions.
     """
@@ -48,78 +79,49 @@ class Resizing(Layer):
     interpolation: Interpolation = "bilinear"
     crop_to_aspect_ratio: bool = False
 
-    _ranks = ranks(3, 4)
+    _idle_keys = (*OnImages._idle_keys, "fill_mode", "fill_value")
+    _fixed_keys = {"pad_to_aspect_ratio": False, "antialias": False}
+
+    def _resized(self, images: Tensor) -> Tensor:
+        size = self.height, self.width
+        images = in_proportion(images, *size) if self.crop_to_aspect_ratio else images
+        return resized(self._floats(images), size, self.interpolation, half_pixel_centers=True)
 
     def call(self, inputs: Tensor) -> Tensor:
-        if self.crop_to_aspect_ratio:
-            inputs = _in_proportion(inputs, self.height, self.width)
-        size = self.height, self.width
-        return resized(
-            inputs.astype(working_float(inputs.spec.dtype)),
-            size,
-            self.interpolation,
-            half_pixel_centers=True,
-        )
+        return self._on_batch(self._resized, inputs)
 
 
 @register
 @with_fields
-class CenterCrop(Layer):
-    """Cuts the middle out of channels-last images. Those that are too small are enlarged."""
+class CenterCrop(OnImages):
+    """Cuts the middle out of images. Those that are too small are enlarged."""
 
     height: Count
     width: Count
 
-    _ranks = ranks(3, 4)
+    _dialects = ("keras2", "keras3")
 
-    def call(self, inputs: Tensor) -> Tensor:
-        rows, columns = inputs.shape[-3] - self.height, inputs.shape[-2] - self.width
+    def _cropped(self, images: Tensor) -> Tensor:
+        rows, columns = images.shape[1] - self.height, images.shape[2] - self.width
         if min(rows, columns) < 0:
             size = self.height, self.width
-            middle = _in_proportion(inputs, *size)
-            return ops.resize_bilinear(middle, size, half_pixel_centers=True).astype(inputs.dtype)
+            middle = in_proportion(images, *size)
+            return ops.resize_bilinear(middle, size, half_pixel_centers=True).astype(images.dtype)
         # TensorFlow.js takes a single spare column off the left.
-        top, left = rows // 2, 1 if columns == 1 else columns // 2
-        return inputs[..., top : top + self.height, left : left + self.width, :]
+        top, left = rows // 2, 1 if columns == 1 and not self._dialect else columns // 2
+        return images[:, top : top + self.height, left : left + self.width]
+
+    def call(self, inputs: Tensor) -> Tensor:
+        return self._on_batch(self._cropped, inputs)
 
 
-@register
-@with_fields
-class RandomWidth(Seeded):
-    """While it is trained, stretches each batch of images to (1 + u) times its width.
-
-    u is drawn evenly from (-factor, factor), or from a given pair. Since the width changes from
-    batch to batch, a model with this layer trains without `jit`.
-    """
-
-    factor: float | Sequence[float]
-    interpolation: Interpolation = "bilinear"
-
-    _ranks = ranks(3, 4)
-    _varies_shape = True
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._range()
-
-    def _range(self) -> tuple[float, float]:
-        factor = self.factor
-        low, high = factor if isinstance(factor, Sequence) else (-factor, factor)
-        if not -1 <= low <= high:
-            raise ValueError(f"RandomWidth: factor must give -1 <= low <= high, got {factor}")
-        return low, high
-
-    def _infer(self, inputs: Symbol, options: Mapping[str, Any]) -> Symbol:
-        return Symbol((*inputs.shape[:-2], None, inputs.shape[-1]))
-
-    def call(self, inputs: Tensor, training: bool = False) -> Tensor:
-        inputs = inputs.astype(working_float(inputs.spec.dtype))
-        if not training:
-            return inputs
-        low, high = self._range()
-        stretch = 1 + low + float(self._uniform(())) * (high - low)
-        size = inputs.shape[-3], max(1, round(inputs.shape[-2] * stretch))
-        return resized(inputs, size, self.interpolation, half_pixel_centers=True)
+def encoded(indices: Tensor, depth: int, mode: str, weights: TensorLike | None = None) -> Tensor:
+    """Each index alone for "one_hot", or which ("multi_hot") or how many a last axis holds."""
+    if not indices.ndim or (mode == "one_hot" and (indices.shape[-1] != 1 or indices.ndim == 1)):
+        indices = ops.expand_dims(indices, -1)
+    hot = ops.one_hot(indices, depth)
+    hot = hot if weights is None else hot * ops.expand_dims(weights, -1)
+    return hot.sum(-2) if mode == "count" else hot.max(-2)
 
 
 @register
@@ -138,12 +140,6 @@ class CategoryEncoding(TakesIndices):
         return self.num_tokens
 
     def call(self, inputs: Tensor, count_weights: TensorLike | None = None) -> Tensor:
-        indices = self._indices(inputs)
-        if not indices.ndim or (self.output_mode == "one_hot" and indices.shape[-1] != 1):
-            indices = ops.expand_dims(indices, -1)
-        hot = ops.one_hot(indices, self.num_tokens)
-        if count_weights is not None:
-            if self.output_mode != "count":
-                raise ValueError("count_weights goes with output_mode='count'")
-            hot = hot * ops.expand_dims(count_weights, -1)
-        return hot.sum(-2) if self.output_mode == "count" else hot.max(-2)
+        if count_weights is not None and self.output_mode != "count":
+            raise ValueError("count_weights goes with output_mode='count'")
+        return encoded(self._indices(inputs), self.num_tokens, self.output_mode, count_weights)

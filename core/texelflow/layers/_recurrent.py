@@ -203,3 +203,19 @@ class ConvLSTM2D(Loop, ConvLSTMRecurrence):
     """`RNN` with a `ConvLSTM2DCell`, taking the arguments of both, for sequences of images."""
 
     _ranks = ranks(5, 5)
+
+
+@register
+@with_fields
+class ConvLSTM1D(Loop, ConvLSTMRecurrence, rank=1):
+    """`ConvLSTM2D` for sequences of rows."""
+
+    _ranks = ranks(4, 4)
+
+
+@register
+@with_fields
+class ConvLSTM3D(Loop, ConvLSTMRecurrence, rank=3):
+    """`ConvLSTM2D` for sequences of volumes."""
+
+    _ranks = ranks(6, 6)

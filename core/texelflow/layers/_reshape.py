@@ -104,49 +104,94 @@ class Masking(Elementwise):
         return ops.where(ops.expand_dims(self.compute_mask(inputs), -1), inputs, 0)
 
 
-def _margins(name: str, value: Any) -> tuple[tuple[int, ...], ...]:
-    """((top, bottom), (left, right)), where one number may stand for any pair."""
-
-    def pair(item: Any) -> Sequence[Any]:
-        if isinstance(item, list | tuple) and len(item) != 2:
-            raise ValueError(f"{name} takes a number, a pair, or a pair of pairs; got {value!r}")
-        return item if isinstance(item, list | tuple) else (item, item)
-
-    return tuple(tuple(whole(n, 0) for n in pair(axis)) for axis in pair(value))
-
-
 @register
-@with_fields
-class ZeroPadding2D(Spatial, rank=2):
-    """Surrounds images with zeros: a number, (rows, columns), or ((top, bottom), (left, right))."""
+class Identity(Elementwise):
+    """Gives its inputs as they are."""
 
+    _ranks = None
+
+    def call(self, inputs: Any) -> Any:
+        return inputs
+
+
+class _Margins(Spatial):
+    def _pairs(self, name: str) -> tuple[tuple[int, ...], ...]:
+        """(before, after) for each axis. One number may stand for any pair, or for all."""
+        value = getattr(self, name)
+
+        def items(item: Any, count: int) -> Sequence[Any]:
+            if isinstance(item, list | tuple) and len(item) != count:
+                forms = ["a pair", "a pair, or a pair of pairs", "three numbers, or three pairs"]
+                raise ValueError(f"{name} takes a number, {forms[self._rank - 1]}; got {value!r}")
+            return item if isinstance(item, list | tuple) else (item,) * count
+
+        axes = [value] if self._rank == 1 else items(value, self._rank)
+        return tuple(tuple(whole(n, 0) for n in items(axis, 2)) for axis in axes)
+
+    def _spell_out(self, name: str) -> None:
+        pairs = self._pairs(name)
+        setattr(self, name, pairs[0] if self._rank == 1 else pairs)
+
+
+@with_fields
+class _ZeroPadding(_Margins):
     padding: Any = 1
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.padding = _margins("padding", self.padding)
+        self._spell_out("padding")
 
     def _transform(self, x: Tensor) -> Tensor:
-        return ops.pad(x, [(0, 0), *self.padding, (0, 0)])
+        return ops.pad(x, [(0, 0), *self._pairs("padding"), (0, 0)])
+
+
+@register
+class ZeroPadding1D(_ZeroPadding, rank=1):
+    """Puts zeros round sequences: a number, or (before, after)."""
+
+
+@register
+class ZeroPadding2D(_ZeroPadding, rank=2):
+    """Surrounds images with zeros: a number, (rows, columns), or ((top, bottom), (left, right))."""
+
+
+@register
+class ZeroPadding3D(_ZeroPadding, rank=3):
+    """Surrounds volumes with zeros: a number, one for each axis, or a pair for each."""
+
+
+@with_fields
+class _Cropping(_Margins):
+    cropping: Any = 1
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._spell_out("cropping")
+
+    def _transform(self, x: Tensor) -> Tensor:
+        pairs = self._pairs("cropping")
+        lengths = [n - sum(pair) for n, pair in zip(x.shape[1:], pairs, strict=False)]
+        if min(lengths) < 1:
+            raise ValueError(f"cropping by {self.cropping} leaves nothing of {x.spec}")
+        return ops.slice(x, (0, *(pair[0] for pair in pairs)), (-1, *lengths))
+
+
+@register
+class Cropping1D(_Cropping, rank=1):
+    """Cuts the ends off sequences: a number, or (first, last)."""
 
 
 @register
 @with_fields
-class Cropping2D(Spatial, rank=2):
+class Cropping2D(_Cropping, rank=2):
     """Cuts the edges off images: a number, (rows, columns), or ((top, bottom), (left, right))."""
 
     cropping: Any = 0
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self.cropping = _margins("cropping", self.cropping)
 
-    def _transform(self, x: Tensor) -> Tensor:
-        (top, bottom), (left, right) = self.cropping
-        height, width = x.shape[1] - top - bottom, x.shape[2] - left - right
-        if min(height, width) < 1:
-            raise ValueError(f"cropping by {self.cropping} leaves nothing of {x.spec}")
-        return ops.slice(x, (0, top, left), (-1, height, width))
+@register
+class Cropping3D(_Cropping, rank=3):
+    """Cuts the faces off volumes: a number, one for each axis, or a pair for each."""
 
 
 def resized(x: Tensor, size: Sequence[int], interpolation: Interpolation, **how: bool) -> Tensor:
@@ -154,19 +199,42 @@ def resized(x: Tensor, size: Sequence[int], interpolation: Interpolation, **how:
     return resize(x, size, **how)
 
 
-@register
 @with_fields
-class UpSampling2D(Spatial, rank=2):
-    """Enlarges images by whole factors, on TensorFlow.js's sampling grid."""
-
+class _UpSampling(Spatial):
     size: Counts = 2
-    _: KW_ONLY
-    interpolation: Interpolation = "nearest"
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.size = per_axis("size", self.size, 2)
+        factors = per_axis("size", self.size, self._rank)
+        self.size = factors[0] if self._rank == 1 else factors
+
+    def _transform(self, x: Tensor) -> Tensor:
+        for axis, factor in enumerate(per_axis("size", self.size, self._rank), 1):
+            x = ops.repeat(x, factor, axis)
+        return x
+
+
+@register
+class UpSampling1D(_UpSampling, rank=1):
+    """Repeats each step `size` times."""
+
+
+@register
+@with_fields
+class UpSampling2D(_UpSampling, rank=2):
+    """Enlarges images by whole factors, on TensorFlow.js's sampling grid."""
+
+    _: KW_ONLY
+    interpolation: Interpolation = "nearest"
+
+    _dialects = ("keras2", "keras3")
 
     def _transform(self, x: Tensor) -> Tensor:
         rows, columns = per_axis("size", self.size, 2)
-        return resized(x, (x.shape[1] * rows, x.shape[2] * columns), self.interpolation)
+        size, centred = (x.shape[1] * rows, x.shape[2] * columns), bool(self._dialect)
+        return resized(x, size, self.interpolation, half_pixel_centers=centred)
+
+
+@register
+class UpSampling3D(_UpSampling, rank=3):
+    """Enlarges volumes by repeating each value."""

@@ -26,7 +26,7 @@ class Spatial(Layer):
     def __init_subclass__(cls, rank: int = 0, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         if rank:
-            cls._rank, cls._ranks = rank, (rank + 2, rank + 2)
+            cls._rank, cls._ranks = rank, vars(cls).get("_ranks", (rank + 2, rank + 2))
 
     @property
     def _channels_first(self) -> bool:

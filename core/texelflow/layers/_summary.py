@@ -18,7 +18,7 @@ def summary_lines(model: Layer, uses: Sequence[Application], wiring: bool) -> li
                 f"{printable(layer.name)} ({type(layer).__name__})",
                 ", ".join(str(y.shape) for y in flatten(use.outputs)[0]),
                 "shared" if id(layer) in counted else f"{layer.count_params():,}",
-                ", ".join(printable(source_of(x).layer.name) for x in flatten(use.inputs)[0]),
+                ", ".join(printable(source_of(x).layer.name) for x in use.reads),
             ]
         )
         counted.add(id(layer))

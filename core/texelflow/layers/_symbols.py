@@ -1,16 +1,23 @@
 """Stand-ins for tensors, which wire layers into a model and carry their shapes."""
 
-from collections.abc import Callable
+import numbers
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NoReturn
+
+import numpy as np
 
 from texelflow._base.dtypes import DType
 from texelflow._base.spec import Spec
 from texelflow._base.tree import flatten, map_leaves, unflatten
+from texelflow._runtime.operators import Operand
 from texelflow._transforms.trace import result_specs
 
 #: None stands for a length that is not fixed, such as the batch size.
 OpenShape = tuple[int | None, ...]
+
+#: Ways to apply something to symbols. They make layers, which stand above, and so fill this in.
+HOOKS: dict[str, Callable[..., Any]] = {}
 
 
 @dataclass(eq=False, repr=False)
@@ -22,6 +29,11 @@ class Application:
     options: dict[str, Any]
     outputs: Any = None
 
+    @property
+    def reads(self) -> list["Symbol"]:
+        """The symbols among the inputs, and then those among the options."""
+        return symbols_in((self.inputs, self.options))
+
     def symbol(self, shape: OpenShape, dtype: DType, position: int) -> "Symbol":
         """The symbol for one of the outputs."""
         symbol = Symbol(shape, dtype)
@@ -29,9 +41,31 @@ class Application:
         return symbol
 
 
+def _op(name: str) -> Callable[..., "Symbol"]:
+    def method(self: "Symbol", *args: Any, **kwargs: Any) -> "Symbol":
+        y: Symbol = HOOKS["op"](name, self, *args, **kwargs)
+        return y
+
+    method.__doc__ = f"`tx.{name}` as a layer."
+    return method
+
+
+def _reflected(name: str) -> Callable[["Symbol", Any], "Symbol"]:
+    return lambda self, other: HOOKS["op"](name, other, self)
+
+
+def _with_constants(name: str) -> Callable[["Symbol", Any], Any]:
+    """Two symbols compare by identity, so that lists can be searched for one."""
+    constants = (numbers.Number, np.ndarray, np.generic, Operand)
+    return lambda self, x: _op(name)(self, x) if isinstance(x, constants) else NotImplemented
+
+
 @dataclass(frozen=True, eq=False)
 class Symbol:
-    """Stands for a tensor while a functional model is put together."""
+    """Stands for a tensor while a functional model is put together.
+
+    Its operators, indexing and methods each add a layer without weights.
+    """
 
     shape: OpenShape
     dtype: DType = "float32"
@@ -42,14 +76,61 @@ class Symbol:
     def ndim(self) -> int:
         return len(self.shape)
 
-    def __array__(self, *args: Any, **kwargs: Any) -> Any:
+    def __array__(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise TypeError(
-            "a symbol has no values, so only layers take it; use a layer such as Add, "
-            "or put ops in a subclass of Layer"
+            "a symbol has no values, so only layers take it, besides its own operators and "
+            "methods; use a layer such as Activation, or put ops in a subclass of Layer"
         )
 
-    __add__ = __sub__ = __mul__ = __truediv__ = __matmul__ = __neg__ = __array__
-    __radd__ = __rsub__ = __rmul__ = __rtruediv__ = __array__
+    __index__ = __iter__ = __array__
+    # Makes arrays and tensors on the left of an operator leave it to the symbol.
+    __array_ufunc__ = None
+
+    def __bool__(self) -> bool:
+        return self.__array__() if self.dtype == "bool" else True
+
+    def astype(self, dtype: Any) -> "Symbol":
+        """`tx.cast` as a layer."""
+        return _op("cast")(self, dtype if isinstance(dtype, str) else np.dtype(dtype).name)
+
+    def reshape(self, *shape: int | Sequence[int]) -> "Symbol":
+        """`tx.reshape` as a layer. The shape includes the batch, for which -1 may stand."""
+        return _op("reshape")(self, shape[0] if len(shape) == 1 else shape)
+
+    def transpose(self, *axes: int | Sequence[int]) -> "Symbol":
+        """`tx.transpose` as a layer."""
+        return _op("transpose")(self, axes[0] if len(axes) == 1 else axes or None)
+
+    sum, mean, max, min = _op("sum"), _op("mean"), _op("max"), _op("min")
+    squeeze, clip = _op("squeeze"), _op("clip")
+
+    __getitem__ = _op("getitem")
+    __eq__, __ne__ = _with_constants("equal"), _with_constants("not_equal")  # type: ignore[assignment]
+    __hash__ = object.__hash__
+    __neg__, __pos__, __abs__, __invert__ = _op("negative"), _op("copy"), _op("abs"), _op("invert")
+    __lt__, __le__ = _op("less"), _op("less_equal")
+    __gt__, __ge__ = _op("greater"), _op("greater_equal")
+    __add__, __radd__ = _op("add"), _reflected("add")
+    __sub__, __rsub__ = _op("subtract"), _reflected("subtract")
+    __mul__, __rmul__ = _op("multiply"), _reflected("multiply")
+    __truediv__, __rtruediv__ = _op("divide"), _reflected("divide")
+    __floordiv__, __rfloordiv__ = _op("floor_divide"), _reflected("floor_divide")
+    __mod__, __rmod__ = _op("mod"), _reflected("mod")
+    __pow__, __rpow__ = _op("power"), _reflected("power")
+    __matmul__, __rmatmul__ = _op("matmul"), _reflected("matmul")
+    __and__, __rand__ = _op("bitwise_and"), _reflected("bitwise_and")
+    __or__, __ror__ = _op("bitwise_or"), _reflected("bitwise_or")
+    __xor__, __rxor__ = _op("bitwise_xor"), _reflected("bitwise_xor")
+
+
+def symbols_in(tree: Any) -> list[Symbol]:
+    return [x for x in flatten(tree)[0] if isinstance(x, Symbol)]
+
+
+def with_symbols_replaced(tree: Any, values: Iterable[Any]) -> Any:
+    """`values` has an item for each of `symbols_in(tree)`."""
+    rest = iter(values)
+    return map_leaves(lambda x: next(rest) if isinstance(x, Symbol) else x, tree)
 
 
 def source_of(x: Symbol) -> Application:

@@ -1,16 +1,16 @@
 """A graph of layers, to and from the lists of names and numbers that describe it in a config."""
 
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from typing import Any
 
 from texelflow._base.order import in_order
-from texelflow._base.tree import flatten
+from texelflow._base.tree import flatten, map_leaves
 from texelflow.layers._input import InputLayer
 from texelflow.layers._layer import LAYERS, Layer, Renames
 from texelflow.layers._parts.configs import is_built_in, serialized
-from texelflow.layers._symbols import Application, Symbol, source_of
+from texelflow.layers._symbols import Application, Symbol, source_of, symbols_in
 
 #: While a file is loaded, the layers that it lists in several places, by their shared_object_id.
 SHARED: ContextVar[dict[Any, Layer] | None] = ContextVar("texelflow.shared", default=None)
@@ -22,9 +22,7 @@ _LIST_OF_ONE = "texelflow_list_of_one"
 def uses_in_order(outputs: Sequence[Symbol], last_input_first: bool = False) -> list[Application]:
     """The uses of layers that the outputs depend on, each after those that feed it."""
     step = -1 if last_input_first else 1
-    return in_order(
-        map(source_of, outputs), lambda use: map(source_of, flatten(use.inputs)[0][::step])
-    )
+    return in_order(map(source_of, outputs), lambda use: map(source_of, use.reads[::step]))
 
 
 def _first_node(layer: Layer) -> int:
@@ -56,7 +54,9 @@ def wiring_config(
             raise ValueError(
                 f"a file cannot hold the nested inputs of {use.layer.name!r}; use a list"
             )
-        options = serialized(use.options)
+        options = serialized(
+            map_leaves(lambda x: reference(x) if isinstance(x, Symbol) else x, use.options)
+        )
         if len(leaves) == 1 and use.inputs is not leaves[0] and not is_built_in(use.layer):
             options[_LIST_OF_ONE] = True
         if leaves:
@@ -105,7 +105,14 @@ def wire(config: Mapping[str, Any]) -> tuple[list[Symbol], list[Symbol], list[st
         for name, entry in entries.items()
     }
     ends = [list(_references(config[key])) for key in ("input_layers", "output_layers")]
-    wanted = {(r[0], r[1]) for group in (*nodes.values(), ends) for node in group for r in node}
+
+    def reads(node: list[Sequence[Any]]) -> list[Sequence[Any]]:
+        found = list(node)
+        _resolved([r[3:] for r in node[:1]], layers, found.append)
+        return found
+
+    groups = (*nodes.values(), ends)
+    wanted = {(r[0], r[1]) for group in groups for node in group for r in reads(node)}
     # Keras counts from 0 for a nested Sequential that had no input shape of its own.
     counts = {name: _first_node(x) * ((name, 0) not in wanted) for name, x in layers.items()}
     made: dict[tuple[Any, ...], Symbol] = {
@@ -116,10 +123,10 @@ def wire(config: Mapping[str, Any]) -> tuple[list[Symbol], list[Symbol], list[st
     while any(nodes.values()):
         before = len(made)
         for name, waiting in nodes.items():
-            while waiting and all(tuple(r[:3]) in made for r in waiting[0]):
+            while waiting and all(tuple(r[:3]) in made for r in reads(waiting[0])):
                 node = waiting.popleft()
                 inputs = [made[tuple(r[:3])] for r in node]
-                layer, options = layers[name], _options(name, node)
+                layer, options = layers[name], _options(name, node, layers, made)
                 listed = options.pop(_LIST_OF_ONE, False) or layer._takes_list or len(inputs) > 1
                 outputs = layer(inputs if listed else inputs[0], **options)
                 made |= {(name, counts[name], i): y for i, y in enumerate(flatten(outputs)[0])}
@@ -133,11 +140,33 @@ def wire(config: Mapping[str, Any]) -> tuple[list[Symbol], list[Symbol], list[st
     return inputs, outputs, list(layers)
 
 
-def _options(name: str, node: Sequence[Sequence[Any]]) -> dict[str, Any]:
+def _resolved(value: Any, layers: Mapping[str, Layer], find: Callable[[Any], Any]) -> Any:
+    """A call's options, in which a symbol stands as [layer, node, output], as in Keras 2."""
+    if isinstance(value, dict):
+        return {key: _resolved(item, layers, find) for key, item in value.items()}
+    if not isinstance(value, list):
+        return value
+    if list(map(type, value)) == [str, int, int] and value[0] in layers:
+        return find(value)
+    return [_resolved(item, layers, find) for item in value]
+
+
+def _options(
+    name: str,
+    node: Sequence[Sequence[Any]],
+    layers: Mapping[str, Layer],
+    made: Mapping[tuple[Any, ...], Symbol],
+) -> dict[str, Any]:
     given = node[0][3] if len(node[0]) > 3 and node[0][3] else {}
+    given = _resolved(given, layers, lambda reference: made[tuple(reference)])
     options = {key: value for key, value in given.items() if value is not None}
     if len(node) > 1:
         options.pop("initial_state", None)  # These are among the inputs too.
-    if tensors := options.keys() & {"mask", "initial_state", "constants"}:
-        raise ValueError(f"the layer {name!r} gets {sorted(tensors)} by keyword; not supported")
+    if all(x is None for x in flatten(options.get("mask"))[0]):
+        options.pop("mask", None)
+    lost = [
+        key for key in ("mask", "initial_state") if key in options and not symbols_in(options[key])
+    ]
+    if lost := lost + ["constants"] * ("constants" in options):
+        raise ValueError(f"the layer {name!r} gets {lost} by keyword; not supported")
     return options

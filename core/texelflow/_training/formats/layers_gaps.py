@@ -11,6 +11,7 @@ from texelflow._runtime.registry import host_backend
 from texelflow._training.formats.layers_masks import mask_gaps, masked_layers
 from texelflow.layers._network import Network
 from texelflow.layers._parts.configs import serialized
+from texelflow.layers._tfjs import TFJS_ACTIVATIONS, TFJS_LAYERS
 
 _LAST = {"data_format": ["channels_last"]}
 _TRANSPOSED: dict[str, list[Any]] = {"output_padding": [None], "dilation_rate": [[1, 1], [1, 1, 1]]}
@@ -29,6 +30,8 @@ _SUPPORTED: dict[str, dict[str, list[Any]]] = {
     "DepthwiseConv2D": {"dilation_rate": [[1, 1]]},
     "SeparableConv2D": _LAST,
     "BatchNormalization": {"axis": list(range(-6, 6))},
+    "LayerNormalization": {"rms_scaling": [False]},
+    "CenterCrop": _LAST,
     "Bidirectional": {"backward_layer": [None]},
 }
 _SUPPORTED_BY_ALL: dict[str, list[Any]] = {
@@ -38,18 +41,21 @@ _SUPPORTED_BY_ALL: dict[str, list[Any]] = {
     "zero_output_for_mask": [False],
 }
 _FAILING_LAYERS = ["Resizing", "RandomWidth"]
-_UNKNOWN_ACTIVATIONS = ["exponential", "gelu_new", "leaky_relu"]
 
 
 def _is_unknown(key: str, value: Any) -> bool:
     if key.endswith("initializer") and isinstance(value, dict):
         return bool(value.get("config", {}).get("distribution") == "untruncated_normal")
-    return key.endswith("activation") and (isinstance(value, dict) or value in _UNKNOWN_ACTIVATIONS)
+    return key.endswith("activation") and value not in (None, *TFJS_ACTIVATIONS)
 
 
 def gaps_in(entry: Mapping[str, Any]) -> Iterator[str]:
     """Words for each such setting of one layer's entry in a topology."""
     config, name = entry["config"], entry["config"].get("name")
+    if entry["class_name"] not in TFJS_LAYERS and not entry.get("texelflow_custom"):
+        kind = f"op {config['op']}" if "op" in config else f"layer {entry['class_name']}"
+        yield f"the {kind}, which it lacks"
+        return
     supported = _SUPPORTED_BY_ALL | _SUPPORTED.get(entry["class_name"], {})
     for key, value in config.items():
         if _is_unknown(key, value) or value not in supported.get(key, [value]):
@@ -62,6 +68,8 @@ def gaps_in(entry: Mapping[str, Any]) -> Iterator[str]:
         yield f"the use of {name!r} in several models, or twice in a Sequential"
     if any(x[3].get("training") for node in entry.get("inbound_nodes", ()) for x in node):
         yield f"training=True on the call of {name!r}"
+    if any(x[3].get("mask") for node in entry.get("inbound_nodes", ()) for x in node):
+        yield f"the mask in the call of {name!r}"
 
 
 def numeric_differences(model: Network, writer: str) -> Iterator[str]:
@@ -75,7 +83,11 @@ def numeric_differences(model: Network, writer: str) -> Iterator[str]:
             f"the weights {names} break their constraints, which TensorFlow.js applies on loading; "
             "call model.apply_constraints() for its results"
         )
-    if gaps := dict.fromkeys(mask_gaps(model)):
+    averages = [x for x in masked_layers(model) if isinstance(x, layers.GlobalAveragePooling1D)]
+    if not from_keras and (names := [x.name for x in averages if not x._dialect]):
+        yield f"the averages {names} count the padding, as they did when this model was saved"
+    skipping = (f"{x.name!r} leaves out the padding here" for x in averages if x._dialect)
+    if gaps := dict.fromkeys([*mask_gaps(model), *skipping]):
         yield "on padded sequences, results differ from TensorFlow.js's: " + "; ".join(gaps)
     if from_keras and (gaps := dict.fromkeys(_unlike_keras(model))):
         yield "results are those of TensorFlow.js, not of Keras, for " + "; ".join(gaps)
@@ -95,10 +107,14 @@ def _outside_constraints(model: Network) -> Iterator[str]:
 
 def _unlike_keras(model: Network) -> Iterator[str]:
     for layer in model._walk():
-        if isinstance(layer, layers.UpSampling2D) and layer.interpolation == "bilinear":
+        if (
+            isinstance(layer, layers.UpSampling2D)
+            and layer.interpolation == "bilinear"
+            and not layer._dialect
+        ):
             yield f"the bilinear sampling of {layer.name!r}"
     for layer in masked_layers(model):
-        if isinstance(layer, layers.GlobalAveragePooling1D) or (
+        if (isinstance(layer, layers.GlobalAveragePooling1D) and not layer._dialect) or (
             isinstance(layer, layers.Bidirectional)
             and layer.layer.return_sequences
             and not layer.layer.zero_output_for_mask

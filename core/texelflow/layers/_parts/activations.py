@@ -5,20 +5,28 @@ from typing import Any, TypeVar
 
 from texelflow._ops import every as ops
 from texelflow._ops.activation import gelu, silu
+from texelflow._ops.every import log_sigmoid
 from texelflow._ops.normalize import log_softmax, softmax
 from texelflow._ops.unary import elu, leaky_relu, relu, relu6, selu, sigmoid, softplus, tanh
 from texelflow._runtime.tensor import Tensor, TensorLike, as_tensor
 from texelflow.layers._parts.configs import Registry
 
 __all__ = [
+    "celu",
     "elu",
     "exponential",
     "gelu",
     "gelu_new",
     "get",
+    "glu",
+    "hard_shrink",
     "hard_sigmoid",
+    "hard_silu",
+    "hard_swish",
+    "hard_tanh",
     "leaky_relu",
     "linear",
+    "log_sigmoid",
     "log_softmax",
     "mish",
     "register",
@@ -27,11 +35,16 @@ __all__ = [
     "selu",
     "sigmoid",
     "silu",
+    "soft_shrink",
     "softmax",
     "softplus",
     "softsign",
+    "sparse_plus",
+    "sparse_sigmoid",
+    "squareplus",
     "swish",
     "tanh",
+    "tanh_shrink",
 ]
 
 _ACTIVATIONS = Registry("activation")
@@ -79,13 +92,81 @@ def gelu_new(x: TensorLike) -> Tensor:
     return gelu(x, approximate=True)
 
 
+@register
+def hard_sigmoid_keras3(x: TensorLike) -> Tensor:
+    """x / 6 + 0.5, clipped to [0, 1], which is what "hard_sigmoid" means in a Keras 3 file."""
+    return relu6(as_tensor(x) + 3.0) / 6
+
+
+def hard_silu(x: TensorLike) -> Tensor:
+    """x * relu6(x + 3) / 6."""
+    return ops.multiply(x, hard_sigmoid_keras3(x))
+
+
+@register
+def hard_tanh(x: TensorLike) -> Tensor:
+    """x, clipped to [-1, 1]."""
+    return ops.clip(x, -1.0, 1.0)
+
+
+@register
+def hard_shrink(x: TensorLike, threshold: float = 0.5) -> Tensor:
+    """x, or 0 where it is within `threshold` of that."""
+    return ops.where(ops.abs(x) <= threshold, 0.0, x)
+
+
+@register
+def soft_shrink(x: TensorLike, threshold: float = 0.5) -> Tensor:
+    """x, moved towards 0 by up to `threshold`."""
+    return ops.subtract(x, ops.clip(x, -threshold, threshold))
+
+
+@register
+def tanh_shrink(x: TensorLike) -> Tensor:
+    """x - tanh(x)."""
+    return ops.subtract(x, tanh(x))
+
+
+@register
+def celu(x: TensorLike, alpha: float = 1.0) -> Tensor:
+    """alpha * elu(x / alpha)."""
+    return elu(ops.divide(x, alpha)) * alpha
+
+
+@register
+def glu(x: TensorLike, axis: int = -1) -> Tensor:
+    """The first half along an axis, times the sigmoid of the second."""
+    values, gates = ops.split(x, 2, axis)
+    return values * sigmoid(gates)
+
+
+@register
+def squareplus(x: TensorLike, b: float = 4) -> Tensor:
+    """(x + sqrt(x ** 2 + b)) / 2."""
+    return ops.add(x, ops.sqrt(ops.square(x) + b)) / 2
+
+
+@register
+def sparse_sigmoid(x: TensorLike) -> Tensor:
+    """(x + 1) / 2, clipped to [0, 1]."""
+    return (hard_tanh(x) + 1) / 2
+
+
+@register
+def sparse_plus(x: TensorLike) -> Tensor:
+    """0 below -1, x above 1, and (x + 1) ** 2 / 4 between."""
+    return ops.where(ops.less(x, 1), ops.square(sparse_sigmoid(x)), x)
+
+
 swish = silu
+hard_swish = hard_silu
 exponential = ops.exp
 
 for _op in (
     elu,
     gelu,
     leaky_relu,
+    log_sigmoid,
     log_softmax,
     relu,
     relu6,
@@ -97,4 +178,5 @@ for _op in (
 ):
     _ACTIVATIONS.add(_op)
 _ACTIVATIONS.add(silu, "swish", saved_as="swish")
+_ACTIVATIONS.add(hard_silu, "hard_swish")
 _ACTIVATIONS.add(exponential, "exponential", saved_as="exponential")

@@ -1,7 +1,7 @@
 """Objects that are saved as a class name and their constructor's arguments, as in Keras."""
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -91,8 +91,9 @@ def _key(name: str) -> str:
 class Registry:
     """Classes or functions of one kind by name. Loading a file builds only what is registered."""
 
-    def __init__(self, kind: str) -> None:
-        self._kind = kind
+    def __init__(self, kind: str, reserved: Collection[str] | None = None) -> None:
+        """A user's class may be named like a built-in one that `reserved` does not list."""
+        self._kind, self._reserved = kind, reserved
         self._entries: dict[str, tuple[str, Any]] = {}
         self._added: list[Any] = []  # Kept alive, so that their ids stay theirs.
 
@@ -114,6 +115,9 @@ class Registry:
     def refuse_namesake(self, kind: type) -> None:
         """Raise if this name would load as another class. One that was defined anew may."""
         other = self._entries.get(_key(kind.__name__), ("", kind))[1]
+        is_free = self._reserved is not None and other.__name__ not in self._reserved
+        if is_free and is_built_in(other):
+            return  # The mark in the file tells them apart, and TensorFlow.js knows neither.
         if (other.__module__, other.__qualname__) != (kind.__module__, kind.__qualname__):
             raise ValueError(
                 f"the {self._kind} {kind.__module__}.{kind.__name__} cannot be saved, since it "
