@@ -13,7 +13,7 @@ def batches_of(data: Any, steps: int | None, dtype: Any) -> Iterator[Array]:
     """From one array or list, or from an iterable of batches, which may be (x, y) as for `fit`."""
     is_whole = hasattr(data, "__array__") or isinstance(data, str | bytes)
     if isinstance(data, list | tuple):
-        first = data[0] if data else None
+        first: Any = data[0] if data else None
         is_labelled = isinstance(first, tuple) and bool(first) and np.ndim(first[0]) > 0
         is_whole = not is_labelled and (not hasattr(first, "shape") or np.ndim(first) < 2)
     if not is_whole and not isinstance(data, Iterable) and not hasattr(data, "__getitem__"):

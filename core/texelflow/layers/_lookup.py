@@ -67,7 +67,7 @@ class _WithVocabulary(Layer):
     output_mode: OutputMode
     pad_to_max_tokens: bool
 
-    _token: ClassVar[Callable[[Any], Any]] = staticmethod(_text)
+    _holds_text: ClassVar[bool] = True
     _ranks = ranks(0)
     _reads_values = True
     _input_dtype: DType = "string"
@@ -99,6 +99,9 @@ class _WithVocabulary(Layer):
             raise ValueError("its vocabulary is the name of a file, and not the list of its tokens")
         return super().from_config(config)
 
+    def _token(self, value: Any) -> Any:
+        return _text(value) if self._holds_text else _integer(value)
+
     def _special(self) -> list[Any]:
         masks = self.mask_token is not None and self.output_mode == "int"
         return [self.mask_token] * masks + [self.oov_token] * self.num_oov_indices
@@ -120,10 +123,10 @@ class _WithVocabulary(Layer):
         """Take tokens, with or without the special ones first, or a file with one on each line."""
         if isinstance(vocabulary, str | os.PathLike):
             lines = Path(vocabulary).read_text("utf-8-sig").rstrip("\n").split("\n")
-            vocabulary = lines if self._token is _text else map(int, lines)
+            vocabulary = lines if self._holds_text else map(int, lines)
         given = vocabulary.tolist() if hasattr(vocabulary, "tolist") else list(vocabulary)
         special = self._special()
-        tokens = [x if x is None else type(self)._token(x) for x in given]
+        tokens = [x if x is None else self._token(x) for x in given]
         skipped = len(special) if tokens[: len(special)] == special else 0
         tokens = tokens[skipped:]
         if odd := [x for x, n in Counter(tokens).items() if n > 1 or x in (self.mask_token, None)]:
@@ -145,7 +148,7 @@ class _WithVocabulary(Layer):
     def _documents(self, values: Array) -> Iterator[list[Any]]:
         """The tokens of each sample."""
         for row in values.reshape(-1, values.shape[-1] or 1) if values.ndim > 1 else values.flat:
-            yield list(map(type(self)._token, row if values.ndim > 1 else [row]))
+            yield list(map(self._token, row if values.ndim > 1 else [row]))
 
     def adapt(self, data: Any, *, steps: int | None = None) -> None:
         """Learn the vocabulary from an array, a list, or an iterable of batches. Frequent first."""
@@ -242,13 +245,13 @@ class _Lookup(_WithVocabulary):
         self._require_vocabulary()
         values = inputs.numpy().ravel().tolist()
         if not self.invert:
-            numbers = [self._number(type(self)._token(value)) for value in values]
+            numbers = [self._number(self._token(value)) for value in values]
             return self._encoded(np.array(numbers, int).reshape(inputs.shape))
         known = range(len(self.vocabulary))
         tokens = [
             self.vocabulary[i] if i in known else self.oov_token for i in map(_integer, values)
         ]
-        tokens = list(map(_bytes, tokens)) if self._token is _text else tokens
+        tokens = list(map(_bytes, tokens)) if self._holds_text else tokens
         return from_host(np.array(tokens, object).reshape(inputs.shape), type(self)._input_dtype)
 
 
@@ -267,7 +270,7 @@ class IntegerLookup(_Lookup):
 
     oov_token: Any = -1
 
-    _token = staticmethod(_integer)
+    _holds_text = False
     _input_dtype = "int32"
 
     def _bucket(self, token: Any) -> int:

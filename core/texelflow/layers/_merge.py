@@ -108,6 +108,7 @@ class Subtract(_Fold):
         _require_two(inputs)
 
     def _combine(self, a: Tensor, b: Tensor) -> Tensor:
+        a, b = (x.astype("float32") if x.dtype.kind == "u" else x for x in (a, b))  # Not to wrap.
         return a - b
 
 

@@ -109,7 +109,7 @@ class SymbolicOp(Layer):
     def _closed(self, inputs: Sequence[Symbol]) -> Callable[[Symbol], Symbol]:
         """Gives an open axis the length of one that it is to broadcast with."""
         constants = [x for x in flatten((self.args, self.kwargs))[0] if isinstance(x, np.ndarray)]
-        shapes = [x.shape for x in (*inputs, *constants)]
+        shapes = [x.shape for x in inputs] + [x.shape for x in constants]
 
         def known(axis: int) -> int | None:
             lengths = (shape[axis] for shape in shapes if len(shape) >= -axis)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY
 from typing import ClassVar, Literal
 
-from texelflow._base.dtypes import working_float
+from texelflow._base.dtypes import exact_dtype, working_float
 from texelflow._ops import every as ops
 from texelflow._runtime.tensor import Tensor, TensorLike
 from texelflow.layers._fields import Count, DataFormat, Interpolation
@@ -63,7 +63,7 @@ class OnImages(Layer):
     def _with_size(self, x: Symbol, height: int, width: int) -> Symbol:
         shape, first = list(x.shape), x.ndim - 3 + self._channels_first
         shape[first : first + 2] = height, width
-        return Symbol(tuple(shape), working_float(x.dtype))
+        return Symbol(tuple(shape), exact_dtype(working_float(x.dtype)))
 
 
 @register

@@ -105,10 +105,10 @@ class Masking(Elementwise):
 
 
 @register
-class Identity(Elementwise):
+class Identity(Layer):
     """Gives its inputs as they are."""
 
-    _ranks = None
+    supports_masking = True
 
     def call(self, inputs: Any) -> Any:
         return inputs

@@ -105,7 +105,7 @@ class Symbol:
     squeeze, clip = _op("squeeze"), _op("clip")
 
     __getitem__ = _op("getitem")
-    __eq__, __ne__ = _with_constants("equal"), _with_constants("not_equal")  # type: ignore[assignment]
+    __eq__, __ne__ = _with_constants("equal"), _with_constants("not_equal")
     __hash__ = object.__hash__
     __neg__, __pos__, __abs__, __invert__ = _op("negative"), _op("copy"), _op("abs"), _op("invert")
     __lt__, __le__ = _op("less"), _op("less_equal")

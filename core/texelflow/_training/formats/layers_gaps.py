@@ -10,6 +10,7 @@ from texelflow._runtime.context import backend
 from texelflow._runtime.registry import host_backend
 from texelflow._training.formats.layers_masks import mask_gaps, masked_layers
 from texelflow.layers._network import Network
+from texelflow.layers._parts import activations
 from texelflow.layers._parts.configs import serialized
 from texelflow.layers._tfjs import TFJS_ACTIVATIONS, TFJS_LAYERS
 
@@ -46,7 +47,11 @@ _FAILING_LAYERS = ["Resizing", "RandomWidth"]
 def _is_unknown(key: str, value: Any) -> bool:
     if key.endswith("initializer") and isinstance(value, dict):
         return bool(value.get("config", {}).get("distribution") == "untruncated_normal")
-    return key.endswith("activation") and value not in (None, *TFJS_ACTIVATIONS)
+    # A function of the user's own may be registered there too.
+    is_ours = isinstance(value, str) and hasattr(activations, value)
+    return key.endswith("activation") and (
+        isinstance(value, dict) or (is_ours and value not in TFJS_ACTIVATIONS)
+    )
 
 
 def gaps_in(entry: Mapping[str, Any]) -> Iterator[str]:
