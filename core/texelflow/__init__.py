@@ -1,4 +1,4 @@
-"""Tensors, gradients and TensorFlow.js models, on numpy and on GLSL fragment shaders."""
+"""Tensors, gradients, and ONNX, Keras and TensorFlow.js models, on numpy and on GLSL fragment shaders."""
 
 from importlib import import_module as _import_module
 from sys import modules as _modules
@@ -58,6 +58,7 @@ _LAZY_MODULES = (
     "layers",
     "losses",
     "metrics",
+    "onnx",
     "optimizers",
     "regularizers",
 )
@@ -89,6 +90,7 @@ if TYPE_CHECKING:
     from texelflow import layers as layers
     from texelflow import losses as losses
     from texelflow import metrics as metrics
+    from texelflow import onnx as onnx
     from texelflow import optimizers as optimizers
     from texelflow import regularizers as regularizers
     from texelflow._export.export import export as export

@@ -29,7 +29,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
       texelflow compare model.json -b cpu -b webgl --input photo.jpg --html report.html
       texelflow compare script.py:function --input x.npy --input y.npy
     """
-    parser.add_argument("model", metavar="MODEL", help="a TensorFlow.js model, or FILE.py:FUNCTION")
+    parser.add_argument(
+        "model", metavar="MODEL", help="a model's file or folder, or FILE.py:FUNCTION"
+    )
     parser.add_argument(
         "-b",
         "--backend",

@@ -6,7 +6,7 @@ import sys
 
 from texelflow._base.text import printable
 from texelflow._export.export import export
-from texelflow._options.inputs import add_input_arguments, model_and_inputs
+from texelflow._options.inputs import MODEL_HELP, add_input_arguments, model_and_inputs
 from texelflow._runtime.context import backend
 
 
@@ -19,7 +19,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
       texelflow export model.json site
       texelflow export model.zip site --input photo.jpg --image-range -1 1 --weights float16
     """
-    parser.add_argument("model", metavar="MODEL", help="its JSON file, its folder, or a zip file")
+    parser.add_argument("model", metavar="MODEL", help=MODEL_HELP)
     parser.add_argument("folder", metavar="FOLDER", help="where the page and its files go")
     add_input_arguments(parser)
     parser.add_argument(

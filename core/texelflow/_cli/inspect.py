@@ -5,28 +5,29 @@ import json
 from collections import Counter
 from typing import Any
 
-from texelflow._formats.tfjs.model import GraphModel
+from texelflow._graphs.model import BaseGraphModel
+from texelflow._options.inputs import MODEL_HELP
 from texelflow._training.load import load_model
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    """Show a TensorFlow.js model's inputs, outputs, ops and size.
+    """Show a model's inputs, outputs, ops and size.
 
     example:
-      texelflow inspect model.json --json
+      texelflow inspect model.onnx --json
     """
-    parser.add_argument("model", metavar="MODEL", help="its JSON file, its folder, or a zip file")
+    parser.add_argument("model", metavar="MODEL", help=MODEL_HELP)
     parser.add_argument("--json", action="store_true", help="print JSON instead of text")
     parser.set_defaults(run=_run)
 
 
 def _facts(model: Any) -> dict[str, Any]:
-    if is_graph := isinstance(model, GraphModel):
+    if is_graph := isinstance(model, BaseGraphModel):
         ops = model._op_counts()
     else:
         ops = dict(Counter(type(layer).__name__ for layer in model.layers).most_common())
     return {
-        "format": "graph-model" if is_graph else "layers-model",
+        "format": model._format if is_graph else "layers-model",
         "inputs": [info._asdict() for info in model.inputs],
         "outputs": [info._asdict() for info in model.outputs],
         "ops": ops,

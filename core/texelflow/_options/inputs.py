@@ -2,7 +2,7 @@
 
 import argparse
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +12,13 @@ from texelflow._base.arrays import frozen_copy
 from texelflow._base.dtypes import INTEGERS, REAL
 from texelflow._base.spec import Array
 from texelflow._base.text import printable
-from texelflow._formats.tfjs.model import GraphModel
-from texelflow._graphs.model import MAX_ITERATIONS
+from texelflow._graphs.model import MAX_ITERATIONS, BaseGraphModel
 from texelflow._graphs.tensor_info import TensorInfo
 from texelflow._options.pictures import picture_axes, read_pixels, usual_range
-from texelflow._options.values import at_least, number
+from texelflow._options.values import at_least, named_length, number, positive
 from texelflow._training.load import load_model
 
+MODEL_HELP = "an .onnx or .keras file, or a TensorFlow.js model's JSON file, folder or zip file"
 #: The length of an axis after the first that neither the model nor a file decides.
 FREE_LENGTH = 256
 
@@ -49,6 +49,30 @@ def add_input_arguments(parser: argparse._ActionsContainer, *, seed: bool = True
         metavar=("HEIGHT", "WIDTH"),
         help="the size of an image where the model leaves it open (default: the image's own)",
     )
+    parser.add_argument(
+        "--image-mean",
+        nargs="+",
+        type=number,
+        default=[0.0],
+        metavar="M",
+        help="subtracted from each channel, after --image-range; ImageNet's is .485 .456 .406",
+    )
+    parser.add_argument(
+        "--image-std",
+        nargs="+",
+        type=positive,
+        default=[1.0],
+        metavar="S",
+        help="what each channel is then divided by; ImageNet's is .229 .224 .225",
+    )
+    parser.add_argument(
+        "--length",
+        action="append",
+        default=[],
+        type=named_length,
+        metavar="NAME=N",
+        help="the length of an axis that an ONNX model names, for random inputs; can be repeated",
+    )
     if seed:
         parser.add_argument(
             "--seed", type=at_least(0), default=0, metavar="N", help="of random inputs (default: 0)"
@@ -65,11 +89,28 @@ def add_input_arguments(parser: argparse._ActionsContainer, *, seed: bool = True
 def model_and_inputs(options: argparse.Namespace) -> tuple[Any, dict[str, Array]]:
     """The model at `options.model`, and the inputs by name that those options give it."""
     model = load_model(options.model)
-    if isinstance(model, GraphModel):
+    axis_names = {}
+    if isinstance(model, BaseGraphModel):
+        axis_names = model._interface.axis_names
         model.max_iterations = options.max_iterations
         options.image_size = options.image_size or model._interface.image_size
-    arrays = load_inputs(options, model.inputs)
+    arrays = load_inputs(options, _with_lengths(model.inputs, axis_names, dict(options.length)))
     return model, {info.name: array for info, array in zip(model.inputs, arrays, strict=True)}
+
+
+def _with_lengths(
+    infos: Sequence[TensorInfo], names: Mapping[str, Mapping[int, str]], lengths: Mapping[str, int]
+) -> list[TensorInfo]:
+    known = sorted({name for axes in names.values() for name in axes.values()})
+    if unknown := lengths.keys() - known:
+        raise ValueError(f"no axis is named {min(unknown)!r}; the model's names are {known}")
+
+    def fixed(info: TensorInfo) -> TensorInfo:
+        axes = names.get(info.name, {})
+        shape = (lengths.get(axes.get(i, ""), n) for i, n in enumerate(info.shape or ()))
+        return info._replace(shape=info.shape and tuple(shape))
+
+    return list(map(fixed, infos))
 
 
 def load_inputs(options: argparse.Namespace, expected: Sequence[TensorInfo]) -> list[Array]:
@@ -160,7 +201,9 @@ def _read_image(path: Path, info: TensorInfo, options: argparse.Namespace) -> Ar
         f"values from {low:g} to {high:g} (see --image-range)",
         file=sys.stderr,
     )
-    values = pixels * ((high - low) / 255) + low
+    if {len(options.image_mean), len(options.image_std)} - {1, axes.channels}:
+        raise ValueError(f"--image-mean and --image-std take 1 number or {axes.channels}")
+    values = (pixels * ((high - low) / 255) + low - options.image_mean) / options.image_std
     values = values.transpose(2, 0, 1) if axes.first else values
     values = values[None] if len(shape) == 4 else values
     return frozen_copy(np.rint(values) if info.dtype in INTEGERS else values, info.dtype)

@@ -1,5 +1,6 @@
-"""Reads a picture as a viewer shows it."""
+"""Reads a picture as a viewer shows it, and writes an output as one."""
 
+import io
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,6 +14,7 @@ from texelflow._base.spec import Array
 from texelflow._base.text import printable
 
 IMAGE_MODES = {1: "L", 3: "RGB", 4: "RGBA"}
+PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".bmp", ".tif", ".tiff")
 # From this level up in every colour, ink does not show on white.
 _NEARLY_WHITE = 240
 
@@ -86,3 +88,24 @@ def _on_background(images: Any, image: Any, path: Path) -> Any:
         file=sys.stderr,
     )
     return images.alpha_composite(images.new("RGBA", image.size, colour), image)
+
+
+def as_pixels(y: Array) -> Array | None:
+    """As [height, width, channels], if an output is one picture or one map of numbers."""
+    while y.ndim > 3 and len(y) == 1:
+        y = y[0]
+    y = y[..., None] if y.ndim == 2 else y
+    axes = picture_axes(y.shape) if y.ndim == 3 and y.dtype.kind in "biuf" else None
+    if axes is None or not y.size or 1 in (axes.height, axes.width):
+        return None
+    return y.transpose(1, 2, 0) if axes.first else y
+
+
+def picture_file(pixels: Array, suffix: str, low: float, high: float) -> bytes:
+    """With `low` as black and `high` as white, in the format that the suffix names."""
+    images = import_extra("PIL.Image", "image", "writing an image")
+    shares = np.nan_to_num((pixels.astype(float) - low) / (high - low or 1))
+    levels = np.rint(shares.clip(0, 1) * 255).astype(np.uint8)
+    image, file = images.fromarray(levels[..., 0] if levels.shape[2] == 1 else levels), io.BytesIO()
+    image.save(file, images.registered_extensions()[suffix])
+    return file.getvalue()

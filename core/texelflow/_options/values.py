@@ -21,6 +21,19 @@ def number(text: str) -> float:
     return float(text)
 
 
+def positive(text: str) -> float:
+    if number(text) <= 0:
+        raise argparse.ArgumentTypeError(f"must be above 0, got {text}")
+    return float(text)
+
+
+def named_length(text: str) -> tuple[str, int]:
+    name, equals, length = text.rpartition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError(f"must be NAME=N, got {text}")
+    return name, at_least(0)(length)
+
+
 def new_file(text: str) -> Path:
     path = Path(text)
     if path.is_dir():

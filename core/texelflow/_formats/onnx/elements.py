@@ -6,25 +6,26 @@ from typing import Any
 import numpy as np
 
 from texelflow._base.dtypes import NUMPY_DTYPES, DType, exact_dtype
-from texelflow._base.extras import import_extra
+from texelflow._base.extras import LazyExtra
 
-onnx = import_extra("onnx", "onnx", "an ONNX model")
+onnx = LazyExtra("onnx", "onnx", "an ONNX model")
 #: It comes with onnx, and knows the limits of the types that numpy lacks.
-ml_dtypes = import_extra("ml_dtypes", "onnx", "an ONNX model")
+ml_dtypes = LazyExtra("ml_dtypes", "onnx", "an ONNX model")
 
-FLOAT, UINT8, DOUBLE = onnx.TensorProto.FLOAT, onnx.TensorProto.UINT8, onnx.TensorProto.DOUBLE
+FLOAT, UINT8, DOUBLE = 1, 2, 11
 
 
 def declared_dtype(code: int) -> np.dtype[Any]:
     try:
-        return np.dtype(onnx.helper.tensor_dtype_to_np_dtype(code))
+        dtype: np.dtype[Any] = onnx.helper.tensor_dtype_to_np_dtype(code)
     except KeyError:
         raise ValueError(f"{code} is no element type that onnx {onnx.__version__} knows") from None
+    return dtype
 
 
 def is_widened(dtype: np.dtype[Any]) -> bool:
     """Whether this is bfloat16, or a type of few bits, which no tensor has."""
-    return dtype.type.__module__ == ml_dtypes.__name__
+    return str(dtype.type.__module__) == "ml_dtypes"
 
 
 def holding(dtype: np.dtype[Any]) -> DType:

@@ -26,7 +26,8 @@ class Declared(NamedTuple):
 
     @property
     def info(self) -> TensorInfo:
-        shape = self.dims and tuple(n if isinstance(n, int) else None for n in self.dims)
+        lengths = (n if isinstance(n, int) else None for n in self.dims or ())
+        shape = None if self.dims is None else tuple(lengths)
         return TensorInfo(self.name, shape, held_as(self.element) if self.element else None)
 
 

@@ -51,8 +51,9 @@ def _parsed(given: Path | bytes, shown: object) -> Any:
             raise ModelError(f"{shown} is past ONNX's limit of 2 GiB; save it with external data")
         given = given.read_bytes()
     refuse_placeholder(given[:64], shown)
+    parse = onnx.ModelProto.FromString
     try:
-        return onnx.ModelProto.FromString(given)
+        return parse(given)
     except Exception as error:  # Each of protobuf's parsers has a kind of its own.
         raise ModelError(f"{shown} is truncated, damaged, or no ONNX model ({error})") from None
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from texelflow._base.dtypes import NUMPY_DTYPES, DType
 from texelflow._formats.onnx.elements import declared_dtype, held_as, is_widened, limits, widened
-from texelflow._formats.onnx.table import cast, onnx_op
+from texelflow._formats.onnx.table import cast, chosen, onnx_op
 from texelflow._graphs.table import Known
 from texelflow._ops import every as ops
 from texelflow._runtime.tensor import Tensor, from_host
@@ -65,8 +65,9 @@ def rounded(x: Tensor, dtype: np.dtype[Any], saturate: bool, mode: str = "up") -
     powers = np.arange(max(int(np.log2(float(info.smallest_normal))), info.nmant - 126), 128)
     places = ops.clip(ops.floor(ops.log2(abs(x))) - int(powers[0]), 0, len(powers) - 1)
     spacing = ops.gather(np.exp2(powers - info.nmant), cast(places, "int32"))
-    modes = {"up": ops.ceil, "down": ops.floor, "nearest": lambda t: ops.floor(t + 0.5)}
-    y = (ops.round(x / spacing) if info.nmant else modes[mode](x / spacing)) * spacing
+    steps = x / spacing
+    modes = {"up": ops.ceil(steps), "down": ops.floor(steps), "nearest": ops.floor(steps + 0.5)}
+    y = (ops.round(steps) if info.nmant else chosen("round_mode", mode, modes)) * spacing
     with np.errstate(invalid="ignore"):
         overflow = float(np.array(np.inf).astype(dtype))
     if (saturate and info.bits == 8) or info.bits < 8:

@@ -40,7 +40,6 @@ plain_ops(
     Floor=ops.floor,
     Greater=ops.greater,
     GreaterOrEqual=ops.greater_equal,
-    HardSwish=keeping_dtype(lambda x: x * hard_sigmoid(x, alpha=1 / 6)),
     IsNaN=ops.isnan,
     Less=ops.less,
     LessOrEqual=ops.less_equal,
@@ -145,6 +144,11 @@ def leaky_relu(x: Tensor, *, alpha: float = 0.01) -> Tensor:
 @onnx_op("HardSigmoid")
 def hard_sigmoid(x: Tensor, *, alpha: float = 0.2, beta: float = 0.5) -> Tensor:
     return cast(ops.clip(unhalved(x) * alpha + beta, 0.0, 1.0), x.spec.dtype)
+
+
+@onnx_op("HardSwish")
+def hard_swish(x: Tensor) -> Tensor:
+    return x * hard_sigmoid(x, alpha=1 / 6)
 
 
 @onnx_op("Elu")

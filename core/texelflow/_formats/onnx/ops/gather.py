@@ -41,7 +41,8 @@ def gather_nd(x: Tensor, indices: Tensor, *, batch_dims: int = 0) -> Tensor:
 def _scattered(x: Tensor, index: list[Tensor], updates: Tensor, reduction: str) -> Tensor:
     at = x.at[tuple(index)]
     ways = {"none": at.set, "add": at.add, "mul": at.multiply, "min": at.min, "max": at.max}
-    return chosen("reduction", reduction, ways)(updates)
+    y: Tensor = chosen("reduction", reduction, ways)(updates)
+    return y
 
 
 @onnx_op("ScatterND")
