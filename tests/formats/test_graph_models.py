@@ -409,3 +409,33 @@ def test_an_unsupported_op_matters_only_where_it_is_needed(tmp_path):
         model.predict(1.0, "unused")
     with pytest.raises(tx.ModelError, match="output 'gone' dangles"):
         graph.load(tmp_path, ["gone"])
+
+
+def _with_structured_keys(folder, signature):
+    graph = GraphBuilder()
+    graph.op("Neg", graph.input("x", [1]), name="Identity")
+    graph.op("Square", "x", name="Identity_1")
+    metadata = {"structuredOutputKeys": ["negated", "squared"]}
+    return graph.load(folder, signature, userDefinedMetadata=metadata)
+
+
+def test_structured_output_keys_are_further_names(tmp_path, capsys):
+    model = _with_structured_keys(tmp_path, {"first": "Identity:0", "second": "Identity_1:0"})
+    x = np.float32([3])
+    for outputs in (model.predict(x), model(x), tx.jit(model)(x)):
+        assert list(outputs) == ["first", "second"]
+        found = outputs["negated"], outputs.get("squared"), outputs["second"]
+        assert [y.tolist() for y in found] == [[-3], [9], [9]]
+        assert "negated" in outputs
+        assert "other" not in outputs
+    assert model.predict(x, "squared") == 9
+    model.summary()
+    assert "second is also called squared" in capsys.readouterr().out
+
+
+def test_structured_output_keys_follow_the_function_and_not_the_signature(tmp_path):
+    with pytest.warns(match="mixes them up"):
+        model = _with_structured_keys(tmp_path, ["Identity_1:0", "Identity:0"])
+    assert model.predict(np.float32([3]))["squared"] == 9
+    with pytest.warns(match="does not name 1 outputs"):
+        _with_structured_keys(tmp_path, ["Identity:0"])

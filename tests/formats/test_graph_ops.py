@@ -1,6 +1,7 @@
 """Every op that TensorFlow.js 4.22 lists for graph models, by value."""
 
 import copy
+import math
 import tracemalloc
 from collections import defaultdict
 from pathlib import Path
@@ -22,9 +23,12 @@ from texelflow._transforms.trace import Trace
 from texelflow.extend import intercept
 
 OP_NAMES = Path(__file__).with_name("graph_op_names.txt").read_text().split()
+BEYOND_TFJS = {"Erfc", "StringLower", "StringSplitV2"}
 FLOAT, INT, STRING = map(type_attr, ("float32", "int32", "string"))
 #: Functions that add a few nodes to a graph with the input x, and return outputs and their values.
 SCENES = []
+
+pytestmark = pytest.mark.filterwarnings("ignore:results are those of TensorFlow;")
 
 
 def assert_same(got, expected):
@@ -313,9 +317,18 @@ def test_decision_forests_are_refused_with_advice(op, tmp_path):
         graph.load(tmp_path)
 
 
+def test_erfc_keeps_its_digits_in_the_tail_and_has_its_gradient(tmp_path):
+    graph = GraphBuilder()
+    model = graph.load(tmp_path, [graph.op("Erfc", graph.input("x", [None]))])
+    x = np.arange(-40, 73, dtype=np.float32) / 8
+    np.testing.assert_allclose(model.predict(x), np.vectorize(math.erfc)(x), rtol=2e-6)
+    assert_same(model.predict(np.float32([np.inf, -np.inf, np.nan])), [0.0, 2.0, np.nan])
+    assert_same(tx.grad(lambda x: model(x).sum())(x).numpy(), -2 / np.pi**0.5 * np.exp(-x * x))
+
+
 def test_every_listed_op_is_in_the_table_and_tested():
     assert len(set(OP_NAMES)) == 248
-    assert set(GRAPH_OPS) == set(OP_NAMES) - set(DECISION_FOREST_OPS)
+    assert set(GRAPH_OPS) == set(OP_NAMES) - set(DECISION_FOREST_OPS) | BEYOND_TFJS
     in_scenes = {node["op"] for build in SCENES for node in scene_graph(build)[0].nodes}
     assert {case.op for case in CASES} | in_scenes | set(RANDOM) == set(GRAPH_OPS)
 

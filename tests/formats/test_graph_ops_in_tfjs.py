@@ -1,6 +1,7 @@
 """Graph ops give what real TensorFlow.js gives, except as the table in docs/models.md says."""
 
 import re
+import warnings
 from fnmatch import fnmatchcase
 
 import numpy as np
@@ -70,18 +71,27 @@ def documented_rows():
     return [re.findall("`(.*?)`", cell) for cell in re.findall(r"^\| (`.*?) \|", section, re.M)]
 
 
-def test_the_differences_are_the_documented_ones(tfjs):  # noqa: F811
-    ours, job = [], []
+def test_the_differences_are_the_documented_ones(tfjs, tmp_path):  # noqa: F811
+    ours, job, warned = [], [], []
     for op, graph, feeds, expected in trials():
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            graph.load(tmp_path, [*expected])
+        warned.append(bool(caught))
         document, shard = graph.files()
         feeds = {name: encoded(x) for name, x in feeds.items()}
         job.append(
             {"document": document, "shard": [*shard], "feeds": feeds, "outputs": [*expected]}
         )
         ours.append((op, map(encoded, expected.values())))
-    pairs = [pair for pair in zip(ours, tfjs.run(SCRIPT, job), strict=True) if pair[1]]
-    assert len(pairs) > 0.85 * len(job)
-    differing = {op for (op, outputs), theirs in pairs if not all(map(same, outputs, theirs))}
+    verdicts = [
+        (op, all(map(same, outputs, theirs)), warns)
+        for (op, outputs), theirs, warns in zip(ours, tfjs.run(SCRIPT, job), warned, strict=True)
+        if theirs
+    ]
+    assert len(verdicts) > 0.85 * len(job)
+    differing = {op for op, agrees, _ in verdicts if not agrees}
+    warned_of = {op for op, _, warns in verdicts if warns}
+    assert {"BiasAdd", "OneHot", "_FusedMatMul", "StaticRegexReplace"} <= warned_of <= differing
     rows = {
         str(row): {op for op in differing if any(fnmatchcase(op, pattern) for pattern in row)}
         for row in documented_rows()

@@ -59,6 +59,7 @@ ON_ANY_NUMBER = {
     "Cosh": np.cosh,
     "Elu": lambda x: np.where(x > 0, x, np.expm1(x)),
     "Erf": np.vectorize(math.erf),
+    "Erfc": np.vectorize(math.erfc),
     "Exp": np.exp,
     "Expm1": np.expm1,
     "Floor": np.floor,
@@ -422,5 +423,18 @@ case(
     *([[0, 0], [0, 1], [0, 2]], [b"a", b"", b"b"], [1, 3]),
     skip_empty=False,
 )
+case(
+    "StringSplitV2",
+    [texts(["a<>b<><>c", "<"]), b"<>"],
+    *([[0, 0], [0, 1], [0, 2], [0, 3], [1, 0]], [b"a", b"b", b"", b"c", b"<"], [2, 4]),
+)
+case(
+    "StringSplitV2",
+    [texts([" a \t b c", "", "d "]), b""],
+    *([[0, 0], [0, 1], [2, 0], [2, 1]], [b"a", b"b c", b"d", b""], [3, 2]),
+    maxsplit=1,
+)
+case("StringLower", [texts([["AÉ".encode()]])], [["aÉ".encode()]])
+case("StringLower", [texts(["AÉ".encode()])], ["aé".encode()], encoding="utf-8")
 # The example in TensorFlow's documentation of this op.
 case("StringToHashBucketFast", [texts(["Hello", "TensorFlow", "2.x"])], [0, 2, 2], num_buckets=3)

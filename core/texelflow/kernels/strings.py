@@ -131,6 +131,12 @@ def _ragged(rows: list[list[bytes]]) -> tuple[Array, Array]:
     return values, splits_of(np.array(list(map(len, rows)), np.int64))
 
 
+def _sparse(rows: list[list[bytes]]) -> tuple[Array, Array, Array]:
+    tokens, splits = _ragged(rows)
+    shape = np.array([len(rows), np.diff(splits).max(initial=0)])
+    return np.stack(rows_and_columns(splits), 1), tokens, shape
+
+
 class StringSplit(HostKernel):
     """Splits at any byte of the delimiter, or into single bytes where it is empty.
 
@@ -157,9 +163,7 @@ class StringSplit(HostKernel):
             tokens = text.translate(to_first_mark).split(marks[:1])
             return [token for token in tokens if token or not self.skip_empty]
 
-        tokens, splits = _ragged(list(map(split, strings)))
-        shape = np.array([len(strings), np.diff(splits).max(initial=0)])
-        return np.stack(rows_and_columns(splits), 1), tokens, shape
+        return _sparse(list(map(split, strings)))
 
 
 class StringToHashBucketFast(HostKernel):

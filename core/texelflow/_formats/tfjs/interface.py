@@ -1,5 +1,6 @@
 """Works out a graph's inputs and outputs, from its signature where it has one."""
 
+import re
 import warnings
 from collections.abc import Mapping
 from typing import Any
@@ -43,6 +44,8 @@ class Signature(Interface):
         super().__init__(graph)
         #: Inputs that the initializer gives, such as tables: its port for each.
         self.resources: dict[Port, Port] = {}
+        #: The output that each of the `structuredOutputKeys` stands for, where their names differ.
+        self.aliases: dict[str, TensorInfo] = {}
         with reading("the signature"):
             metadata = document.get("userDefinedMetadata")
             signature = isinstance(metadata, dict) and metadata.get("signature")
@@ -53,8 +56,12 @@ class Signature(Interface):
             }
             self._add_outputs(_entries(signature, "outputs"))
             self._add_inputs(_entries(signature, "inputs"), made)
+        if isinstance(metadata, dict) and metadata.get("structuredOutputKeys") is not None:
+            self._add_aliases(metadata["structuredOutputKeys"])
 
     def find(self, name: str, declared: Mapping[TensorInfo, Port]) -> Port | None:
+        if name in self.aliases and self.aliases[name] in declared:
+            return declared[self.aliases[name]]
         for spelling in (name, f"{name}:0", str(name).removesuffix(":0")):
             for info, port in declared.items():
                 if info.name == spelling:
@@ -74,6 +81,39 @@ class Signature(Interface):
             self.outputs[_describe_port(self.graph, key, port, entry)] = port
         if not self.outputs:
             raise ModelError("the graph has no outputs")
+
+    def _add_aliases(self, keys: Any) -> None:
+        listed = list(self.outputs)
+        texts = isinstance(keys, list) and all(isinstance(key, str) for key in keys)
+        if not texts or not len(keys) == len(set(keys)) == len(listed):
+            warnings.warn(
+                f"structuredOutputKeys is ignored, as it does not name {len(listed)} outputs",
+                stacklevel=2,
+            )
+            return
+        meant = self._in_order_of(keys)
+        if meant != listed:
+            warnings.warn(
+                "structuredOutputKeys names the outputs as TensorFlow does; TensorFlow.js goes by "
+                "their order in the signature, and so mixes them up",
+                stacklevel=2,
+            )
+        names = {info.name for info in listed}
+        self.aliases = {k: info for k, info in zip(keys, meant, strict=True) if k not in names}
+
+    def _in_order_of(self, keys: list[str]) -> list[TensorInfo]:
+        """A signature is in no order, but a function's results are Identity, Identity_1, ..."""
+        by_name = {info.name: info for info in self.outputs}
+        if by_name.keys() == set(keys):
+            return [by_name[key] for key in keys]
+        places = {
+            info: int(match[1] or 0)
+            for info, port in self.outputs.items()
+            if (match := re.fullmatch(r"Identity(?:_(\d{1,9}))?", port.node))
+        }
+        return (
+            sorted(places, key=places.__getitem__) if len(places) == len(keys) else [*self.outputs]
+        )
 
     def _add_inputs(
         self, entries: Mapping[str, Mapping[str, Any]], made: Mapping[str | None, Port | None]

@@ -22,6 +22,7 @@ _LATER_OUTPUTS = {
     "SparseReshape": ("output_shape",),
     "StringNGrams": ("ngrams_splits",),
     "StringSplit": ("values", "shape"),
+    "StringSplitV2": ("values", "shape"),
     "Switch": ("output_true",),
     "TensorArrayConcatV3": ("lengths",),
     "TensorArrayV3": ("flow",),

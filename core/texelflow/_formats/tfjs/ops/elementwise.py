@@ -3,6 +3,7 @@ import functools
 from texelflow._formats.tfjs.table import graph_op, plain_ops
 from texelflow._graphs.nodes import Node
 from texelflow._ops import every as ops
+from texelflow._ops._special import erfc
 from texelflow._runtime.dispatch import apply
 from texelflow._runtime.tensor import Tensor
 from texelflow.kernels.unary import Sign
@@ -10,7 +11,7 @@ from texelflow.kernels.unary import Sign
 plain_ops(Abs=ops.abs, Neg=ops.negative)
 plain_ops(Sign=lambda x: apply(Sign(), x))  # As in TensorFlow.js, 0 for NaN.
 plain_ops(Ceil=ops.ceil, Floor=ops.floor, Round=lambda x: ops.round(x))
-plain_ops(Square=ops.square, Sqrt=ops.sqrt, Rsqrt=ops.rsqrt, Erf=ops.erf)
+plain_ops(Square=ops.square, Sqrt=ops.sqrt, Rsqrt=ops.rsqrt, Erf=ops.erf, Erfc=erfc)
 plain_ops(Exp=ops.exp, Expm1=ops.expm1, Log=ops.log, Log1p=ops.log1p)
 plain_ops(Sin=ops.sin, Cos=ops.cos, Tan=ops.tan, Sinh=ops.sinh, Cosh=ops.cosh, Tanh=ops.tanh)
 plain_ops(Asin=ops.arcsin, Acos=ops.arccos, Atan=ops.arctan, Atan2=ops.arctan2)
