@@ -184,6 +184,8 @@ class _Reader:
                 return self._inlined(function, op, scope)
             if op.kind == "Scan" and op.opset < 9:
                 op.kind = "Scan.batched"
+            if op.kind == "RoiAlign" and op.attrs.get("sampling_ratio", 0) > 0:
+                op.kind = "RoiAlign.fixed"
             return [self._with_stated_type(op)]
 
     def _with_stated_type(self, op: Op) -> Op:

@@ -43,7 +43,7 @@ def band(queries: int, keys: int, offset: Tensor | int, left: int, right: int) -
     if left < 0 and right < 0:
         return None
     ahead = ops.arange(keys) - (ops.arange(queries)[:, None] + offset)
-    bounds = [distance <= most for distance, most in ((-ahead, left), (ahead, right)) if 0 <= most]
+    bounds = [distance <= most for distance, most in ((-ahead, left), (ahead, right)) if most >= 0]
     return functools.reduce(ops.logical_and, bounds)
 
 

@@ -1,4 +1,4 @@
-"""RNN, GRU and LSTM. Both directions run in one loop, along the first axis of weights and states."""
+"""RNN, GRU and LSTM. Both directions run in one loop, as the first axis of its tensors."""
 
 import functools
 from collections.abc import Callable, Sequence
