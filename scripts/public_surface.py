@@ -103,6 +103,7 @@ def family_lines(module):
 
 def surface():
     yield from module_lines(tx)
+    yield from module_lines(importlib.import_module("texelflow.onnx.backend"))
     yield from module_lines(importlib.import_module("texelflow_conformance"))
     for family in pkgutil.iter_modules(tx.kernels.__path__):
         if not family.name.startswith("_"):

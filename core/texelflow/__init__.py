@@ -1,4 +1,4 @@
-"""Tensors, gradients, and ONNX, Keras and TensorFlow.js models, on numpy and on GLSL fragment shaders."""
+"""Tensors, gradients, and ONNX, Keras and TensorFlow.js models, on numpy and on GLSL shaders."""
 
 from importlib import import_module as _import_module
 from sys import modules as _modules

@@ -140,14 +140,14 @@ class GlDevice(Device[GlTexture]):
     def drop_programs(self) -> None:
         self._call(lambda: self.programs.trim(0))
 
-    def write(self, texture: GlTexture, rows: Array) -> None:
+    def write(self, texture: GlTexture, parts: Sequence[Array]) -> None:
         self.counters["uploads"] += 1
-        viewport = (0, 0, 0, texture.format.width, len(rows), 1)
 
         def upload() -> None:
-            texture.failure = None
-            if len(rows):
-                texture.layers.write(rows, viewport)
+            texture.failure, first = None, 0
+            for rows in filter(len, parts):
+                texture.layers.write(rows, (0, first, 0, texture.format.width, len(rows), 1))
+                first += len(rows)
 
         self._submit(upload, [texture])
 

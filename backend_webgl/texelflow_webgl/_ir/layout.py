@@ -18,6 +18,8 @@ from texelflow_webgl._ir.target import Target
 
 #: Shaders number elements and texels with int32, and need a bit to spare.
 MAX_ELEMENTS = 2**30
+#: An array of more elements is uploaded without a padded copy of the whole.
+_WORTH_NO_COPY = 2**16
 
 
 class Format(NamedTuple):
@@ -118,18 +120,23 @@ class Layout(NamedTuple):
             )
         return Format(*size, self.tile, self.lanes, in_integers(dtype))
 
-    def pack(self, array: Array, format: Format) -> Array:
-        """The texture rows that hold an array, untiled, with zeros for padding."""
-        height = ceil_div(self.positions, format.width)
-        if array.size == height * format.width * self.lanes and array.dtype == format.element:
-            return array.reshape(height, format.width * self.lanes)
-        texels = np.zeros((height, format.width * self.lanes), format.element)
+    def pack(self, array: Array, format: Format) -> list[Array]:
+        """The texture rows that hold an array, untiled, with zeros for padding, in 1 or 2 parts."""
+        height, length = ceil_div(self.positions, format.width), format.width * self.lanes
+        if array.size == self.positions * self.lanes and array.dtype == format.element:
+            whole, rest = divmod(array.size, length)
+            if not rest:
+                return [array.reshape(height, length)]
+            if array.size > _WORTH_NO_COPY:
+                rows, last = np.split(array.reshape(-1), [whole * length])
+                return [rows.reshape(whole, length), np.pad(last, (0, length - rest))[None]]
+        texels = np.zeros((height, length), format.element)
         rows = texels.reshape(-1)[: self.positions * self.lanes]
         count = self.planes * self.rows
         rows.reshape(count, self.texels * self.lanes)[:, : self.columns] = array.reshape(
             count, self.columns
         )
-        return texels
+        return [texels]
 
     def unpack(self, layers: Array, dtype: DType) -> Array:
         """The elements in a whole texture, as (planes, rows, columns)."""

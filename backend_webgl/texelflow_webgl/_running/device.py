@@ -65,8 +65,8 @@ class Device(ABC, Generic[_Texture]):
     def drop_programs(self) -> None: ...
 
     @abstractmethod
-    def write(self, texture: _Texture, rows: Array) -> None:
-        """Fill the first rows of the first layer. `rows` must not change afterwards."""
+    def write(self, texture: _Texture, parts: Sequence[Array]) -> None:
+        """Fill the first rows of the first layer with those of the parts, which must not change."""
 
     @abstractmethod
     def draw(self, draws: Sequence[Draw], textures: Sequence[_Texture], first_written: int) -> None:

@@ -109,10 +109,12 @@ class BrowserDevice(Device[RemoteTexture]):
         if not self.gone:
             self._send()
 
-    def write(self, texture: RemoteTexture, rows: Array) -> None:
+    def write(self, texture: RemoteTexture, parts: Sequence[Array]) -> None:
+        rows = np.concatenate(parts)
+
         def job() -> None:
             self._say("write", texture.number, len(self._data))
-            self._data.append(np.ascontiguousarray(rows).reshape(-1).view(np.uint8).data)
+            self._data.append(rows.reshape(-1).view(np.uint8).data)
 
         self._queue(job)
         self.counters["uploads"] += 1

@@ -1,7 +1,7 @@
 """ONNX's Backend interface, as `onnx.backend.test.BackendTest` and other tools take it.
 
-The device "CPU", which those pass by default, stands for the backend in use. Any other device is the
-name of a backend.
+The device "CPU", which those pass by default, stands for the backend in use. Any other device is
+the name of a backend.
 """
 
 from collections.abc import Mapping, Sequence
