@@ -77,6 +77,8 @@ _LAZY_NAMES = {
     "Model": "_training.model",
     "Sequential": "_training.model",
     "load_model": "_training.load",
+    "load_tensors": "_formats.safetensors",
+    "save_tensors": "_formats.safetensors",
     **dict.fromkeys(_constants.__all__, "_ops._constants"),
 }
 
@@ -95,6 +97,8 @@ if TYPE_CHECKING:
     from texelflow import regularizers as regularizers
     from texelflow._export.export import export as export
     from texelflow._formats.onnx.model import OnnxModel as OnnxModel
+    from texelflow._formats.safetensors import load_tensors as load_tensors
+    from texelflow._formats.safetensors import save_tensors as save_tensors
     from texelflow._formats.tfjs.model import GraphModel as GraphModel
     from texelflow._graphs.errors import ModelError as ModelError
     from texelflow._graphs.tensor_info import TensorInfo as TensorInfo

@@ -30,9 +30,10 @@ def assert_close(got, want, message=""):
 def test_the_cases_hold_every_class():
     used = {type(layer) for case in CASES.values() for layer in case.model()._walk()}
     public = {item for item in vars(L).values() if inspect.isclass(item)}
-    on_host = {L.TextVectorization, L.StringLookup, L.IntegerLookup}  # See test_text.py.
+    # See test_text.py and test_graph_layer.py.
+    apart = {L.TextVectorization, L.StringLookup, L.IntegerLookup, L.GraphLayer}
     bases = {L.Layer, L.Cell, L.Symbol}
-    assert used == public - bases - on_host | {tx.Model, tx.Sequential, SymbolicOp}
+    assert used == public - bases - apart | {tx.Model, tx.Sequential, SymbolicOp}
     assert len(TFJS_LAYERS) == 69
     assert {kind.__name__ for kind in used} >= TFJS_LAYERS - {"Functional"}
 

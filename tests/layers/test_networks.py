@@ -258,13 +258,23 @@ def test_a_class_is_never_loaded_as_its_built_in_namesake():
         network_from(topology, {})
 
 
-@pytest.mark.parametrize("base", ["Model", "Sequential"])
 @pytest.mark.parametrize(
-    ("method", "advice"), [("call", "Subclass tx.layers.Layer"), ("train_step", "minimize")]
+    ("base", "method", "advice"),
+    [(tx.Sequential, "call", "subclass tx.Model"), (tx.Model, "train_step", "minimize")],
 )
-def test_a_model_is_not_subclassed_as_in_keras(base, method, advice):
+def test_a_method_that_would_never_run_is_refused(base, method, advice):
     with pytest.raises(TypeError, match=advice):
-        type("Mine", (getattr(tx, base),), {method: lambda self, x: x})
+        type("Mine", (base,), {method: lambda self, x: x})
+
+
+def test_a_class_may_share_its_name_with_a_layer_that_tfjs_lacks():
+    class Attention(L.Layer):
+        def call(self, inputs):
+            return inputs
+
+    topology = topology_of(tx.Sequential([L.Input((3,)), Attention()]))
+    with pytest.raises(tx.ModelError, match="not texelflow's; register it"):
+        network_from(topology, {})
 
 
 def test_mistakes_in_a_layer_of_ones_own_are_named():

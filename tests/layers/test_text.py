@@ -94,7 +94,8 @@ def test_a_model_on_text_trains_saves_and_pickles(start, tmp_path):
     model = tx.Sequential([*start, adapted(L.TextVectorization(), x), *rest])
     model.compile(tx.optimizers.Adam(0.2), "binary_crossentropy")
     model.fit(x, y, epochs=10, verbose=0)
-    assert_array_equal(model.predict(x).round().ravel(), y)
+    assert model._trains_under_jit
+    assert_array_equal(model.predict(x.ravel().tolist()).round().ravel(), y)
     with pytest.warns(match="TextVectorization, which it lacks|padd"):
         model.save(tmp_path)
         loaded = tx.load_model(tmp_path)

@@ -89,6 +89,8 @@ class BaseGraphModel:
 
     def __call__(self, inputs: Any = (), outputs: str | Sequence[str] | None = None) -> Any:
         """Like `predict`, but gives tensors, and works inside `grad` and `jit`."""
+        if (symbols := self._on_symbols(inputs, outputs)) is not None:
+            return symbols
         wanted, feeds = self._wanted(outputs), self._feeds(inputs)
         feeds |= self._own_feeds()
         with narrowing():
@@ -96,6 +98,13 @@ class BaseGraphModel:
         results = {name: self._output(name, y) for name, y in zip(wanted, values, strict=True)}
         single = isinstance(outputs, str) or (outputs is None and len(results) == 1)
         return results.popitem()[1] if single else results
+
+    def _on_symbols(self, inputs: Any, outputs: str | Sequence[str] | None) -> Any:
+        """On the symbols of a layers model, the graph becomes one of its layers. Else None."""
+        items = list(inputs.values()) if isinstance(inputs, Mapping) else inputs
+        first = items[0] if isinstance(items, list | tuple) and items else items
+        through = getattr(first, "_through_graph", None)
+        return None if through is None else through(self, inputs, outputs)
 
     def summary(self) -> None:
         """Print the inputs, outputs, ops and size."""

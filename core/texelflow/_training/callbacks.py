@@ -202,6 +202,7 @@ class ModelCheckpoint(_Monitor):
     """Saves the model after each epoch, or each best one.
 
     `filepath` is a folder, and may hold fields such as `{epoch}`, from 1, and `{val_loss:.2f}`.
+    With `save_weights_only` it is a safetensors file.
     """
 
     filepath: str | os.PathLike[str]
@@ -210,6 +211,7 @@ class ModelCheckpoint(_Monitor):
     verbose: int = 0
     save_best_only: bool = False
     mode: Literal["auto", "min", "max"] = "auto"
+    save_weights_only: bool = False
 
     def on_epoch_end(self, epoch: int, logs: Logs) -> None:
         if self.save_best_only and not self._improves(logs):
@@ -218,7 +220,11 @@ class ModelCheckpoint(_Monitor):
             folder = os.fspath(self.filepath).format(epoch=epoch + 1, **logs)
         except KeyError as error:
             raise ValueError(f"the filepath names {error}; the figures are {list(logs)}") from None
-        self.model.save(folder)
+        if self.save_weights_only:
+            os.makedirs(os.path.dirname(folder) or ".", exist_ok=True)
+            self.model.save_weights(folder)
+        else:
+            self.model.save(folder)
         if self.verbose:
             print(f"Saved epoch {epoch + 1} to {printable(folder)}")
 

@@ -1,8 +1,10 @@
 """A caller's data: checked on the host, left where it is, and cut into batches of tensors."""
 
+import functools
 import itertools
 import numbers
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
+import operator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -11,10 +13,13 @@ import numpy as np
 from texelflow._base.dtypes import DOUBLES, DType
 from texelflow._base.fields import number_in, whole_number
 from texelflow._base.spec import Array
+from texelflow._base.tree import flatten
 from texelflow._graphs.tensor_info import TensorInfo, match_inputs
 from texelflow._runtime.operators import Operand
-from texelflow._runtime.tensor import Tensor, from_host
+from texelflow._runtime.tensor import Tensor, as_tensor, from_host
 from texelflow._training.objective import Objective, per_output
+from texelflow.layers._coded import Coded
+from texelflow.layers._symbols import Symbol, fits, fitted_shape
 
 _BATCH_SIZE = 32
 
@@ -31,12 +36,12 @@ class _Unconverted(TensorInfo):
     def _accept(self, value: Any) -> Any:
         array = value if isinstance(value, Operand) else np.asarray(value)
         wanted = (None,) * max(array.ndim, 1) if self.shape is None else self.shape
-        if array.ndim != len(wanted) or any(
-            n not in (None, m) for n, m in zip(wanted[1:], array.shape[1:], strict=True)
-        ):
+        if not fits(array.shape, wanted):
             hint = "; add a first axis for the samples" if array.ndim == len(wanted) - 1 else ""
             raise ValueError(f"the input {self.name!r} must be {self}, got {array.shape}{hint}")
-        return array
+        return (
+            array if array.ndim == len(wanted) else array.reshape(fitted_shape(array.shape, wanted))
+        )
 
 
 def input_arrays(infos: Sequence[TensorInfo], x: Any) -> list[Any]:
@@ -44,6 +49,39 @@ def input_arrays(infos: Sequence[TensorInfo], x: Any) -> list[Any]:
     if len({len(array) for array in arrays}) > 1:
         raise ValueError(f"the inputs differ in their numbers of samples: {list(map(len, arrays))}")
     return arrays
+
+
+def coded_inputs(model: Coded, x: Any) -> list[Any]:
+    """The arrays for a subclassed model, which learns from them what it takes and gives."""
+    known = flatten(model._example)[0] if model._example is not None else []
+    nested: Callable[[Sequence[Any]], Any]
+    if known:
+        nested = model._nested
+        arrays = input_arrays([TensorInfo(info.name, None, None) for info in model.inputs], x)
+        pairs = zip(arrays, known, strict=True)
+        arrays = [
+            a.reshape(fitted_shape(a.shape, s.shape)) if a.ndim != s.ndim else a for a, s in pairs
+        ]
+    elif isinstance(x, Mapping):
+        nested = functools.partial(_by_key, list(x))
+        arrays = input_arrays([TensorInfo(key, None, None) for key in x], x)
+    elif isinstance(x, list | tuple) and x and all(getattr(a, "shape", ()) for a in x):
+        nested = list
+        arrays = input_arrays([TensorInfo(f"input_{i + 1}", None, None) for i in range(len(x))], x)
+    else:
+        nested = operator.itemgetter(0)
+        [array] = input_arrays([TensorInfo("input_1", None, None)], x)
+        is_one_feature = array.ndim == 1 and array.dtype.kind == "f"
+        arrays = [array.reshape(-1, 1) if is_one_feature else array]
+    batch = known[0].shape[0] if known else None
+    given = [Symbol((batch, *a.shape[1:]), as_tensor(a[:1]).spec.dtype) for a in arrays]
+    if not model._fits(given):
+        model._meet(nested(given))
+    return arrays
+
+
+def _by_key(keys: Sequence[str], values: Sequence[Any]) -> dict[str, Any]:
+    return dict(zip(keys, values, strict=True))
 
 
 def _output_arrays(given: Any, names: list[str], count: int, what: str) -> list[Array | None]:

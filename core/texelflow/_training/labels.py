@@ -117,8 +117,11 @@ def weighted(values: Tensor, weights: TensorLike | None) -> Tensor:
     )
 
 
-def tallied(values: Tensor, mask: Tensor | None) -> Tally:
-    """The sum and the number of the values that the mask keeps."""
+def tallied(values: Tensor, mask: Tensor | None, weights: Tensor | None = None) -> Tally:
+    """The sum and the number of the values that the mask keeps, each counted by its weight."""
+    if weights is not None:
+        counts = weighted(ops.ones_like(values), weights)
+        return tallied(values * counts, mask)[0], tallied(counts, mask)[0]
     # Values with fewer axes come from a function that has reduced the masked axis itself.
     if mask is None or mask.ndim > values.ndim:
         return values.sum(), float(values.size)
@@ -126,9 +129,13 @@ def tallied(values: Tensor, mask: Tensor | None) -> Tally:
     return ops.where(keep, values, 0).sum(), keep.astype("float32").sum()
 
 
-def batch_tally(values: Tensor, mask: Tensor | None, samples: int) -> Tally:
+def batch_tally(
+    values: Tensor, mask: Tensor | None, samples: int, weights: Tensor | None = None
+) -> Tally:
     """Like `tallied`, but one value for a whole batch counts once for each of its samples."""
-    return tallied(values, mask) if values.ndim else (values * samples, float(samples))
+    if values.ndim or weights is not None:
+        return tallied(values, mask, weights)
+    return values * samples, float(samples)
 
 
 def ratio(tally: Tally) -> Tensor:

@@ -44,10 +44,14 @@ class Metric(Measure):
     _labels: ClassVar[Labels] = "anything"
 
     def __call__(self, y_true: TensorLike, y_pred: TensorLike) -> Tensor:
-        return ratio(self._tally(*self._operands(y_true, y_pred), None))
+        return ratio(self._tally(*self._operands(y_true, y_pred), None, None))
 
-    def _tally(self, y_true: Tensor, y_pred: Tensor, mask: Tensor | None) -> Tally:
-        return batch_tally(self._values(y_true, y_pred), mask, len(y_pred) if y_pred.ndim else 1)
+    def _tally(
+        self, y_true: Tensor, y_pred: Tensor, mask: Tensor | None, weights: Tensor | None
+    ) -> Tally:
+        return batch_tally(
+            self._values(y_true, y_pred), mask, len(y_pred) if y_pred.ndim else 1, weights
+        )
 
 
 def as_metric(description: Any, loss: Loss | None, output: OpenShape) -> Metric | Loss:
@@ -91,26 +95,32 @@ class BinaryAccuracy(_Thresholded):
         return last_mean(ops.equal(*self._answers(y_true, y_pred)).astype("float32"))
 
 
-def _share(part: Tensor, whole: Tensor, mask: Tensor | None) -> Tally:
-    return tallied(part.astype("float32"), mask)[0], tallied(whole.astype("float32"), mask)[0]
+def _share(part: Tensor, whole: Tensor, mask: Tensor | None, weights: Tensor | None) -> Tally:
+    return tallied(part.astype("float32"), mask, weights)[0], tallied(
+        whole.astype("float32"), mask, weights
+    )[0]
 
 
 @register
 class Precision(_Thresholded):
     """Of the predictions above `threshold`, the share whose label is 1."""
 
-    def _tally(self, y_true: Tensor, y_pred: Tensor, mask: Tensor | None) -> Tally:
+    def _tally(
+        self, y_true: Tensor, y_pred: Tensor, mask: Tensor | None, weights: Tensor | None
+    ) -> Tally:
         true, predicted = self._answers(y_true, y_pred)
-        return _share(true & predicted, predicted, mask)
+        return _share(true & predicted, predicted, mask, weights)
 
 
 @register
 class Recall(_Thresholded):
     """Of the labels that are 1, the share whose prediction lies above `threshold`."""
 
-    def _tally(self, y_true: Tensor, y_pred: Tensor, mask: Tensor | None) -> Tally:
+    def _tally(
+        self, y_true: Tensor, y_pred: Tensor, mask: Tensor | None, weights: Tensor | None
+    ) -> Tally:
         true, predicted = self._answers(y_true, y_pred)
-        return _share(true & predicted, true, mask)
+        return _share(true & predicted, true, mask, weights)
 
 
 class _ClassAccuracy(Metric):

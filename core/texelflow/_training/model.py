@@ -12,6 +12,8 @@ from texelflow._training.folder import replace_model
 from texelflow._training.formats import saved
 from texelflow._training.formats.layers_format import named_weights, network_from, topology_of
 from texelflow._training.trainable import Trainable
+from texelflow._training.weight_files import load_weights, save_weights
+from texelflow.layers._coded import Coded
 from texelflow.layers._layer import LAYERS
 from texelflow.layers._network import Functional, Stack
 
@@ -23,12 +25,11 @@ class _Saveable(Trainable):
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
-        if cls.call is not Trainable.call:
-            raise TypeError(
-                f"{cls.__name__} cannot define call, since a model is a graph of layers. Subclass "
-                f"tx.layers.Layer instead, and wrap that: x = tx.Input(shape); "
-                f"model = tx.Model(x, {cls.__name__}()(x))"
-            )
+        if cls.call is not Trainable.call and not issubclass(cls, Coded):
+            if issubclass(cls, Stack):
+                raise TypeError(f"{cls.__name__} defines call, so subclass tx.Model instead")
+            # Keras has one class for both kinds of model, and here the second is a base of its own.
+            cls.__bases__ = (*(base for base in cls.__bases__ if base is not Model), Coded, Model)
         if steps := [n for n in ("train_step", "test_step", "predict_step") if hasattr(cls, n)]:
             raise TypeError(
                 f"{cls.__name__} defines {steps[0]}, which would never be called. Use add_loss in "
@@ -58,6 +59,18 @@ class _Saveable(Trainable):
         named = path.suffix.lower() == ".json" and not path.is_dir()
         replace_model(path if named else path / "model.json", text.encode(), shards)
 
+    def save_weights(self, path: str | os.PathLike[str]) -> None:
+        """Write the weights alone, by name, as a safetensors file. Needs that extra."""
+        save_weights(self, path)
+
+    def load_weights(self, path: str | os.PathLike[str], skip_mismatch: bool = False) -> None:
+        """Replace the weights by those of a safetensors file, in any float dtype.
+
+        They are matched by name, but for the numbers that layers get by default. If any is missing,
+        spare or misshapen, none is replaced; or, with `skip_mismatch`, the others are.
+        """
+        load_weights(self, path, skip_mismatch)
+
 
 def _refuse(value: Any) -> NoReturn:
     raise TypeError(
@@ -67,7 +80,10 @@ def _refuse(value: Any) -> NoReturn:
 
 
 class Model(_Saveable, Functional):
-    """The layers that lead from `inputs`, made by `tx.Input`, to `outputs`."""
+    """The layers that lead from `inputs`, made by `tx.Input`, to `outputs`.
+
+    A subclass may instead keep layers in attributes and define `call`, as a `Layer` does.
+    """
 
 
 class Sequential(_Saveable, Stack):

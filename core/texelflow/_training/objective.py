@@ -1,6 +1,6 @@
 """Pairs a model's outputs with losses and metrics, and names the figures that they give."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from texelflow._base.fields import number_in
@@ -37,7 +37,12 @@ class Objective(Guarded):
     """What `compile` was given, for each output. An output without a loss is not trained."""
 
     def __init__(
-        self, outputs: Sequence[TensorInfo], loss: Any, weights: Any, metrics: Any
+        self,
+        outputs: Sequence[TensorInfo],
+        loss: Any,
+        weights: Any,
+        metrics: Any,
+        weighted_metrics: Any = None,
     ) -> None:
         self.names = [output.name for output in outputs]
         self.shapes = [output.shape or () for output in outputs]
@@ -52,17 +57,26 @@ class Objective(Guarded):
             1.0 if weight is None else number_in("(-inf, inf)", weight, "a loss weight")
             for weight in per_output(weights, self.names, "loss_weights")
         ]
+        self.metrics, self.weighted_metrics = self._chosen(metrics), self._chosen(weighted_metrics)
+        self._name_figures()
+
+    def _chosen(self, metrics: Any) -> list[list[Loss | Metric]]:
         if isinstance(metrics, list | tuple) and not any(
             isinstance(item, list | tuple) for item in metrics
         ):
             metrics = [metrics if loss else () for loss in self.losses]
-        self.metrics = [
+        return [
             [as_metric(item, loss, shape) for item in _listed(items)]
             for items, loss, shape in zip(
                 per_output(metrics, self.names, "metrics"), self.losses, self.shapes, strict=True
             )
         ]
-        self._name_figures()
+
+    def _all_metrics(self) -> Iterator[tuple[int, Loss | Metric, bool]]:
+        """Each with the number of its output, and whether it is weighted."""
+        for i in range(len(self.names)):
+            yield from ((i, metric, False) for metric in self.metrics[i])
+            yield from ((i, metric, True) for metric in self.weighted_metrics[i])
 
     def _name_figures(self) -> None:
         several = len(self.names) > 1
@@ -71,17 +85,22 @@ class Objective(Guarded):
         for name, loss in zip(self.names, self.losses, strict=True):
             if loss and several:
                 self.rises[f"{name}_loss"] = False
-        for output, metrics in zip(self.names, self.metrics, strict=True):
-            for metric in metrics:
-                name = f"{output}_{metric.name}" if several else metric.name
-                if name in self.rises:
-                    raise ValueError(f"two figures are named {name!r}; pass name= to a metric")
-                self.rises[name] = _rises(metric)
+        for i, metric, is_weighted in self._all_metrics():
+            prefix = f"{self.names[i]}_" * several
+            if is_weighted and prefix + metric.name in self.rises:
+                prefix += "weighted_"
+            if (name := prefix + metric.name) in self.rises:
+                raise ValueError(f"two figures are named {name!r}; pass name= to a metric")
+            self.rises[name] = _rises(metric)
         #: The number of tallies: the penalty's, the losses' and the metrics'.
-        self.length = 1 + sum(map(bool, self.losses)) + sum(map(len, self.metrics))
+        self.length = 1 + sum(map(bool, self.losses)) + len(list(self._all_metrics()))
 
     def measures(self, output: int) -> list[Loss | Metric]:
-        return [*_listed(self.losses[output]), *self.metrics[output]]
+        return [
+            *_listed(self.losses[output]),
+            *self.metrics[output],
+            *self.weighted_metrics[output],
+        ]
 
     def __call__(
         self, forward: Forward, labels: Sequence[Any], weights: Sequence[Tensor | None]
@@ -103,14 +122,14 @@ class Objective(Guarded):
                     tallies.append(batch_tally(values, mask, samples))
                 term = ratio(tallies[-1])
                 terms.append(term if self.weights[i] == 1 else term * self.weights[i])
-        for i, metrics in enumerate(self.metrics):
+        for i, metric, is_weighted in self._all_metrics():
             y_true, y_pred, mask = labels[i], forward.outputs[i], forward.masks[i]
-            tallies += [
-                metric._tally(y_true, y_pred, mask)
-                if isinstance(metric, Metric)
-                else batch_tally(metric._values(y_true, y_pred, forward.logits[i]), mask, samples)
-                for metric in metrics
-            ]
+            counts = weights[i] if is_weighted else None
+            if isinstance(metric, Metric):
+                tallies.append(metric._tally(y_true, y_pred, mask, counts))
+            else:
+                values = metric._values(y_true, y_pred, forward.logits[i])
+                tallies.append(batch_tally(values, mask, samples, counts))
         return sum(terms[1:], terms[0]), ops.stack([part for tally in tallies for part in tally])
 
     def figures(self, tallies: Array) -> dict[str, float]:

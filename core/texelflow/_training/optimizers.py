@@ -1,8 +1,8 @@
 """Gradient descent on Variables. Each rule is written in ops, so it runs under `jit`."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import KW_ONLY, dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import KW_ONLY, dataclass, fields, is_dataclass
 from typing import Any, Self, TypeVar
 
 from texelflow._base.dtypes import working_float
@@ -130,6 +130,36 @@ class Optimizer(Fixed):
                 )
         whole_or_undone(lambda: self._step(gradients, variables))
 
+    def get_state(self, variables: Any) -> dict[str, Tensor]:
+        """What is kept for these variables, which nest as for `minimize`, for `tx.save_tensors`.
+
+        The names are "iterations", "learning_rate", and "<key or position>/<slot>".
+        """
+        return {name: kept.value for name, kept in self._state(variables).items()}
+
+    def set_state(self, variables: Any, state: Mapping[str, TensorLike]) -> None:
+        """Go on from what `get_state` gave for like variables. It is set whole, or not at all."""
+        own = self._state(variables)
+        optional = {"learning_rate"}  # A schedule has none to set.
+        if odd := sorted((own.keys() ^ state.keys()) - optional):
+            raise ValueError(f"the state and this {type(self).__name__} disagree on {odd[:4]}")
+
+        def replace() -> None:
+            for name in own.keys() & state.keys():
+                own[name].assign(tensor(state[name], own[name].dtype))
+
+        whole_or_undone(replace)
+
+    def _state(self, variables: Any) -> dict[str, Variable]:
+        state = {"iterations": self.iterations}
+        if isinstance(self._rate, Variable):
+            state["learning_rate"] = self._rate
+        for name, variable in _by_path(variables, ""):
+            for kind, slot in self._slots_of(variable).items():
+                if state.setdefault(name + kind, slot) is not slot:
+                    raise ValueError(f"two variables are named {name[:-1]!r}")
+        return state
+
     def _step(self, gradients: list[Tensor], variables: list[Variable]) -> None:
         rate, step = as_tensor(self.learning_rate), self.iterations + 1
         for gradient, variable in zip(self._clipped(gradients), variables, strict=True):
@@ -195,6 +225,16 @@ def _distinct(variables: list[Any]) -> list[Variable]:
         if not isinstance(variable, Variable):
             raise TypeError(f"an optimizer updates tx.Variable, not {type(variable).__name__}")
     return list(dict.fromkeys(variables))
+
+
+def _by_path(tree: Any, path: str) -> Iterator[tuple[str, Variable]]:
+    if is_dataclass(tree) and not isinstance(tree, type):
+        tree = {field.name: getattr(tree, field.name) for field in fields(tree)}
+    if isinstance(tree, Mapping | list | tuple):
+        for key, branch in tree.items() if isinstance(tree, Mapping) else enumerate(tree):
+            yield from _by_path(branch, f"{path}{key}/")
+    else:
+        yield path, _distinct([tree])[0]
 
 
 def _averaged(average: Tensor, value: Tensor, decay: float) -> Tensor:

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,10 +15,11 @@ from texelflow._runtime.variable import Variable, journaled, restore, whole_or_u
 from texelflow._training.data import Batch
 from texelflow._training.objective import Objective
 from texelflow._training.optimizers import Optimizer
-from texelflow._training.traces import TracedIfPossible
+from texelflow._training.traces import Halves, TracedIfPossible
 from texelflow._transforms.autodiff import grad
 from texelflow._transforms.jit import jit
 from texelflow._transforms.reach import Guarded
+from texelflow.layers._flow import Flow
 from texelflow.layers._network import Network
 from texelflow.layers._recurrent import Loop
 
@@ -34,6 +35,7 @@ class Training(Guarded):
     loss: Any
     loss_weights: Any
     metrics: Any
+    weighted_metrics: Any = None
     seeds: SeedStream | None = None
 
     _unguarded = ("seeds",)
@@ -46,30 +48,52 @@ class Training(Guarded):
 class Steps:
     """Training and testing, for one set of outputs."""
 
-    def __init__(self, network: Network, training: Training) -> None:
+    def __init__(self, network: Network, training: Training, halves: Halves = None) -> None:
         self.network, self.training = network, training
         self.objective = Objective(
-            network.outputs, training.loss, training.loss_weights, training.metrics
+            network.outputs,
+            training.loss,
+            training.loss_weights,
+            training.metrics,
+            training.weighted_metrics,
         )
         self.zeros = from_host(np.zeros(2 * self.objective.length, np.float32))
-        self.test = TracedIfPossible(functools.partial(_test, network, self.objective))
-        train = functools.partial(_train, network, self.objective, training.optimizer)
-        self.train = jit(train) if network._trains_under_jit else train
+        first, rest = halves or (None, None)
+        test = TracedIfPossible(functools.partial(_test, network, rest, self.objective))
+        train = functools.partial(_train, network, rest, self.objective, training.optimizer)
+        self.test = _after(first, test, training=False)
+        self.train = _after(
+            first, jit(train) if network._trains_under_jit else train, training=True
+        )
+
+
+def _after(first: Flow | None, step: Callable[..., Any], training: bool) -> Callable[..., Any]:
+    if first is None:
+        return step
+    return lambda batch, sums: step(batch._replace(inputs=first.run(batch.inputs, training)), sums)
 
 
 def recurrent_states(network: Network) -> list[Variable]:
     return [state for layer in network._walk() if isinstance(layer, Loop) for state in layer.states]
 
 
-def _test(network: Network, objective: Objective, batch: Batch, sums: Tensor) -> Tensor:
-    return sums + objective(network._forward(batch.inputs, False), batch.labels, batch.weights)[1]
+def _test(
+    network: Network, rest: Flow | None, objective: Objective, batch: Batch, sums: Tensor
+) -> Tensor:
+    forward = network._forward(batch.inputs, False, rest)
+    return sums + objective(forward, batch.labels, batch.weights)[1]
 
 
 def _train(
-    network: Network, objective: Objective, optimizer: Optimizer, batch: Batch, sums: Tensor
+    network: Network,
+    rest: Flow | None,
+    objective: Objective,
+    optimizer: Optimizer,
+    batch: Batch,
+    sums: Tensor,
 ) -> Tensor:
     def loss(_: list[Variable]) -> tuple[Tensor, Tensor]:
-        return objective(network._forward(batch.inputs, True), batch.labels, batch.weights)
+        return objective(network._forward(batch.inputs, True, rest), batch.labels, batch.weights)
 
     weights = network.trainable_weights
     if not weights:
@@ -151,7 +175,8 @@ class Descent(Evaluation):
 
         def step() -> Tensor:
             with private_seeds(seeds.draw()):
-                return journaled(train, self._before)
+                sums: Tensor = journaled(train, self._before)
+            return sums
 
         try:
             return whole_or_undone(step)
@@ -173,7 +198,7 @@ class Descent(Evaluation):
         where = f"step {first}" if first == last else f"one of the steps {first} to {last}"
         broken = [w.name for w in self.steps.network.weights if not np.isfinite(w.numpy()).all()]
         inputs = self._unchecked.inputs if self._unchecked else []
-        if not all(np.isfinite(x.numpy()).all() for x in inputs):
+        if not all(np.isfinite(x.numpy()).all() for x in inputs if x.spec.kind != "string"):
             cause = "x holds NaN or infinity"
         elif broken:
             cause = f"The weight {broken[0]!r} was already not finite before that"

@@ -8,7 +8,11 @@ from typing import Any, Self
 from texelflow._runtime.tensor import Tensor, TracingError
 from texelflow._transforms.jit import jit
 from texelflow._transforms.reach import changes
+from texelflow.layers._flow import Flow
 from texelflow.layers._network import Network
+
+#: The layers that run on the host before each step, such as those on text, and the rest.
+Halves = tuple[Flow, Flow] | None
 
 
 class Traces:
@@ -25,16 +29,22 @@ class Traces:
         if self._seen != (count := changes()):
             network = self.network
             self.inputs, self.outputs = network.inputs, network.outputs
-            if self._layout != (layout := (self.outputs, network._trains_under_jit)):
-                self.predict = TracedIfPossible(functools.partial(_predict, network))
+            self.halves: Halves = network._flow.halves()
+            if self._layout != (layout := (self.outputs, network._trains_under_jit, self.halves)):
+                self.predict = _predictor(network, self.halves)
                 self.steps: Any = None
                 self._layout = layout
             self._seen = count
         return self
 
 
-def _predict(network: Network, inputs: list[Tensor]) -> list[Tensor]:
-    return network._outputs(inputs, training=False)
+def _predict(network: Network, rest: Flow | None, inputs: list[Tensor]) -> list[Tensor]:
+    return (rest.run if rest else network._outputs)(inputs, False)
+
+
+def _predictor(network: Network, halves: Halves) -> Callable[[list[Tensor]], Any]:
+    traced = TracedIfPossible(functools.partial(_predict, network, halves and halves[1]))
+    return traced if halves is None else lambda inputs: traced(halves[0].run(inputs, False))
 
 
 class TracedIfPossible:

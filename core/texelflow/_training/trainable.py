@@ -12,12 +12,21 @@ from texelflow._base.spec import Array
 from texelflow._graphs.tensor_info import TensorInfo
 from texelflow._runtime.tensor import read_together
 from texelflow._training.callbacks import Callback, History, Logs, checked
-from texelflow._training.data import Batch, Samples, Stream, input_arrays, is_stream, unpacked
+from texelflow._training.data import (
+    Batch,
+    Samples,
+    Stream,
+    coded_inputs,
+    input_arrays,
+    is_stream,
+    unpacked,
+)
 from texelflow._training.objective import Objective
 from texelflow._training.optimizers import OPTIMIZERS, Optimizer
 from texelflow._training.progress import Progress, can_redraw, figures
 from texelflow._training.steps import Descent, Evaluation, Steps, Training
 from texelflow._training.traces import Traces
+from texelflow.layers._coded import Coded
 from texelflow.layers._network import Network
 
 ClassWeights = Mapping[int, float] | None
@@ -58,19 +67,22 @@ class Trainable(Network):
         *,
         loss_weights: Sequence[float] | Mapping[str, float] | None = None,
         metrics: Any = None,
+        weighted_metrics: Any = None,
     ) -> None:
         """Choose how to train. Each is an object or its name; a loss or metric may be a function.
 
         For several outputs, `loss` and `loss_weights` are lists, or dicts by output name, and
-        `metrics` is one list for all, a list of lists, or a dict.
+        `metrics` is one list for all, a list of lists, or a dict. So is `weighted_metrics`, in
+        which each sample counts by its sample and class weight.
         """
         chosen = OPTIMIZERS.get(optimizer)
         if not isinstance(chosen, Optimizer):
             raise TypeError(f"pass an optimizer such as 'adam' or Adam(), not {optimizer!r}")
-        if self._ends or not isinstance(loss, Mapping):  # Report a mistake now, not in `fit`.
+        # Report a mistake now, not in `fit`.
+        if self._ends or not (isinstance(loss, Mapping) or isinstance(self, Coded)):
             outputs = self.outputs if self._ends else [TensorInfo("output", None, None)]
-            Objective(outputs, loss, loss_weights, metrics)
-        self._training = Training(chosen, loss, loss_weights, metrics)
+            Objective(outputs, loss, loss_weights, metrics, weighted_metrics)
+        self._training = Training(chosen, loss, loss_weights, metrics, weighted_metrics)
         self._not_restored = ""
         vars(self).pop("_traces", None)
 
@@ -263,6 +275,9 @@ class Trainable(Network):
         return _Feed(batches, steps or length)
 
     def _samples(self, x: Any) -> Samples:
+        if isinstance(self, Coded):
+            arrays = coded_inputs(self, x)
+            return Samples(self._kept().inputs, arrays)
         if not self._ends:
             [first] = input_arrays([TensorInfo("input", None, None)], x)
             self.build((None, *first.shape[1:]))
@@ -283,7 +298,7 @@ class Trainable(Network):
 
     def _compiled(self) -> Steps:
         training, traces = self._require_compiled(), self._kept()
-        steps: Steps = traces.steps or Steps(traces.network, training)
+        steps: Steps = traces.steps or Steps(traces.network, training, traces.halves)
         traces.steps = steps
         return steps
 

@@ -1,6 +1,6 @@
 """Keras-style layers, with Keras's argument names."""
 
-from texelflow.layers import _operations  # noqa: F401 (It gives symbols their operators.)
+from texelflow.layers import _operations, _preprocess  # noqa: F401 (It gives symbols their operators.)
 from texelflow.layers._activation import (
     ELU,
     Activation,
@@ -49,6 +49,7 @@ from texelflow.layers._conv import (
     SeparableConv1D,
     SeparableConv2D,
 )
+from texelflow.layers._graph import GraphLayer
 from texelflow.layers._input import Input, InputLayer
 from texelflow.layers._layer import Layer, register
 from texelflow.layers._linear import Dense, EinsumDense, Embedding
@@ -125,6 +126,7 @@ from texelflow.layers._symbols import Symbol
 from texelflow.layers._wrappers import Bidirectional, TimeDistributed
 
 GroupQueryAttention = GroupedQueryAttention
+vars(_preprocess)["RandomWidth"] = RandomWidth  # Where pickles of 0.1.0 look for it.
 
 __all__ = [
     "ELU",
@@ -178,6 +180,7 @@ __all__ = [
     "GlobalMaxPooling1D",
     "GlobalMaxPooling2D",
     "GlobalMaxPooling3D",
+    "GraphLayer",
     "GroupNormalization",
     "GroupQueryAttention",
     "GroupedQueryAttention",

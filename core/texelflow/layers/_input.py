@@ -5,10 +5,11 @@ from typing import Any
 
 from texelflow._base.dtypes import KEPT_DTYPES, REAL
 from texelflow._graphs.tensor_info import TensorInfo
-from texelflow._runtime.tensor import Tensor, as_tensor
+from texelflow._runtime.tensor import Tensor, as_tensor, from_host
+from texelflow._transforms.tape import needs_gradient
 from texelflow.layers._layer import Layer, register
 from texelflow.layers._linear import check_indices
-from texelflow.layers._symbols import Application, Symbol
+from texelflow.layers._symbols import Application, Symbol, fits, fitted_shape
 
 _EXACT_IN_FLOAT32 = 2**24
 
@@ -58,6 +59,13 @@ def Input(
     return symbol
 
 
+def reshaped(x: Tensor, shape: Sequence[int]) -> Tensor:
+    """Values from the host stay there, where indices are checked and text is read."""
+    if x._host is None or needs_gradient(x):
+        return x.reshape(shape)
+    return from_host(x._host.reshape(shape), x.spec.dtype)
+
+
 class InputInfo(TensorInfo):
     """An input of a layers model. Bools are cast, and indices are checked while on the host."""
 
@@ -71,6 +79,8 @@ class InputInfo(TensorInfo):
         x = self._as_tensor(value)
         if x.spec.kind == "bool" and self.dtype in REAL:
             x = as_tensor(value, self.dtype).astype(KEPT_DTYPES[self.dtype])
+        if self.shape is not None and x.ndim != len(self.shape) and fits(x.shape, self.shape):
+            x = reshaped(x, fitted_shape(x.shape, self.shape))
         if self._limit is not None:
             check_indices(x, self._limit, f"the input {self.name!r}")
             if self._limit > _EXACT_IN_FLOAT32 and x.spec.kind == "integer":

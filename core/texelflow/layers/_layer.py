@@ -70,11 +70,15 @@ def with_fields(cls: type[Any]) -> Any:
     return dataclass(eq=False, repr=False)(cls)
 
 
+def default_stem(class_name: str) -> str:
+    stem = re.sub("(?<=[a-z])(?=[A-Z])|(?<=[0-9]D)(?=[A-Z])", "_", class_name.strip("_"))
+    return stem.lower().replace("re_lu", "relu")
+
+
 def claim_name(name: str, class_name: str) -> str:
     """The given name, or a new one that no earlier layer has, loaded ones included."""
     if not name:
-        stem = re.sub("(?<=[a-z])(?=[A-Z])|(?<=[0-9]D)(?=[A-Z])", "_", class_name.strip("_"))
-        stem = stem.lower().replace("re_lu", "relu")
+        stem = default_stem(class_name)
         name = f"{stem}_{_name_counts[stem] + 1}"
     if not isinstance(name, str):
         raise TypeError(f"a layer's name is a string, got {name!r}")
@@ -104,6 +108,8 @@ def _noting(method: Callable[..., None], name: str) -> Callable[..., None]:
                     if key in vars(self) and vars(self)[key] is passed:
                         self._kept_arguments.add(key)
             self.built = self.built or name == "build"
+            if name == "build":
+                self._after_build(next(iter((*args, *kwargs.values())), None))
 
     return wrapper
 
@@ -211,6 +217,9 @@ class Layer(Weighted, Configurable):
     def build(self, input_shape: Any) -> None:
         """Create the weights for an input of this shape, or for a list of shapes."""
 
+    def _after_build(self, input_shape: Any) -> None:
+        pass
+
     def call(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
         """Compute the outputs in ops. It gets `training` and `mask` if it has such parameters.
 
@@ -303,6 +312,8 @@ class Layer(Weighted, Configurable):
             if self.activity_regularizer is not None:
                 for y in flatten(outputs)[0]:
                     self.add_loss(self.activity_regularizer(y) / max(len(y), 1))
+        if outer.notes is not None and outer.notes.results is not None:
+            outer.notes.results.setdefault(id(self), outputs)
         return self._masked(outputs, self.compute_mask(inputs, mask))
 
     def _masked(self, outputs: Any, masks: Any) -> Any:
@@ -389,8 +400,19 @@ class Layer(Weighted, Configurable):
         def applied(tensors: list[Tensor]) -> Any:
             return self._apply(*with_symbols_replaced((inputs, options), tensors))
 
+        return self._symbols_from(applied, symbols_in((inputs, options)))
+
+    def _symbols_from(self, function: Callable[[list[Tensor]], Any], inputs: list[Symbol]) -> Any:
         with changed_context(training=False, notes=None):
-            return traced_symbols(applied, symbols_in((inputs, options)), self._probe)
+            return traced_symbols(function, inputs, self._probe, self._reads_values)
+
+    def _traced_or_tried(self, inputs: Any, options: Mapping[str, Any]) -> Any:
+        """For a layer that cannot know beforehand whether it reads values."""
+        try:
+            return self._traced(inputs, options)
+        except TracingError:
+            self._reads_values = True
+        return self._traced(inputs, options)
 
     def _setting(self, name: str, passed: Any) -> Any:
         # A plain constructor may keep something else under its parameter's name.

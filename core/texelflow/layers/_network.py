@@ -1,17 +1,20 @@
 """Layers that are graphs of other layers: the structure of every model."""
 
+import functools
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Self
 
 from texelflow._base.dtypes import KEPT_DTYPES
-from texelflow._base.order import last_uses
 from texelflow._base.tree import flatten
+from texelflow._graphs.model import BaseGraphModel
 from texelflow._graphs.tensor_info import TensorInfo, match_inputs
 from texelflow._ops import every as ops
 from texelflow._runtime.context import changed_context
 from texelflow._runtime.tensor import Tensor
-from texelflow.layers._input import Input, InputInfo, InputLayer
+from texelflow.layers._flow import Flow, called
+from texelflow.layers._graph import GraphLayer
+from texelflow.layers._input import Input, InputInfo, InputLayer, reshaped
 from texelflow.layers._layer import Layer, Renames
 from texelflow.layers._linear import TakesIndices
 from texelflow.layers._run import Logits, Notes, logits_of, mask_of, with_mask
@@ -20,8 +23,9 @@ from texelflow.layers._symbols import (
     Application,
     OpenShape,
     Symbol,
+    fits,
+    fitted_shape,
     source_of,
-    with_symbols_replaced,
 )
 from texelflow.layers._wiring import layer_from, uses_in_order, wire, wiring_config
 
@@ -34,6 +38,12 @@ class Forward(NamedTuple):
     logits: list[Logits | None]
     #: The sum of all regularization, or None if there is none.
     penalty: Tensor | None
+
+
+def _with_rank_of(start: Symbol, x: Any) -> Any:
+    if (shape := fitted_shape(x.shape, start.shape)) == x.shape:
+        return x
+    return Symbol(shape, x.dtype) if isinstance(x, Symbol) else reshaped(x, shape)
 
 
 class Network(Layer):
@@ -115,7 +125,7 @@ class Network(Layer):
             for i, x in enumerate(flatten(use.inputs)[0]):
                 if x is start and isinstance(use.layer, TakesIndices):
                     yield use.layer._index_limit
-                elif x is start and isinstance(use.layer, Network):
+                elif x is start and use.layer._is_model:
                     yield from use.layer._index_limits(use.layer._starts[i])
 
     @property
@@ -142,22 +152,17 @@ class Network(Layer):
         return list(infos.values())
 
     @property
+    def _flow(self) -> Flow:
+        return Flow(list(self._starts), list(self._steps), list(self._ends))
+
+    @property
     def _trains_under_jit(self) -> bool:
-        return not any(layer._varies_shape or layer._reads_values for layer in self._walk())
+        layers = list(self._walk())
+        reads = any(layer._reads_values for layer in layers) and not self._flow.halves()
+        return not reads and not any(layer._varies_shape for layer in layers)
 
     def _evaluate(self, inputs: Sequence[Any], apply: Callable[[Layer, Any, Any], Any]) -> Any:
-        """Pass tensors or symbols through the steps, keeping each only while it is needed."""
-        values = dict(zip(self._starts, inputs, strict=True))
-        steps = [(use, use.reads) for use in self._steps]
-        finished = last_uses((reads for _, reads in steps), set(self._ends))
-        for (use, reads), unneeded in zip(steps, finished, strict=True):
-            if reads:
-                given = with_symbols_replaced((use.inputs, use.options), map(values.get, reads))
-                results = flatten(apply(use.layer, *given))[0]
-                values.update(zip(flatten(use.outputs)[0], results, strict=True))
-                for x in unneeded:
-                    del values[x]
-        outputs = [values[y] for y in self._ends]
+        outputs = self._flow.evaluate(inputs, apply)
         return outputs[0] if len(outputs) == 1 else outputs
 
     def _listed(self, inputs: Any) -> list[Any]:
@@ -170,12 +175,11 @@ class Network(Layer):
         if len(given) != len(names) or isinstance(inputs, dict):
             raise ValueError(f"the model {self.name!r} takes the inputs {names}")
         for name, start, x in zip(names, self._starts, given, strict=True):
-            lengths = zip(start.shape[1:], x.shape[1:], strict=False)
-            if x.ndim != start.ndim or any(None not in (m, n) and m != n for m, n in lengths):
+            if not fits(x.shape, start.shape):
                 raise ValueError(
                     f"the input {name!r} must have the shape {start.shape}, got {x.shape}"
                 )
-        return given
+        return list(map(_with_rank_of, self._starts, given))
 
     def __call__(self, inputs: Any, training: bool | None = None, **options: Any) -> Any:
         """Apply the model to tensors, arrays or symbols. Several outputs come as a list."""
@@ -194,7 +198,7 @@ class Network(Layer):
         for i, own in enumerate(flatten(mask)[0]):
             if own is not None and own is not mask_of(given[i]):
                 given[i] = with_mask(given[i], own)
-        return self._evaluate(given, lambda layer, x, options: layer(x, **options))
+        return self._evaluate(given, called)
 
     def _infer(self, inputs: Any, options: Mapping[str, Any]) -> Any:
         given = self._listed(inputs)
@@ -208,10 +212,15 @@ class Network(Layer):
     def _outputs(self, inputs: Sequence[Tensor], training: bool) -> list[Tensor]:
         return flatten(self(inputs[0] if len(inputs) == 1 else list(inputs), training))[0]
 
-    def _forward(self, inputs: Sequence[Tensor], training: bool) -> Forward:
-        """The outputs for one tensor per input, with all that a loss needs besides."""
+    def _forward(
+        self, inputs: Sequence[Tensor], training: bool, rest: Flow | None = None
+    ) -> Forward:
+        """The outputs for one tensor per input, with all that a loss needs besides.
+
+        With `rest`, the inputs are those of that second half.
+        """
         with changed_context(notes=(notes := Notes())):
-            outputs = self._outputs(inputs, training)
+            outputs = (rest.run if rest else self._outputs)(inputs, training)
             logits = list(map(logits_of, outputs))
         terms = [rule(weight.value) for weight, rule, _ in self._records() if rule is not None]
         terms += notes.penalties
@@ -299,7 +308,7 @@ class Stack(Network):
 
     def __init__(
         self,
-        layers: Iterable[Layer | Symbol] | None = None,
+        layers: Iterable[Layer | Symbol | BaseGraphModel] | None = None,
         name: str = "",
         *,
         trainable: bool = True,
@@ -311,10 +320,12 @@ class Stack(Network):
         if not trainable:
             self.trainable = False
 
-    def add(self, layer: Layer | Symbol) -> None:
+    def add(self, layer: Layer | Symbol | BaseGraphModel) -> None:
         """Append a layer. The first may be an `Input`, or have an `input_shape`."""
         if isinstance(layer, Symbol) and isinstance(source_of(layer).layer, InputLayer):
             layer = source_of(layer).layer
+        if isinstance(layer, BaseGraphModel):
+            layer = GraphLayer(layer)
         if not isinstance(layer, Layer):
             raise TypeError(f"Sequential takes layers, got {layer!r}")
         self._require_distinct_names([*self._layers, layer])
@@ -348,7 +359,13 @@ class Stack(Network):
         if not self._starts:
             shape = (input_shape[0] if self.stateful else None, *input_shape[1:])
             name = f"{self._layers[0].name}_input"
-            self._start(Input(batch_shape=shape, name=name, dtype=self._input_dtype), self._layers)
+            start = functools.partial(Input, name=name, dtype=self._input_dtype)
+            try:
+                self._start(start(batch_shape=shape), self._layers)
+            except ValueError:
+                if len(shape) > 1:
+                    raise
+                self._start(start(batch_shape=(*shape, 1)), self._layers)  # One feature.
 
     def _start(self, start: Symbol, layers: Sequence[Layer]) -> None:
         self._steps, self._starts, self._ends = [source_of(start)], [start], [start]
@@ -389,7 +406,7 @@ class Stack(Network):
 
 def _declared_input(layer: Layer) -> Symbol | None:
     """The input that a Sequential model has if it starts with this layer."""
-    if isinstance(layer, Network):
+    if isinstance(layer, Network) and layer._is_model:
         if not layer._starts:
             return None
         start = layer._starts[0]

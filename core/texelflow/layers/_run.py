@@ -19,6 +19,8 @@ class Notes:
 
     penalties: list[Tensor] = field(default_factory=list)
     logits: dict[int, Logits] = field(default_factory=dict)
+    #: The first outputs of each layer by its id, if someone wants them.
+    results: dict[int, Any] | None = None
 
 
 def mask_of(x: Any) -> Tensor | None:

@@ -10,7 +10,10 @@ import numpy as np
 from texelflow._base.dtypes import DType
 from texelflow._base.spec import Spec
 from texelflow._base.tree import flatten, map_leaves, unflatten
+from texelflow._runtime.context import run_in_context
 from texelflow._runtime.operators import Operand
+from texelflow._runtime.tensor import Tensor, from_host
+from texelflow._runtime.variable import always_undone
 from texelflow._transforms.trace import result_specs
 
 #: None stands for a length that is not fixed, such as the batch size.
@@ -89,6 +92,9 @@ class Symbol:
     def __bool__(self) -> bool:
         return self.__array__() if self.dtype == "bool" else True
 
+    def _through_graph(self, model: Any, inputs: Any, outputs: Any) -> Any:
+        return HOOKS["graph"](model, inputs, outputs)
+
     def astype(self, dtype: Any) -> "Symbol":
         """`tx.cast` as a layer."""
         return _op("cast")(self, dtype if isinstance(dtype, str) else np.dtype(dtype).name)
@@ -139,11 +145,30 @@ def source_of(x: Symbol) -> Application:
     return x._source
 
 
-def traced_symbols(function: Callable[[Any], Any], inputs: Any, probe: int) -> Any:
+def _tried_specs(function: Callable[[Any], Any], specs: Any) -> Any:
+    """`result_specs` for a function that reads values, which is run on ones."""
+
+    def blank(spec: Spec) -> Tensor:
+        # The number of words changes with the batch, so that what depends on it is left open.
+        value = b"a " * max(spec.shape[:1], default=1) if spec.kind == "string" else 1
+        return from_host(np.full(spec.shape, value), spec.dtype)
+
+    def run() -> Any:
+        return always_undone(lambda: function(map_leaves(blank, specs)))
+
+    results = run_in_context(run, hooks=(), recorder=None)
+    return map_leaves(lambda y: y.spec if isinstance(y, Tensor) else y, results)
+
+
+def traced_symbols(
+    function: Callable[[Any], Any], inputs: Any, probe: int, reads_values: bool = False
+) -> Any:
     """Symbols for what `function` would return.
 
     Open lengths are tried at `probe` and at twice that. An output length that differs is open too.
     """
+
+    specs_of = _tried_specs if reads_values else result_specs
 
     def trace(times: int) -> Any:
         def closed(x: Symbol) -> Spec:
@@ -151,7 +176,7 @@ def traced_symbols(function: Callable[[Any], Any], inputs: Any, probe: int) -> A
             lengths = zip(x.shape, guesses, strict=False)
             return Spec(tuple(guess if n is None else n for n, guess in lengths), x.dtype)
 
-        return flatten(result_specs(function, map_leaves(closed, inputs)))
+        return flatten(specs_of(function, map_leaves(closed, inputs)))
 
     firsts, structure = trace(1)
     if not all(isinstance(y, Spec) for y in firsts):
@@ -177,3 +202,20 @@ def fixed_length(shape: OpenShape, axis: int) -> int:
     if length is None:
         raise ValueError(f"axis {axis} of the input needs a fixed length, got the shape {shape}")
     return length
+
+
+def fitted_shape(shape: OpenShape, wanted: OpenShape) -> Any:
+    """With a last axis of 1 added or dropped, if that gives the wanted rank, as in Keras."""
+    if len(shape) == len(wanted) + 1 and wanted and shape[-1] == 1:
+        return shape[:-1]
+    # That may be one sample without its batch axis.
+    is_ambiguous = len(shape) > 1 and shape[-1] == 1 and wanted[-2:-1] == (None,)
+    lacks_one = shape and len(shape) == len(wanted) - 1 and wanted[-1] == 1 and not is_ambiguous
+    return (*shape, 1) if lacks_one else shape
+
+
+def fits(shape: OpenShape, wanted: OpenShape) -> bool:
+    """Whether samples of the one can be samples of the other."""
+    shape = fitted_shape(shape, wanted)
+    lengths = zip(shape[1:], wanted[1:], strict=False)
+    return len(shape) == len(wanted) and all(None in (m, n) or m == n for m, n in lengths)

@@ -25,7 +25,9 @@ def load_onnx(given: Path | bytes) -> "OnnxModel":
     with printable_errors():
         source = read_source(given)
         rewrite(source)
-        return OnnxModel(source)
+        model = OnnxModel(source)
+        model._origin = given.absolute() if isinstance(given, Path) else given
+        return model
 
 
 class OnnxModel(BaseGraphModel):
@@ -33,6 +35,8 @@ class OnnxModel(BaseGraphModel):
 
     _format = "onnx"
     _interface: OnnxInterface
+    #: What it was loaded from, for the file of a layers model that holds it.
+    _origin: Path | bytes
 
     def __init__(self, _source: Source, /) -> None:
         self._source, self._uses_doubles = _source, uses_doubles(_source)
@@ -63,6 +67,8 @@ class OnnxModel(BaseGraphModel):
 
     def __call__(self, inputs: Any = (), outputs: str | Sequence[str] | None = None) -> Any:
         """Like `predict`, but gives tensors, and works inside `grad` and `jit`."""
+        if (symbols := self._on_symbols(inputs, outputs)) is not None:
+            return symbols
         if self._uses_doubles and "float64" not in active_backend().dtypes:
             self._in_float32.max_iterations = self.max_iterations
             return self._in_float32(_without_doubles(inputs), outputs)
@@ -90,7 +96,11 @@ class OnnxModel(BaseGraphModel):
         return None if isinstance(value, NoElement) else super()._output(name, value)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return OnnxModel, (self._source,), {"max_iterations": self.max_iterations}
+        return (
+            OnnxModel,
+            (self._source,),
+            {"max_iterations": self.max_iterations, "_origin": self._origin},
+        )
 
 
 def _without_doubles(value: Any) -> Any:

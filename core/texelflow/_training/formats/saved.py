@@ -103,11 +103,13 @@ def _describe_training(model: Trainable, shards: dict[str, bytes]) -> Json:
         for name, weight in named_weights(model).items()
         for kind, slot in optimizer._slots.get(weight, {}).items()
     }
+    weighted = [[_described(m, is_metric=True) for m in own] for own in objective.weighted_metrics]
     return {
         "optimizer": OPTIMIZERS.describe(optimizer),
         "loss": [loss and _described(loss) for loss in objective.losses],
         "loss_weights": objective.weights,
         "metrics": [[_described(m, is_metric=True) for m in own] for own in objective.metrics],
+        **({"weighted_metrics": weighted} if any(weighted) else {}),
         "random": asdict(training.random()),
         "draws": [layer._draws for layer in _seeded(model)],
         "state": manifest_of(state, shards),
@@ -185,7 +187,13 @@ def _restore_ours(model: Trainable, files: ModelFiles, saved: Json) -> None:
     # Set first, so that it can be passed to `compile` if the loss cannot be restored.
     model._training = Training(optimizer, None, None, None)
     losses = [_loss_of(loss) for loss in saved["loss"]]
-    model.compile(optimizer, losses, loss_weights=saved["loss_weights"], metrics=saved["metrics"])
+    model.compile(
+        optimizer,
+        losses,
+        loss_weights=saved["loss_weights"],
+        metrics=saved["metrics"],
+        weighted_metrics=saved.get("weighted_metrics"),
+    )
     model._training.seeds = seeds
 
 

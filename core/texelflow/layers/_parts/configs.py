@@ -64,6 +64,9 @@ class Configurable(Guarded):
         mark = _mark(is_built_in(type(self)))
         return {"class_name": type(self).__name__, "config": self.get_config(), **mark}
 
+    def _resume(self, entry: Mapping[str, Any]) -> None:
+        """Take up what `_serialized` wrote beside the config."""
+
     @classmethod
     def from_config(cls, config: Mapping[str, Any]) -> Self:
         """A new object from what `get_config` gave."""
@@ -158,10 +161,13 @@ class Registry:
         if not isinstance(item, type):
             return item
         try:
-            return item.from_config(saved.get("config") or {})  # type: ignore[attr-defined]
+            made = item.from_config(saved.get("config") or {})  # type: ignore[attr-defined]
         except (ValueError, TypeError, AttributeError) as fault:
             if is_built_in(item):
                 raise
             raise MissingCodeError(
                 f"your {name} cannot be built from its config: {fault}"
             ) from fault
+        if isinstance(made, Configurable):
+            made._resume(saved)
+        return made
