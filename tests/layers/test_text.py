@@ -73,6 +73,10 @@ def test_lookups(tmp_path):
     [
         (lambda: L.TextVectorization()(["a"]), "call adapt"),
         (lambda: L.TextVectorization(vocabulary=["a"])([["a", "b"]]), "one string for each"),
+        (
+            lambda: tx.Sequential([adapted(L.TextVectorization())]).predict(TEXTS, 1),
+            "from batch to",
+        ),
         (lambda: L.StringLookup(vocabulary=["a", "a"]), "repeats"),
         (lambda: L.StringLookup(num_oov_indices=0, vocabulary=["a"])(["b"]), "not know 'b'"),
         (lambda: L.StringLookup.from_config({"vocabulary": "words.txt"}), "name of a file"),

@@ -131,3 +131,17 @@ def test_code_that_reads_values_and_layers_that_run_only_in_training():
 def test_a_graph_and_a_call_exclude_each_other():
     with pytest.raises(TypeError, match="no inputs or outputs"):
         Classifier(2, inputs=L.Input((3,)))
+
+
+def test_a_vector_is_one_feature_only_if_the_code_needs_that():
+    class Wrapping(tx.Model):
+        def __init__(self, layer):
+            super().__init__()
+            self.layer = layer
+
+        def call(self, x):
+            return self.layer(x)
+
+    for layer, shape in ((L.Dense(2), (None, 1)), (L.Embedding(2, 2), (None,))):
+        model = Wrapping(layer)
+        assert (model.predict(Y).shape, model.inputs[0].shape) == ((8, 2), shape)

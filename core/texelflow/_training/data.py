@@ -1,5 +1,6 @@
 """A caller's data: checked on the host, left where it is, and cut into batches of tensors."""
 
+import copy
 import functools
 import itertools
 import numbers
@@ -71,13 +72,22 @@ def coded_inputs(model: Coded, x: Any) -> list[Any]:
     else:
         nested = operator.itemgetter(0)
         [array] = input_arrays([TensorInfo("input_1", None, None)], x)
-        is_one_feature = array.ndim == 1 and array.dtype.kind == "f"
+        is_one_feature = array.ndim == 1 and not _takes_vector(model, array)
         arrays = [array.reshape(-1, 1) if is_one_feature else array]
     batch = known[0].shape[0] if known else None
     given = [Symbol((batch, *a.shape[1:]), as_tensor(a[:1]).spec.dtype) for a in arrays]
     if not model._fits(given):
         model._meet(nested(given))
     return arrays
+
+
+def _takes_vector(model: Coded, array: Any) -> bool:
+    """Tried on a copy, since a layer such as Dense would take the samples for its features."""
+    try:
+        copy.deepcopy(model)._meet(Symbol((None,), as_tensor(array[:1]).spec.dtype))
+    except (ValueError, IndexError):
+        return False
+    return True
 
 
 def _by_key(keys: Sequence[str], values: Sequence[Any]) -> dict[str, Any]:

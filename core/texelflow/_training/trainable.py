@@ -96,6 +96,11 @@ class Trainable(Network):
         traces = self._kept()
         batches = samples.batches(samples.batch_size(batch_size))
         parts = [read_together(traces.predict(batch.inputs)) for batch in batches]
+        if len({tuple(y.shape[1:] for y in part) for part in parts}) > 1:
+            raise ValueError(
+                "the shapes of the outputs differ from batch to batch; fix their lengths, as with "
+                "output_sequence_length, or pass a batch_size that holds all the samples"
+            )
         outputs = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
         named: dict[str, Array] = dict(zip((y.name for y in traces.outputs), outputs, strict=True))
         return named if len(named) > 1 else named.popitem()[1]
