@@ -109,13 +109,19 @@ class GraphOp:
         fewest = sum(p.default is p.empty for p in self._inputs)
         return fewest, math.inf if any_number else len(self._inputs)
 
+    def _is_optional(self, position: int) -> bool:
+        """Whether the input's parameter has a default, or may be None."""
+        parameters = self._parameters[len(self._leading) :]
+        p = parameters[min(position, len(self._inputs))]
+        return p.default is not p.empty or type(None) in get_args(p.annotation)
+
     def verify(self, contents: Contents, node: Node) -> None:
         """Raise ModelError for a node that could not run."""
         (fewest, most), count = self.input_counts, len(node.inputs) + len(node.absent)
         if not fewest <= count <= most:
             bound = f"at least {fewest}" if count < fewest else f"at most {most}"
             raise ModelError(f"{node} takes {bound} inputs, but has {count}")
-        if node.absent and not fewest <= node.absent[0] <= node.absent[-1] < len(self._inputs):
+        if not all(map(self._is_optional, node.absent)):
             raise ModelError(f"{node} leaves out an input that is not optional")
         self.check(contents, node)
 

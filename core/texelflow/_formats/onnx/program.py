@@ -22,7 +22,7 @@ _WORTH_MOVING = 2**14
 def node_of(op: Op, name: str, ports: Mapping[str, Port], **further: Any) -> Node:
     """`further` has attributes that replace the op's own, or are given if its function asks."""
     wanted = getattr(ONNX_OPS.get(op.kind), "attributes", {})
-    further = {"opset": op.opset, "outputs": len(op.outputs), **further}
+    further = {"opset": op.attrs.get("opset", op.opset), "outputs": len(op.outputs), **further}
     attrs = op.attrs | {key: x for key, x in further.items() if key in wanted or key in op.attrs}
     inputs = list(op.inputs)
     while inputs and not inputs[-1]:

@@ -194,6 +194,8 @@ class _Reader:
             op.kind, op.attrs["to"] = "Cast", self._narrow[op.inputs.pop()]
         if op.kind.endswith("QuantizeLinear") and op.inputs[2:] and op.inputs[2] in self._narrow:
             op.attrs["output_dtype"] = self._narrow[op.inputs[2]]
+        if op.kind.endswith("GatherBlockQuantized") and op.inputs[0] in self._narrow:
+            op.attrs["packed"] = False
         return op
 
     def _attributes(self, protos: Iterable[Any], op: Op, scope: _Scope) -> dict[str, Any]:

@@ -113,7 +113,7 @@ def top_k(
     return ops.moveaxis(turned(values), -1, axis), cast(ops.moveaxis(places, -1, axis), "int64")
 
 
-def _add_rescaling(name: str, rescale: Callable[[Tensor, int], Tensor]) -> None:
+def _add_rescaling(name: str, rescale: Callable[[Tensor, int], Tensor]) -> Callable[..., Tensor]:
     @onnx_op(name)
     def rescaled(x: Tensor, *, opset: int, axis: int | None = None) -> Tensor:
         """Before opset 13, the axis and all that follow it count as one."""
@@ -122,12 +122,14 @@ def _add_rescaling(name: str, rescale: Callable[[Tensor, int], Tensor]) -> None:
             return rescale(x, axis)
         return rescale(x.reshape(*x.shape[:axis], math.prod(x.shape[axis:])), -1).reshape(x.shape)
 
+    return rescaled
+
 
 def _hardmax(x: Tensor, axis: int) -> Tensor:
     places = along(ops.arange(x.shape[axis]), axis, x.ndim)
     return cast(ops.argmax(x, axis, keepdims=True) == places, x.spec.dtype)
 
 
-_add_rescaling("Softmax", ops.softmax)
+softmax = _add_rescaling("Softmax", ops.softmax)
 _add_rescaling("LogSoftmax", ops.log_softmax)
 _add_rescaling("Hardmax", _hardmax)
