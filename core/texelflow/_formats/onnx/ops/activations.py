@@ -1,7 +1,7 @@
 """The activations that other ops name in their attributes."""
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from texelflow._formats.onnx.ops import elementwise
 from texelflow._formats.onnx.table import cast, chosen, onnx_op
@@ -40,7 +40,8 @@ _NAMED: dict[str, tuple[Callable[..., Tensor], tuple[float, ...]]] = {
 }
 
 
-class _Named(NamedTuple):
+@dataclass(frozen=True)
+class _Named:
     """Equal to another that computes the same."""
 
     function: Callable[..., Tensor]

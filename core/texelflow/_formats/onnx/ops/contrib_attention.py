@@ -48,7 +48,9 @@ def _attend_padded(
 ) -> Attended:
     """Padding is only scored down, so a query that has nothing else still attends to it."""
     (batch, _, queries, _), keys = heads[0].shape, heads[1].shape[2]
-    penalty = None if mask is None else ops.where(_unpadded(mask, batch, keys), 0, mask_filter_value)
+    penalty = (
+        None if mask is None else ops.where(_unpadded(mask, batch, keys), 0, mask_filter_value)
+    )
     causal = band(queries, keys, past_length, -1, 0) if unidirectional and queries > 1 else None
     return attend(*heads, [bias, penalty, causal], scale or None)
 
@@ -208,7 +210,9 @@ def group_query_attention(
         sinks = ops.zeros(num_heads, q.dtype)
     done = attend(q, k[:, :, :keys], v[:, :, :keys], masks, scale or None, softcap, sinks)
     results = [joined_heads(done.y), k, v]
-    if (scores := chosen("qk_output", qk_output, {0: None, 1: done.masked, 2: done.weights})) is not None:
+    if (
+        scores := chosen("qk_output", qk_output, {0: None, 1: done.masked, 2: done.weights})
+    ) is not None:
         results.append(ops.where(scores == -math.inf, 0, scores))
     return [cast(y, query.spec.dtype) for y in results]
 

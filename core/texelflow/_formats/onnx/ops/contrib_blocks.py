@@ -17,7 +17,7 @@ def _unpacked(x: Tensor, bits: int) -> Tensor:
     x.spec.require("uint8")
     each = chosen("bits", bits, {2: 4, 4: 2, 8: 1})
     shifts = from_host(np.arange(each) * bits, "uint8")
-    values = (x[..., None] >> shifts) & (2**bits - 1)
+    values = ops.bitwise_and(ops.right_shift(x[..., None], shifts), 2**bits - 1)
     return values.reshape(*x.shape[:-1], x.shape[-1] * each)
 
 
@@ -80,7 +80,9 @@ def gather_quantized(
     """The reader clears `packed` where the data's own type has few bits."""
     axis, blocked = (normalize_axis(i, data.ndim) for i in (gather_axis, quantize_axis))
     if packed and bits < 8 and not axis < blocked == data.ndim - 1:
-        raise ValueError("packed data must be quantised along its last axis, and gathered by another")
+        raise ValueError(
+            "packed data must be quantised along its last axis, and gathered by another"
+        )
     places = from_the_start(indices.ravel(), data.shape[axis])
     block = block_size or data.shape[blocked]
     # How many neighbours along the gathered axis share a scale.

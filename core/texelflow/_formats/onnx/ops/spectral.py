@@ -78,7 +78,8 @@ def mel_weights(
     per_hertz = (length.item() + 1) / rate.item()
     if ends.min() < 0 or ends.max() * per_hertz >= len(bins) + 1:
         raise ValueError(f"the edges {ends.tolist()} must lie from 0 to half the sample rate")
-    mels = np.linspace(*np.log1p(ends / 700), bands.item() + 2, endpoint=False)
+    low, high = np.log1p(ends / 700)
+    mels = np.linspace(low, high, bands.item() + 2, endpoint=False)
     corners = np.floor(700 * np.expm1(mels) * per_hertz)
     left, peak, right = corners[:-2], corners[1:-1], corners[2:]
     reach = np.where(bins < peak, peak - left, right - peak).clip(1)

@@ -63,7 +63,7 @@ def normalized(
         pairs = ((old, old if ascii_only and not old.isascii() else change(old)) for old in text)
         return "".join(new if len(new) == 1 else old for old, new in pairs)
 
-    actions = {"NONE": str, "LOWER": str.lower, "UPPER": str.upper}
+    actions: dict[str, Callable[[str], str]] = {"NONE": str, "LOWER": str.lower, "UPPER": str.upper}
     action = chosen("case_change_action", case_change_action, actions)
     compared = str if is_case_sensitive else str.lower
     stops = {recased(word, compared) for word in stopwords}
