@@ -9,7 +9,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import texelflow as tx
 from texelflow import layers as L
-from texelflow._training.formats.layers_format import named_weights, network_from, topology_of
+from texelflow._training.formats.layers_format import named_weights, topology_of
+from texelflow._training.formats.loading import network_from
 
 X = np.random.default_rng(0).normal(size=(4, 3)).astype(np.float32)
 

@@ -7,6 +7,7 @@ from typing import Any
 from texelflow._base.text import printable_errors
 from texelflow._formats.files import open_model_files
 from texelflow._formats.foreign import onnx_file
+from texelflow._formats.keras import keras_files
 from texelflow._formats.tfjs.model import GraphModel
 from texelflow._graphs.errors import ModelError
 
@@ -23,11 +24,15 @@ def load_model(path: str | os.PathLike[str]) -> Any:
             from texelflow._formats.onnx.model import load_onnx
 
             return load_onnx(file)
+        if saved := keras_files(Path(path)):
+            from texelflow._training.model import load_keras_model
+
+            return load_keras_model(saved)
     with printable_errors(), open_model_files(Path(path)) as files:
         topology = files.document["modelTopology"]
         if "node" in topology:
             return GraphModel(files)
-        if not topology.keys() & {"class_name", "model_config"}:
+        if not topology.keys() & {"class_name", "className", "model_config"}:
             raise ModelError(f"{path} is neither a graph model nor a layers model")
         # Imported here, so that a graph model loads without the layers and the training code.
         from texelflow._training.model import load_layers_model

@@ -6,11 +6,14 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from texelflow._formats.files import ModelFiles
+from texelflow._formats.keras import KerasFiles
 from texelflow._formats.weights import read_weights
 from texelflow._graphs.errors import ModelError
 from texelflow._training.folder import replace_model
 from texelflow._training.formats import saved
-from texelflow._training.formats.layers_format import named_weights, network_from, topology_of
+from texelflow._training.formats.keras.training import restore_compiled
+from texelflow._training.formats.layers_format import named_weights, topology_of
+from texelflow._training.formats.loading import network_from
 from texelflow._training.trainable import Trainable
 from texelflow._training.weight_files import load_weights, save_weights
 from texelflow.layers._coded import Coded
@@ -94,17 +97,32 @@ LAYERS.add(Model, "Functional")
 LAYERS.add(Sequential)
 
 
+def _as_model(network: object) -> Model | Sequential:
+    if not isinstance(network, Model | Sequential):
+        raise ModelError(f"the file holds a {type(network).__name__}, not a model")
+    return network
+
+
 def load_layers_model(files: ModelFiles) -> Model | Sequential:
-    saved.require_known_version(files.document)
-    manifest = files.document.get("weightsManifest") or []
+    document, topology = files.document, files.document["modelTopology"]
+    saved.require_known_version(document)
+    manifest = document.get("weightsManifest") or []
     weights = read_weights(files, manifest)
     entries = [entry for group in manifest for entry in group["weights"]]
     state = {e["name"]: weights.pop(e["name"]) for e in entries if e.get("group") == "optimizer"}
-    model = network_from(
-        files.document["modelTopology"], weights, saved.keeps_dtypes(files.document)
+    # TensorFlow.js takes a file without a manifest for a model that has yet to be trained.
+    has_weights = document.get("weightsManifest") is not None or saved.KEY in document
+    model = _as_model(
+        network_from(topology, weights if has_weights else None, saved.keeps_dtypes(document))
     )
-    if not isinstance(model, Model | Sequential):
-        raise ModelError(f"the file holds a {type(model).__name__}, not a model")
-    model._metadata = files.document.get(_METADATA)
+    model._metadata = document.get(_METADATA)
+    restore_compiled(model, topology, weights)
     saved.restore_training(model, files, state)
+    return model
+
+
+def load_keras_model(files: KerasFiles) -> Model | Sequential:
+    topology, weights = files.topology(), files.weights()
+    model = _as_model(network_from(topology, weights, asset=files.asset))
+    restore_compiled(model, topology, weights)
     return model

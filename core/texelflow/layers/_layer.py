@@ -5,6 +5,7 @@ import functools
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextvars import ContextVar
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
 
@@ -39,6 +40,10 @@ from texelflow.layers._weighted import Weighted
 LAYERS = Registry("layer", reserved=TFJS_LAYERS)
 #: The key in a config for `Layer._dialect`. A loader may give it to any built-in layer.
 DIALECT = "texelflow_dialect"
+#: The same for `Layer._ends_masks`.
+ENDS_MASKS = "texelflow_ends_masks"
+#: While a file is loaded, the layers that it lists in several places, by their shared_object_id.
+SHARED: ContextVar[dict[Any, "Layer"] | None] = ContextVar("texelflow.shared", default=None)
 
 #: The names that layers get in a file, by their id, where these differ from their own.
 Renames = Mapping[int, str]
@@ -87,11 +92,26 @@ def claim_name(name: str, class_name: str) -> str:
     return name
 
 
+def layer_from(entry: Mapping[str, Any]) -> "Layer":
+    shared, key = SHARED.get(), entry.get("shared_object_id")
+    if shared is not None and key in shared:
+        return shared[key]
+    try:
+        layer: Layer = LAYERS.get(dict(entry))
+    except (ValueError, TypeError) as error:
+        config = entry.get("config")
+        name = config.get("name") if isinstance(config, Mapping) else entry.get("name")
+        raise ValueError(f"the layer {name!r}: {error}") from error
+    if shared is not None and key is not None:
+        shared[key] = layer
+    return layer
+
+
 def _with_layers_built(value: Any) -> Any:
     if isinstance(value, list):
         return list(map(_with_layers_built, value))
     is_layer = isinstance(value, dict) and str(value.get("class_name")) in LAYERS
-    return LAYERS.get(value) if is_layer else value
+    return layer_from(value) if is_layer else value
 
 
 def _noting(method: Callable[..., None], name: str) -> Callable[..., None]:
@@ -159,6 +179,8 @@ class Layer(Weighted, Configurable):
     _dialect = ""
     #: The dialects that make a difference to it.
     _dialects: ClassVar[tuple[str, ...]] = ()
+    #: Whether no mask leaves the layer, as in the Keras release that saved it.
+    _ends_masks = False
     #: Keys for which null is a choice, and not the default.
     _nullable_keys: ClassVar[tuple[str, ...]] = ("activation", "recurrent_activation", "merge_mode")
     #: Keys in files that have no effect, and keys that are supported at one value only.
@@ -317,6 +339,8 @@ class Layer(Weighted, Configurable):
         return self._masked(outputs, self.compute_mask(inputs, mask))
 
     def _masked(self, outputs: Any, masks: Any) -> Any:
+        if self._ends_masks:
+            return map_leaves(lambda y: y if mask_of(y) is None else with_mask(y, None), outputs)
         if masks is None:  # A layer that is made of others hands on the masks that they set.
             return outputs
         ys, structure = flatten(outputs)
@@ -370,7 +394,11 @@ class Layer(Weighted, Configurable):
         # A copy, should the caller change its list.
         inputs, options = map_leaves(lambda x: x, (inputs, options))
         use = Application(self, inputs, options)
-        found, structure = flatten(self._describe(inputs, options))
+        try:
+            found, structure = flatten(self._describe(inputs, options))
+        except Exception as error:
+            vars(error).setdefault("failed_use", use)  # For a loader, to find the bad setting.
+            raise
         symbols = [use.symbol(y.shape, y.dtype, i) for i, y in enumerate(found)]
         use.outputs = unflatten(structure, symbols)
         self._uses.append(use)
@@ -429,7 +457,8 @@ class Layer(Weighted, Configurable):
             if key not in _COMMON and (key not in _SHORTHANDS or key in vars(self))
         }
         common = {key: serialized(getattr(self, key)) for key in _COMMON}
-        dialect = {DIALECT: self._dialect} if self._dialect else {}
+        marks = {DIALECT: self._dialect, ENDS_MASKS: self._ends_masks}
+        dialect = {key: mark for key, mark in marks.items() if mark}
         return {key: value for key, value in common.items() if value is not None} | config | dialect
 
     def _entry(self, renames: Renames) -> dict[str, Any]:
@@ -447,7 +476,9 @@ class Layer(Weighted, Configurable):
             if key in cls._fixed_keys:
                 if value not in (None, cls._fixed_keys[key]):
                     raise ValueError(f"{cls.__name__} does not support {key}={value!r}")
-            elif key in (DIALECT, *cls._idle_keys) or (key == "dtype" and isinstance(value, dict)):
+            elif key in (DIALECT, ENDS_MASKS, *cls._idle_keys) or (
+                key == "dtype" and isinstance(value, dict)
+            ):
                 continue  # A dict is a Keras precision policy; everything here is float32.
             elif value is not None or key in cls._nullable_keys or not (built_in or key in _COMMON):
                 is_rule = key.endswith(("initializer", "regularizer", "constraint"))
@@ -460,6 +491,8 @@ class Layer(Weighted, Configurable):
         layer = cls(**settings)
         for key, value in later.items():
             setattr(layer, key, value)
+        if config.get(ENDS_MASKS):
+            layer._ends_masks = True
         if cls._dialects:
             layer._dialect = config[DIALECT] if config.get(DIALECT) in cls._dialects else ""
         return layer

@@ -15,7 +15,7 @@ from texelflow._runtime.tensor import Tensor
 from texelflow.layers._flow import Flow, called
 from texelflow.layers._graph import GraphLayer
 from texelflow.layers._input import Input, InputInfo, InputLayer, reshaped
-from texelflow.layers._layer import Layer, Renames
+from texelflow.layers._layer import Layer, Renames, layer_from
 from texelflow.layers._linear import TakesIndices
 from texelflow.layers._run import Logits, Notes, logits_of, mask_of, with_mask
 from texelflow.layers._summary import summary_lines
@@ -27,7 +27,7 @@ from texelflow.layers._symbols import (
     fitted_shape,
     source_of,
 )
-from texelflow.layers._wiring import layer_from, uses_in_order, wire, wiring_config
+from texelflow.layers._wiring import uses_in_order, wire, wiring_config
 
 
 class Forward(NamedTuple):

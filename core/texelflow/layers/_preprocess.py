@@ -72,19 +72,30 @@ class Resizing(OnImages):
     """Resizes images as Keras does, between the centres of the pixels.
 
     With `crop_to_aspect_ratio`, it first cuts out the largest middle part of the new proportions.
+    With `pad_to_aspect_ratio`, it adds margins of `fill_value` instead.
     """
 
     height: Count
     width: Count
     interpolation: Interpolation = "bilinear"
     crop_to_aspect_ratio: bool = False
+    _: KW_ONLY
+    pad_to_aspect_ratio: bool = False
+    fill_value: float = 0.0
 
-    _idle_keys = (*OnImages._idle_keys, "fill_mode", "fill_value")
-    _fixed_keys = {"pad_to_aspect_ratio": False, "antialias": False}
+    _idle_keys = (*OnImages._idle_keys, "fill_mode")
+    _fixed_keys = {"antialias": False}
 
     def _resized(self, images: Tensor) -> Tensor:
         size = self.height, self.width
-        images = in_proportion(images, *size) if self.crop_to_aspect_ratio else images
+        if self.crop_to_aspect_ratio:
+            images = in_proportion(images, *size)
+        elif self.pad_to_aspect_ratio:
+            rows, columns = images.shape[1:3]
+            top = max(columns * self.height // self.width - rows, 0) // 2
+            left = max(rows * self.width // self.height - columns, 0) // 2
+            margins = [(0, 0), (top, top), (left, left), (0, 0)]
+            images = ops.pad(self._floats(images), margins, constant_values=self.fill_value)
         return resized(self._floats(images), size, self.interpolation, half_pixel_centers=True)
 
     def call(self, inputs: Tensor) -> Tensor:

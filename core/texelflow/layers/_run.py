@@ -28,11 +28,11 @@ def mask_of(x: Any) -> Tensor | None:
     return x._mask if isinstance(x, Tensor) else None
 
 
-def set_mask(x: Tensor, mask: Tensor) -> None:
+def set_mask(x: Tensor, mask: Tensor | None) -> None:
     x._mask = mask
 
 
-def with_mask(x: Tensor, mask: Tensor) -> Tensor:
+def with_mask(x: Tensor, mask: Tensor | None) -> Tensor:
     """The same values and logits as a new tensor, since x may be the caller's own."""
     y = ops.copy(x)
     set_mask(y, mask)

@@ -2,21 +2,17 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextvars import ContextVar
 from typing import Any
 
 from texelflow._base.order import in_order
 from texelflow._base.tree import flatten, map_leaves
 from texelflow.layers._input import InputLayer
-from texelflow.layers._layer import LAYERS, Layer, Renames
+from texelflow.layers._layer import Layer, Renames, layer_from
 from texelflow.layers._parts.configs import is_built_in, serialized
 from texelflow.layers._symbols import Application, Symbol, source_of, symbols_in
 
-#: While a file is loaded, the layers that it lists in several places, by their shared_object_id.
-SHARED: ContextVar[dict[Any, Layer] | None] = ContextVar("texelflow.shared", default=None)
-
 # An option of ours in a config, which cannot otherwise tell one input from a list of one.
-_LIST_OF_ONE = "texelflow_list_of_one"
+LIST_OF_ONE = "texelflow_list_of_one"
 
 
 def uses_in_order(outputs: Sequence[Symbol], last_input_first: bool = False) -> list[Application]:
@@ -58,7 +54,7 @@ def wiring_config(
             map_leaves(lambda x: reference(x) if isinstance(x, Symbol) else x, use.options)
         )
         if len(leaves) == 1 and use.inputs is not leaves[0] and not is_built_in(use.layer):
-            options[_LIST_OF_ONE] = True
+            options[LIST_OF_ONE] = True
         if leaves:
             inbound.append([[*reference(x), options] for x in leaves])
     return {
@@ -66,21 +62,6 @@ def wiring_config(
         "input_layers": list(map(reference, inputs)),
         "output_layers": list(map(reference, outputs)),
     }
-
-
-def layer_from(entry: Mapping[str, Any]) -> Layer:
-    shared, key = SHARED.get(), entry.get("shared_object_id")
-    if shared is not None and key in shared:
-        return shared[key]
-    try:
-        layer: Layer = LAYERS.get(dict(entry))
-    except (ValueError, TypeError) as error:
-        config = entry.get("config")
-        name = config.get("name") if isinstance(config, Mapping) else entry.get("name")
-        raise ValueError(f"the layer {name!r}: {error}") from error
-    if shared is not None and key is not None:
-        shared[key] = layer
-    return layer
 
 
 def _references(tree: Any) -> Iterator[Sequence[Any]]:
@@ -127,7 +108,7 @@ def wire(config: Mapping[str, Any]) -> tuple[list[Symbol], list[Symbol], list[st
                 node = waiting.popleft()
                 inputs = [made[tuple(r[:3])] for r in node]
                 layer, options = layers[name], _options(name, node, layers, made)
-                listed = options.pop(_LIST_OF_ONE, False) or layer._takes_list or len(inputs) > 1
+                listed = options.pop(LIST_OF_ONE, False) or layer._takes_list or len(inputs) > 1
                 outputs = layer(inputs if listed else inputs[0], **options)
                 made |= {(name, counts[name], i): y for i, y in enumerate(flatten(outputs)[0])}
                 counts[name] += 1

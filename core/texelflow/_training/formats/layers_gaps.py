@@ -8,10 +8,14 @@ import numpy as np
 from texelflow import layers
 from texelflow._runtime.context import backend
 from texelflow._runtime.registry import host_backend
+from texelflow._training.formats.entries import Source
 from texelflow._training.formats.layers_masks import mask_gaps, masked_layers
+from texelflow.layers._calls import takes
+from texelflow.layers._layer import Layer
 from texelflow.layers._network import Network
 from texelflow.layers._parts import activations
 from texelflow.layers._parts.configs import serialized
+from texelflow.layers._symbols import Application, symbols_in
 from texelflow.layers._tfjs import TFJS_ACTIVATIONS, TFJS_LAYERS
 
 _LAST = {"data_format": ["channels_last"]}
@@ -41,6 +45,7 @@ _SUPPORTED_BY_ALL: dict[str, list[Any]] = {
     "reset_after": [False],
     "zero_output_for_mask": [False],
 }
+_USE_MASKS_IN_KERAS_3 = (layers.Multiply, layers.Maximum, layers.Minimum, layers.Softmax)
 _FAILING_LAYERS = ["Resizing", "RandomWidth"]
 
 
@@ -77,11 +82,9 @@ def gaps_in(entry: Mapping[str, Any]) -> Iterator[str]:
         yield f"the mask in the call of {name!r}"
 
 
-def numeric_differences(model: Network, writer: str) -> Iterator[str]:
-    """Warnings of where the model runs, but to other numbers than in TensorFlow.js or Keras.
-
-    `writer` is the `keras_version` of its file.
-    """
+def numeric_differences(model: Network, source: Source) -> Iterator[str]:
+    """Warnings of where the model runs, but to other numbers than in TensorFlow.js or Keras."""
+    writer = source.writer
     from_keras = writer[:1].isdigit()
     if writer.startswith("tfjs") and (names := list(_outside_constraints(model))):
         yield (
@@ -96,7 +99,10 @@ def numeric_differences(model: Network, writer: str) -> Iterator[str]:
         yield "on padded sequences, results differ from TensorFlow.js's: " + "; ".join(gaps)
     if from_keras and (gaps := dict.fromkeys(_unlike_keras(model))):
         yield "results are those of TensorFlow.js, not of Keras, for " + "; ".join(gaps)
-    if from_keras and (gaps := dict.fromkeys(_unlike_tfjs(model))):
+    # Our own files were warned of as they were saved.
+    if writer != "texelflow" and (
+        gaps := dict.fromkeys([*source.unlike_tfjs, *_unlike_tfjs(model)])
+    ):
         yield "results are those of Keras; TensorFlow.js refuses or ignores " + "; ".join(gaps)
 
 
@@ -136,3 +142,46 @@ def _unlike_tfjs(model: Network) -> Iterator[str]:
                 continue
             if value is not None and serialized(value) not in values:
                 yield f"{key} of {layer.name!r}"
+        for key in ("activation", "recurrent_activation"):
+            if getattr(layer, key, None) is activations.hard_sigmoid_keras3:
+                yield f"Keras 3's slope of hard_sigmoid in {layer.name!r}"
+        if layer._dialect and (what := _dialect_matters(layer)):
+            yield f"{what} of {layer.name!r}"
+    for layer in masked_layers(model):
+        if layer._dialect and isinstance(layer, _USE_MASKS_IN_KERAS_3):
+            yield f"the mask of {layer.name!r}"
+    for use in _uses(model):
+        if use.options.get("training") and any(map(_has_modes, use.layer._walk())):
+            yield f"training=True on the call of {use.layer.name!r}"
+        is_norm = isinstance(use.layer, layers.BatchNormalization)
+        if is_norm and use.layer._axes(use.inputs.ndim) != (use.inputs.ndim - 1,):
+            yield f"axis of {use.layer.name!r}"  # On its cpu backend.
+        if symbols_in(use.options.get("mask")):
+            yield f"the mask in the call of {use.layer.name!r}"
+
+
+def _dialect_matters(layer: Layer) -> str:
+    if isinstance(layer, layers.UpSampling2D) and layer.interpolation == "bilinear":
+        return "the sampling grid"
+    if isinstance(layer, layers.StackedRNNCells) and len(layer.cells) > 1:
+        return "the order of the states"
+    return "the choice of a spare column" if isinstance(layer, layers.CenterCrop) else ""
+
+
+def _uses(model: Network) -> Iterator[Application]:
+    return (use for inner in model._walk() if isinstance(inner, Network) for use in inner._steps)
+
+
+def _has_modes(layer: Layer) -> bool:
+    return takes(type(layer).call, "training")
+
+
+def training_differences(model: Network) -> Iterator[str]:
+    """Words for what would train otherwise in TensorFlow.js."""
+    for layer in model._walk():
+        if isinstance(layer, layers.BatchNormalization) and not layer.trainable:
+            yield f"the frozen {layer.name!r} keeps its statistics"
+        if isinstance(layer, layers.Dropout) and layer.seed is not None:
+            yield f"{layer.name!r} draws anew from its seed"
+    if names := [variable.name for variable, _, constraint in model._records(True) if constraint]:
+        yield f"the constraints of {names} hold after each update"

@@ -31,8 +31,10 @@ _UNMASKED_IN_TFJS = (
 )
 
 
-def _output_masks(place: Place, given: Sequence[Mask]) -> list[Mask]:
+def _output_masks(place: Place, given: Sequence[Mask], in_tfjs: bool = False) -> list[Mask]:
     layer: Any = place[-1].layer
+    if layer._ends_masks and not in_tfjs:
+        return []
     if isinstance(layer, layers.Masking) or getattr(layer, "mask_zero", False):
         return [frozenset([place])]
     if isinstance(layer, (*_MERGES, layers.Concatenate)):
@@ -69,7 +71,9 @@ def _theirs(model: Network, at: Place, last: Mask | None, seen: dict[Place, Mask
             inner = _theirs(use.layer, place, last, seen)
             last = None if last is None else inner
         elif not isinstance(use.layer, _UNMASKED_IN_TFJS):
-            made = _output_masks(place, given[:1] if isinstance(use.layer, _MERGES) else given)
+            made = _output_masks(
+                place, given[: 1 if isinstance(use.layer, _MERGES) else None], True
+            )
             masks |= dict.fromkeys(flatten(use.outputs)[0], made[0] if made else _NONE)
     return last
 

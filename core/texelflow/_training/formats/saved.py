@@ -23,6 +23,7 @@ from texelflow._ops._seeds import SeedStream
 from texelflow._runtime.variable import Variable
 from texelflow._training.folder import shard_name
 from texelflow._training.formats.layers_format import layers_by_path, named_weights
+from texelflow._training.formats.layers_gaps import training_differences
 from texelflow._training.losses import LOSSES, FunctionLoss, Loss
 from texelflow._training.metrics import METRICS, Metric
 from texelflow._training.optimizers import OPTIMIZERS, Optimizer
@@ -141,6 +142,8 @@ def restore_training(model: Trainable, files: ModelFiles, tfjs_state: Mapping[st
                 _restore_ours(model, files, document[KEY]["training"])
         elif document.get("trainingConfig"):
             _restore_tfjs(model, document["trainingConfig"], tfjs_state)
+            if gaps := "; ".join(training_differences(model)):
+                warnings.warn(f"training differs from TensorFlow.js's: here {gaps}", stacklevel=4)
     except (*faults, ArithmeticError, OSError) as error:
         reason = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
         reason = printable(reason)

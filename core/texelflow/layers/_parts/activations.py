@@ -41,6 +41,7 @@ __all__ = [
     "softsign",
     "sparse_plus",
     "sparse_sigmoid",
+    "sparsemax",
     "squareplus",
     "swish",
     "tanh",
@@ -156,6 +157,15 @@ def sparse_sigmoid(x: TensorLike) -> Tensor:
 def sparse_plus(x: TensorLike) -> Tensor:
     """0 below -1, x above 1, and (x + 1) ** 2 / 4 between."""
     return ops.where(ops.less(x, 1), ops.square(sparse_sigmoid(x)), x)
+
+
+@register
+def sparsemax(x: TensorLike, axis: int = -1) -> Tensor:
+    """The nearest point whose values are not negative and add up to 1."""
+    x = ops.moveaxis(x, axis, -1)
+    # The shift is the largest of (the sum of the k largest values - 1) / k.
+    shifts = (ops.cumsum(ops.sort(x, descending=True), -1) - 1) / ops.arange(1.0, x.shape[-1] + 1)
+    return ops.moveaxis(ops.relu(x - shifts.max(-1, keepdims=True)), -1, axis)
 
 
 swish = silu

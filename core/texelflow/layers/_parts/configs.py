@@ -10,7 +10,7 @@ from texelflow._transforms.reach import Guarded
 
 _SAVED_NAMES: dict[int, str] = {}
 # Marks a user's class in a file, so that it never loads as one that is built in, now or later.
-_CUSTOM = "texelflow_custom"
+CUSTOM = "texelflow_custom"
 
 
 class MissingCodeError(ValueError):
@@ -22,7 +22,7 @@ def is_built_in(item: Any) -> bool:
 
 
 def _mark(built_in: bool) -> dict[str, bool]:
-    return {} if built_in else {_CUSTOM: True}
+    return {} if built_in else {CUSTOM: True}
 
 
 class Configurable(Guarded):
@@ -112,8 +112,12 @@ class Registry:
     def __contains__(self, name: str) -> bool:
         return _key(name) in self._entries
 
+    def find(self, name: str) -> Any:
+        """The class or function of this name, or None."""
+        return self._entries.get(_key(name), ("", None))[1]
+
     def holds(self, item: Any) -> bool:
-        return self._entries.get(_key(getattr(item, "__name__", "")), ("", None))[1] is item
+        return self.find(getattr(item, "__name__", "")) is item
 
     def refuse_namesake(self, kind: type) -> None:
         """Raise if this name would load as another class. One that was defined anew may."""
@@ -150,10 +154,10 @@ class Registry:
         if not isinstance(name, str) or name not in self:
             known = ", ".join(sorted(known for known, _ in self._entries.values()))
             error = MissingCodeError if isinstance(name, str) else ValueError
-            advice = "register it before loading" if saved.get(_CUSTOM) else f"known: {known}"
+            advice = "register it before loading" if saved.get(CUSTOM) else f"known: {known}"
             raise error(f"unknown {self._kind} {name!r}; {advice}")
         item = self._entries[_key(name)][1]
-        if saved.get(_CUSTOM) and is_built_in(item):
+        if saved.get(CUSTOM) and is_built_in(item):
             raise MissingCodeError(
                 f"the {self._kind} {name!r} is its author's own, not texelflow's; "
                 "register it before loading"
