@@ -277,6 +277,21 @@ def test_layers_of_keras_applications_and_of_the_user(load):
     close(model.predict(X), X * C[0] @ A @ B)
 
 
+def test_a_subclassed_model_that_the_user_has_written_again(load):
+    @L.register
+    class TwoParts(tx.Model):
+        def __init__(self, **kwargs):
+            super().__init__(**kwargs)
+            self.body, self.top = L.Dense(3, use_bias=False), L.Dense(3, use_bias=False)
+
+        def call(self, inputs):
+            return self.top(self.body(inputs))
+
+    model = layer("TwoParts", "m") | {"module": None, "build_config": {"input_shape": [32, 3]}}
+    # Keras goes through the attributes in alphabetical order, and `layers` is among them.
+    close(load(model, {"body": [A], "layers/dense_1": [B]}).predict(X), X @ A @ B)
+
+
 def compiled(optimizer, loss, **settings):
     config = {"name": "o", "learning_rate": 0.1, "use_ema": False, "ema_momentum": 0.99, **settings}
     arguments = {"optimizer": {"class_name": optimizer, "config": config}, "loss": loss}

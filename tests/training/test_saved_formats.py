@@ -31,6 +31,13 @@ def test_format_1_predicts_and_resumes(backend):
     assert (int(model.optimizer.iterations), len(model.trainable_weights)) == (10, 12)
 
 
+def test_a_model_from_keras_keeps_its_ops_and_the_ends_of_its_masks():
+    outputs = tx.load_model(SAVED / "format-1-from-keras").predict(np.array([[2, 1, 0, 0]]))
+    assert_allclose(
+        outputs, [np.clip(np.array([1.5, 2.5]) / 6 + 0.5, 0, 1) * [1, 2] - 1], atol=1e-6
+    )
+
+
 def test_pickles_of_the_first_release_open_and_resume():
     tensor, variable, model = pickle.loads((SAVED / "objects-0.1.0.pickle").read_bytes())
     assert (tensor.tolist(), float(variable), variable.name) == ([1, 2], 3, "v")

@@ -181,6 +181,9 @@ def _built(root: Json, most_values: int | None) -> Network:
             network = LAYERS.get(root)
             if not isinstance(network, Network):
                 raise ModelError(f"the file holds a single {root['class_name']} layer, not a model")
+            # Keras keeps the input's shape here for a model that has no Input, such as a subclass.
+            if not network._ends and (shape := (root.get("build_config") or {}).get("input_shape")):
+                network.build((None, *shape[1:]) if isinstance(shape[0], int) else shape)
             network._require_built()
     except ModelError:
         raise

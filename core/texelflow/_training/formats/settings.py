@@ -166,7 +166,7 @@ def _described(given: Any, registry: Registry) -> Any:
         return record
     if not isinstance(config := record.get("config") or {}, dict):
         raise TypeError("its config must be a JSON object")
-    settings = {"l1": 0.01, "l2": 0.01} if kind is regularizers.L1L2 else {}
+    settings: Json = {"l1": 0.01, "l2": 0.01} if kind is regularizers.L1L2 else {}
     for key, value in with_snake_keys(config).items():
         if value is not None and (annotation := _parameters(kind).get(key)) is not None:
             settings[key] = value = snake(value) if isinstance(value, str) else _number(value)

@@ -29,7 +29,8 @@ def fill_by_name(network: Network, weights: Mapping[str, Array]) -> None:
     if None in names:
         options = [_possible(slot, by_leaf[_leaf(slot)], weights) for slot in slots]
         # A numbered scope may be another layer's own name, and then no match can be trusted.
-        attempts = (_by_elimination(options, start) for start in (names, [None] * len(names)))
+        nothing: _Names = [None] * len(names)
+        attempts = (_by_elimination(options, start) for start in (names, nothing))
         names = next((found for found in attempts if None not in found), names)
     fill([(s.variable, name or s.name) for s, name in zip(slots, names, strict=True)], weights)
 

@@ -119,6 +119,8 @@ def _function(entry: Json, key: str, record: Json) -> Any:
         known = name.rpartition(">")[2] if isinstance(name, str) else "lambda"
         return {"class_name": known, CUSTOM: True}
     if isinstance(name, str) and key.endswith("activation"):
+        if name in ("softmax_v2", "log_softmax_v2"):  # The names of tf.nn's functions.
+            return name.removesuffix("_v2")
         is_own, name = _is_authors_own(record) or ">" in name, name.rpartition(">")[2]
         if not (is_own and is_built_in(activations._ACTIVATIONS.find(name))):
             return name

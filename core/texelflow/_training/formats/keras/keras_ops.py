@@ -59,7 +59,7 @@ def _broadcast_to(x: Tensor, shape: Sequence[int | None]) -> Tensor:
 
 
 def _pad(
-    x: Tensor, constant_values: Any = None, *, pad_width: Any, mode: str = "constant"
+    x: Tensor, constant_values: Any = None, *, pad_width: Any, mode: Any = "constant"
 ) -> Tensor:
     return ops.pad(
         x, pad_width, mode, constant_values=0 if constant_values is None else constant_values
@@ -151,7 +151,7 @@ def resize(
 
 
 def _patches(
-    x: Tensor, size: Any, strides: Any = None, dilation_rate: Any = 1, padding: str = "valid"
+    x: Tensor, size: Any, strides: Any = None, dilation_rate: Any = 1, padding: Any = "valid"
 ) -> Tensor:
     rows, columns = per_axis("size", size, 2)
     depth = rows * columns * x.shape[-1]

@@ -61,13 +61,14 @@ def _within(path: str, value: Any) -> Iterator[tuple[str, Layer]]:
 def _parts(layer: Layer) -> Iterator[tuple[str, Layer]]:
     """The layers directly within one, under the attributes that hold them in Keras."""
     attributes: dict[str, Any]
-    if isinstance(layer, Network):
+    if isinstance(layer, Network) and layer._is_model:
         attributes = {"layers": layer.layers}
     elif isinstance(layer, Bidirectional):
         attributes = {"backward_layer": layer.backward_layer, "forward_layer": layer.layer}
     else:
-        order = sorted(vars(layer), key=lambda key: (key.startswith("_"), key))
-        attributes = {key: vars(layer)[key] for key in order if key not in ("_arguments", "_uses")}
+        held = vars(layer) | ({"layers": layer.layers} if isinstance(layer, Network) else {})
+        order = sorted(held.keys() - {"_arguments", "_uses"}, key=lambda x: (x.startswith("_"), x))
+        attributes = {key: held[key] for key in order}
     for key, value in attributes.items():
         yield from _within(key.lstrip("_"), value)
 
