@@ -110,15 +110,16 @@ def _home_with(value: Value, reader: Value, home: _Home, ends_pass: bool) -> _Ho
     return _Home(home.stage, reader, home.copies * reader.fetches)
 
 
-def _cheaper_twice(value: Value, readers: Mapping[Value, Sequence[Value]]) -> bool:
-    """Whether it is one map of one large operand, and others read its operands too."""
-    large = [x for x in value.reads if x.size == value.size]
-    return (
-        isinstance(value, Map)
-        and not value.loops
-        and len(large) == 1
-        and len(set(readers[large[0]])) > 1
-    )
+def _cheaper_twice(value: Value, readers: Mapping[Value, Sequence[Value]], ends_pass: bool) -> bool:
+    """Whether it is one map of one large operand, which is stored for others that read it too.
+
+    At the end of a pass, other maps could be computed there as well, but another pass could not.
+    """
+    large = {x for x in value.reads if x.size == value.size}
+    if not isinstance(value, Map) or value.loops or len(large) != 1:
+        return False
+    others = set(readers[large.pop()]) - {value}
+    return any(isinstance(other, Pass) or not ends_pass for other in others)
 
 
 def fuse(outputs: Sequence[Value], stored: Container[Value], target: Target) -> list[Stage]:
@@ -151,7 +152,7 @@ def fuse(outputs: Sequence[Value], stored: Container[Value], target: Target) -> 
         roomy = [
             home for home in options if home and home.stage.has_room_for(value, home.copies, target)
         ]
-        most = 2 if not ends_pass and _cheaper_twice(value, readers) else 1
+        most = 2 if _cheaper_twice(value, readers, ends_pass) else 1
         if value in wanted or not len(options) == len({home.stage for home in roomy}) <= most:
             stages.append(Stage(value))
             roomy = [_Home(stages[-1], None, 1)]

@@ -29,7 +29,7 @@ def _parser() -> argparse.ArgumentParser:
     # No abbreviations, since a flag in a later release could make one ambiguous.
     parser = argparse.ArgumentParser(
         prog="texelflow",
-        description="Run ONNX, Keras and TensorFlow.js models, and check, compare and time backends.",
+        description="Run ONNX, Keras and TF.js models, and check, compare and time backends.",
         epilog=_EPILOG,
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,

@@ -39,7 +39,9 @@ def unpacked(data: dict[str, Any]) -> BaseGraphModel:
 def _onnx_model(file: bytes) -> Any:
     from texelflow._formats.onnx.model import load_onnx  # It needs an extra.
 
-    return load_onnx(file)
+    model = load_onnx(file)
+    model._origin = file
+    return model
 
 
 def _onnx_file(model: Any) -> bytes:

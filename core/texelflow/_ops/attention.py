@@ -33,14 +33,25 @@ def attention_scores(query: Tensor, key: Tensor, scale: float | None = None) -> 
     return headwise_product(query, key, transpose_b=True) * scale
 
 
-def attention_weights(scores: Tensor) -> Tensor:
-    """The softmax of each row, or zeros where all of it is -inf."""
+def _weights_and_totals(scores: Tensor) -> tuple[Tensor, Tensor | int]:
     if not scores.size:
-        return scores
+        return scores, 1
     largest = reduce.max(stop_gradient(scores), -1, keepdims=True)
     weights = exp(scores - where(largest == -math.inf, 0, largest))
     total = reduce.sum(weights, -1, keepdims=True)
-    return weights / where(total == 0, 1, total)
+    return weights, where(total == 0, 1, total)
+
+
+def attention_weights(scores: Tensor) -> Tensor:
+    """The softmax of each row, or zeros where all of it is -inf."""
+    weights, totals = _weights_and_totals(scores)
+    return weights / totals
+
+
+def attended(scores: Tensor, value: Tensor) -> Tensor:
+    """attention_weights(scores) @ value. Divided last, which a GPU does in the product's pass."""
+    weights, totals = _weights_and_totals(scores)
+    return headwise_product(weights, value) / totals
 
 
 def attention(
@@ -76,4 +87,4 @@ def attention(
         scores = where(mask, scores, -math.inf) if selects else scores + mask.astype(scores.dtype)
     if causal:
         scores = where(np.tri(*scores.shape[-2:], dtype=bool), scores, -math.inf)
-    return headwise_product(attention_weights(scores), v).astype(given[0].dtype)
+    return attended(scores, v).astype(given[0].dtype)

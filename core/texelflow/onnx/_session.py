@@ -1,6 +1,7 @@
 """`InferenceSession`."""
 
 import contextlib
+import copy
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -92,9 +93,7 @@ class InferenceSession:
         return _described(self._source.overridable)
 
     def get_modelmeta(self) -> ModelMetadata:
-        return ModelMetadata(
-            **self._source.metadata | {"custom_metadata_map": self._model.metadata}
-        )
+        return ModelMetadata(**copy.deepcopy(self._source.metadata))
 
     def get_providers(self) -> list[str]:
         """The name of the backend that a call would run on."""

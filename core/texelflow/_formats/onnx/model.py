@@ -26,7 +26,8 @@ def load_onnx(given: Path | bytes) -> "OnnxModel":
         source = read_source(given)
         rewrite(source)
         model = OnnxModel(source)
-        model._origin = given.absolute() if isinstance(given, Path) else given
+        if isinstance(given, Path):
+            model._origin = given.absolute()
         return model
 
 
@@ -36,7 +37,7 @@ class OnnxModel(BaseGraphModel):
     _format = "onnx"
     _interface: OnnxInterface
     #: What it was loaded from, for the file of a layers model that holds it.
-    _origin: Path | bytes
+    _origin: Path | bytes = b""
 
     def __init__(self, _source: Source, /) -> None:
         self._source, self._uses_doubles = _source, uses_doubles(_source)

@@ -9,7 +9,7 @@ from texelflow._formats.onnx.ops.shape import concat, padded
 from texelflow._formats.onnx.table import along, cast, chosen, onnx_op
 from texelflow._ops import every as ops
 from texelflow._ops._arguments import as_indices, unhalved
-from texelflow._ops.attention import attention_scores, attention_weights, headwise_product
+from texelflow._ops.attention import attended, attention_scores, attention_weights, headwise_product
 from texelflow._runtime.tensor import Tensor
 
 
@@ -77,10 +77,10 @@ def attend(
     if masked.shape != scaled.shape:
         raise ValueError(f"a mask does not broadcast to the scores' shape, {list(scaled.shape)}")
     if sinks is None:
-        weights = attention_weights(masked)
-    else:
-        column = ops.broadcast_to(along(unhalved(sinks), 1, 4), (*masked.shape[:3], 1))
-        weights = attention_weights(ops.concatenate([masked, column], -1))[..., :-1]
+        y = attended(masked, unhalved(value))
+        return Attended(y, scaled, capped, masked, attention_weights(masked))
+    column = ops.broadcast_to(along(unhalved(sinks), 1, 4), (*masked.shape[:3], 1))
+    weights = attention_weights(ops.concatenate([masked, column], -1))[..., :-1]
     return Attended(headwise_product(weights, unhalved(value)), scaled, capped, masked, weights)
 
 
