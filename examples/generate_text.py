@@ -2,12 +2,13 @@
 
     python examples/generate_text.py model.onnx tokenizer.json "Once upon a time" [--tokens 30]
 
-It needs pip install 'texelflow[onnx,examples]', and a decoder that was exported with its cache, as by
-`optimum-cli export onnx --model distilbert/distilgpt2 FOLDER`. The model gives the logits and then
-the new cache, in the order in which it takes the old one.
+It needs pip install 'texelflow[onnx,examples]', and a decoder that was exported with its cache, as
+by `optimum-cli export onnx --model distilbert/distilgpt2 FOLDER`. The model gives the logits and
+then the new cache, in the order in which it takes the old one.
 """
 
 import argparse
+import itertools
 
 import numpy as np
 from tokenizers import Tokenizer
@@ -48,18 +49,16 @@ def main():
     options = parser.parse_args()
     if options.backend:
         tx.set_backend(options.backend)
-    tokenizer = Tokenizer.from_file(options.tokenizer)
+    tokenizer = Tokenizer.from_file(options.tokenizer).compile()
     if not (ids := tokenizer.encode(options.prompt).ids):
         parser.error("the prompt is empty")
-    shown, tokens = "", generate(tx.load_model(options.model), list(ids))
-    for _, token in zip(range(options.tokens), tokens, strict=False):
+    tokens, text = generate(tx.load_model(options.model), ids), tokenizer.decode_stream(ids)
+    print(options.prompt, end="", flush=True)
+    for token in itertools.islice(tokens, options.tokens):
         if tokenizer.id_to_token(token) in ENDS:
             break
-        ids.append(token)
         # A character may take several tokens, and is shown once it is whole.
-        text = tokenizer.decode(ids).rstrip("\N{REPLACEMENT CHARACTER}")
-        print(text[len(shown) :], end="", flush=True)
-        shown = text
+        print(text.step(token) or "", end="", flush=True)
     print()
 
 

@@ -9,7 +9,7 @@ import argparse
 
 import numpy as np
 from huggingface_hub import hf_hub_download
-from tokenizers import Tokenizer
+from tokenizers import Padding, Tokenizer, Truncation
 
 import texelflow as tx
 
@@ -24,9 +24,8 @@ SENTENCES = [
 
 def embed(model, tokenizer, sentences):
     """A vector of length 1 for each sentence: the mean of its tokens' vectors."""
-    tokenizer.enable_padding()
-    tokenizer.enable_truncation(256)
-    encodings = tokenizer.encode_batch(sentences)
+    tokenizer.padding, tokenizer.truncation = Padding(), Truncation(256)
+    encodings = tokenizer.compile().encode_batch(sentences)
     given = {
         "input_ids": np.array([each.ids for each in encodings]),
         "attention_mask": np.array([each.attention_mask for each in encodings]),

@@ -13,10 +13,10 @@ from texelflow._graphs.errors import ModelError
 
 
 def load_model(path: str | os.PathLike[str]) -> Any:
-    """Load a TensorFlow.js model from its JSON file, its folder, or a zip file of either.
+    """Load an .onnx or .keras file, or a TensorFlow.js model's JSON file, folder or zip file.
 
-    Gives a `GraphModel` or, for a layers model, a `Model`. A damaged or unsupported one raises
-    `ModelError`.
+    Gives an `OnnxModel`, a `GraphModel` or, for layers, a `Model`. A damaged or unsupported one
+    raises `ModelError`.
     """
     with printable_errors():
         if file := onnx_file(Path(path)):
