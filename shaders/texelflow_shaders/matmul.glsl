@@ -2,17 +2,16 @@
 
 // The rows of b that meet the lanes of the left factor's texel `inner`; zeros past its last row.
 void fetch_block(int plane, int inner, int texel, out T block[LANES]) {
-    EACH_LANES(k,
-        int row = inner * LANES + k;
-        block[k] = select(bvec4(row < b_shape.y), b(ivec3(plane, row, texel)), T(0));
-    )
+    ivec2 first = b_start(ivec2(plane, inner * LANES)) + ivec2(texel, 0);
+    EACH_LANES(k, block[k] = b_or_zero(b_below(first, k), k == 0 || inner * LANES + k < b_shape.y);)
 }
 
 // The same for a b that is stored transposed.
 void fetch_transposed_block(int plane, int inner, int texel, out T block[LANES]) {
+    ivec2 first = b_start(ivec2(plane, texel * LANES)) + ivec2(inner, 0);
     EACH_LANES(k, block[k] = T(0);)
     EACH_LANES(j,
-        T column = b(ivec3(plane, texel * LANES + j, inner));
+        T column = b_along(b_below(first, j), 0);
         block[0][j] = column.x;
         block[LANES / 4][j] = column[LANES / 4];
         block[LANES / 2][j] = column[LANES / 2];
@@ -31,7 +30,7 @@ void matmul(ivec3 at, out T tile[TILE]) {
     ivec2 steps = take_part(at, parts), planes = at.x * batched;
     ivec2 starts[TILE];
     ivec3 row = ivec3(planes.x * out_shape.y + at.y, 0, 0);
-    row.y = take_digit(row.x, a_shape.y);
+    row.y = take_axis(row.x, a_shape.y);
     EACH_TILE(r,
         tile[r] = T(0);
         starts[r] = a_start(row.xy);

@@ -2,7 +2,9 @@
 // groups lies `skipped` planes further on than in the output.
 T reduce(ivec3 at) {
     ivec2 steps = take_part(at, parts);
-    at.x += quotient(at.x, inner) * skipped;
+    int group = at.x;
+    take_axis(group, inner);
+    at.x += group * skipped;
     T total = T(identity);
     for (int i = steps.x; i < steps.y; i++) {
         T texel = x(at + i * direction);

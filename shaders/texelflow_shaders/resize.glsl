@@ -18,7 +18,7 @@ ivec2 resize_sources(int i, ivec4 sampling, out float share) {
 
 T resize(ivec3 at) {
     vec2 share;
-    int batch = at.x, y = take_digit(batch, height);
+    int batch = at.x, y = take_axis(batch, height);
     ivec2 planes = resize_sources(y, vertical, share.y) + batch * vertical.w;
     ivec2 rows = resize_sources(at.y, horizontal, share.x);
     T top = x(ivec3(planes.x, rows.x, at.z));

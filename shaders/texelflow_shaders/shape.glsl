@@ -27,7 +27,7 @@ T remap(ivec3 at) {
     bool inside = true;
     EACH_OUTER_AXES(a,
         ivec4 axis = axes[a + 1];
-        int position = a == 0 ? at.y : take_digit(at.x, axis.x);
+        int position = a == 0 ? at.y : take_axis(at.x, axis.x);
         int i = BOUNDARY(ivec4(axis.y + position * axis.z), axis.w).x;
         inside = inside && in_range(i, axis.w);
         from += i * units[a + 1];
@@ -42,7 +42,7 @@ T remap(ivec3 at) {
 
 // Each pixel of x holds a square of the output's pixels, `side` of them across, row by row.
 T depth_to_space(ivec3 at) {
-    int down = take_digit(at.x, side), across = take_digit(at.y, side);
+    int down = take_axis(at.x, side), across = take_axis(at.y, side);
     int column = (down * side + across) * out_shape.z + at.z * LANES;
     return x_from(ivec3(at.xy, column), SHIFTED == 1);
 }

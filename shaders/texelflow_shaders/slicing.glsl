@@ -7,7 +7,9 @@ ivec3 within_part(ivec3 at, int group, ivec2 span) {
 
 // Joins a to d, as many as COUNT, along `direction`. Each covers all from its start on.
 T concat(ivec3 at) {
-    int group = quotient(at.x, inner), plane = take_digit(group, total);
+    int group = at.x;
+    take_axis(group, inner);
+    int plane = take_axis(group, total);
     ivec4 position = direction.z == 1 ? columns_of(at.z) : ivec4(direction.y == 1 ? at.y : plane);
     group = direction.x == 0 ? 0 : group;
     T y = a_from(within_part(at, group, spans[0]), false);

@@ -60,6 +60,18 @@ ivec4 take_digit(inout ivec4 n, int base) {
     return whole - n * base;
 }
 
+// The same for the number of a row or a plane of any tensor in this pass, or of a position in its
+// output. SMALL says that those are below 2^20, where a float quotient is exact on any GPU.
+int take_axis(inout int n, int base) {
+#if SMALL
+    int whole = n;
+    n = int((float(n) + 0.5) * (1.0 / float(base)));
+    return whole - n * base;
+#else
+    return take_digit(n, base);
+#endif
+}
+
 // A four-digit counter with these bases, which lets one loop stand for four nested ones.
 ivec4 counter_at(int n, ivec4 bases) {
     int w = take_digit(n, bases.w), z = take_digit(n, bases.z), y = take_digit(n, bases.y);
@@ -75,10 +87,13 @@ ivec4 counted_on(ivec4 digits, ivec4 bases) {
 
 // A long loop is cut into parts that lie along a new first axis. Gives the steps [first, last) of
 // the part at `at`, and takes that axis off `at`. `parts` is (planes, steps) of one, and all steps.
-// Fragments past the output's end are `idle`, and get none.
+// Unless IN_PARTS, there is one part: all fragments then count alike, which a GPU does in scalar units.
+// Those past the output's end are `idle`, and get no steps. That also keeps AMD's driver from
+// compiling the shader again for each length of the loop.
 ivec2 take_part(inout ivec3 at, ivec3 parts) {
+    if (IN_PARTS == 0) return ivec2(0, idle ? 0 : parts.z);
     int part = at.x;
-    at.x = take_digit(part, parts.x);
+    at.x = take_axis(part, parts.x);
     return ivec2(part * parts.y, idle ? 0 : min((part + 1) * parts.y, parts.z));
 }
 
@@ -100,8 +115,11 @@ ivec4 grid_of(ivec3 shape, int word) {
     return ivec4(pitch, shift, (shape.z + LANES - 1) >> LANE_BITS, mask);
 }
 
-// (width - 1, log2 of the width).
-ivec2 fold_of(int word) { return ivec2((1 << (word >> 3 & 31)) - 1, word >> 3 & 31); }
+// (width - 1, log2 of the width, the position of the last texel).
+ivec3 fold_of(int word) {
+    int shift = word >> 3 & 31;
+    return ivec3((1 << shift) - 1, shift, (word >> 12 << shift) - 1);
+}
 ivec3 long_axes_of(int word) { return ivec3(word) >> ivec3(8, 9, 10) & 1; }
 vec2 scale_of(int word) {
     return vec2(intBitsToFloat((127 - fold_of(word).y) << 23), 1.0 / float(word >> 12));
@@ -109,8 +127,8 @@ vec2 scale_of(int word) {
 
 // (plane, first row, texel) of the fragment with this number. `grid` is the output's, as in fetch.
 ivec3 locate(int fragment, ivec4 grid) {
-    int texel = take_digit(fragment, grid.z), plane = fragment * TILE;
-    int row = take_digit(plane, grid.x);
+    int texel = take_axis(fragment, grid.z), plane = fragment * TILE;
+    int row = take_axis(plane, grid.x);
     return ivec3(plane, row, texel);
 }
 
@@ -121,8 +139,8 @@ ivec3 next_row(ivec3 at, int rows) {
 
 // An operand's share of a plane number: a run of axes as (planes below it, length, stride).
 int planes_of_run(int plane, ivec3 run) {
-    plane = quotient(plane, run.x);
-    return take_digit(plane, run.y) * run.z;
+    take_axis(plane, run.x);
+    return take_axis(plane, run.y) * run.z;
 }
 
 // A texel as it is, or its first lane in all four for an operand of one column.

@@ -2,7 +2,7 @@
 
 // The first input cell of the window at an output position. Leaves the batch number in at.x.
 ivec3 take_corner(inout ivec3 at) {
-    int y = take_digit(at.x, output_size.y), z = take_digit(at.x, output_size.x);
+    int y = take_axis(at.x, output_size.y), z = take_axis(at.x, output_size.x);
     return ivec3(z, y, at.y) * strides - before;
 }
 

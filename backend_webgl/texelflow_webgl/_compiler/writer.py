@@ -1,6 +1,7 @@
 """Writes the shader of a stage. Sizes and attributes are uniforms, so shaders are few."""
 
 import functools
+import math
 import re
 import string
 from collections.abc import Mapping
@@ -16,6 +17,7 @@ from texelflow_webgl._ir.values import Map, Pass, Value, View, known_value
 
 #: The invocations in a work group of a compute shader.
 GROUP_SIZE = 64
+_SMALL = 2**20
 
 
 class Written(NamedTuple):
@@ -124,6 +126,7 @@ class _Writer:
         self._definitions = ""
         self._inputs: dict[Value, str] = {}
         self._snippets: list[Snippet] = []
+        self._weights: Value | None = None
         self._views = 0
         self._checked = False
 
@@ -132,7 +135,7 @@ class _Writer:
         layout, format = self._layouts[root], self._formats[root]
         lanes, uniforms = layout.lanes, self._uniforms
         self._define({"LANES": lanes, "LANE_BITS": lanes.bit_length() - 1, "TILE": layout.tile})
-        self._define({"SAMPLED": self._target.sampled})
+        self._define({"SAMPLED": self._target.sampled, "SMALL": self._is_small()})
         uniforms.add("out_shape", layout[:3])
         word, last = (
             uniforms.fresh(_storage_word(layout, format)),
@@ -145,7 +148,8 @@ class _Writer:
         self._expression("finished", "out_shape", root, producer)
         step = "next_row(at, out_shape.y)" if layout.gapless else "at + ivec3(0, 1, 0)"
         rows = [
-            f"finished({f'at = {step}' if row else 'at'}{f', tile[{row}]' if producer else ''})"
+            f"finished({f'at = {step}' if row else 'at'}, place, {row}"
+            f"{f', tile[{row}]' if producer else ''})"
             for row in range(layout.tile)
         ]
         targets, place, stores = (_compute_parts if compute else _fragment_parts)(format, rows)
@@ -170,6 +174,13 @@ class _Writer:
             self._checked,
         )
 
+    def _is_small(self) -> bool:
+        """Whether `take_axis` may divide in floats."""
+        computed, layout = self._stage.computed, self._layouts[self._stage.root]
+        values = computed.union(*(value.reads for value in computed))
+        rows = max(layout.tiles * layout.tile, *(math.prod(x.shape[:-1]) for x in values))
+        return max(rows, layout.positions) <= _SMALL
+
     def _define(self, constants: Mapping[str, int | str]) -> None:
         for name, value in constants.items():
             self._definitions += (
@@ -182,6 +193,7 @@ class _Writer:
         self._define({"T": _vector(producer), "S": scalar, **producer.constants})
         for name, uniform in producer.uniforms.items():
             self._uniforms.add(name, uniform)
+        self._weights = producer.inputs.get(producer.weights)
         for name, value in producer.inputs.items():
             self._accessors(name, value)
         self._definitions += producer.source
@@ -226,7 +238,10 @@ class _Writer:
         operands = [f"opaque({x})" if x in operands[:i] else x for i, x in enumerate(operands)]
         if value.unbounded:  # Its loop might never end on what padding lanes hold.
             operands = [f"select(live_lanes(at.z, {shape}.z), {x}, {x}.xxxx)" for x in operands]
-        return self._with_snippet(value, f"opaque({value.function}({', '.join(operands)}))")
+        result = f"{value.function}({', '.join(operands)})"
+        return self._with_snippet(
+            value, result if value is self._stage.root else f"opaque({result})"
+        )
 
     def _with_snippet(self, value: Map | Pass, result: str) -> str:
         """Link any GLSL of a user's, and mark the result if the driver may have cut that short."""
@@ -246,11 +261,13 @@ class _Writer:
             self._definitions += (
                 f"{kind} {name}(ivec3 at) {{ return {fetch}(at); }}\n"
                 f"ivec2 {name}_start(ivec2 at) {{ return {fetch}_start(at); }}\n"
+                f"ivec2 {name}_below(ivec2 at, int i) {{ return {fetch}_below(at, i); }}\n"
                 f"{kind} {name}_along(ivec2 at, int i) {{ return {fetch}_along(at, i); }}\n"
+                f"{kind} {name}_or_zero(ivec2 at, bool b) {{ return {fetch}_or_zero(at, b); }}\n"
             )
             return
         variables: dict[Value, str] = {producer: "produced"} if producer else {}
-        statements = []
+        statements, is_output = [], root is self._stage.root
 
         def variable(value: Value) -> str:
             if value not in variables:
@@ -258,6 +275,8 @@ class _Writer:
                     text = self._applied(value, list(map(variable, value.operands)), shape)
                 elif isinstance(value, View) and value in self._stage.computed:
                     text = f"{self._view(value, shape)}(at)"
+                elif is_output and self._lies_as_output(value):
+                    text = f"{self._input(value, shape)}_placed(place, layer)"
                 else:
                     text = self._operand(
                         value, root, shape, repeated=bool(producer and producer.tile > 1)
@@ -267,10 +286,19 @@ class _Writer:
             return variables[value]
 
         result = variable(root)
-        parameters = f"ivec3 at, {_vector(producer)} produced" if producer else "ivec3 at"
+        parameters = "ivec3 at" + ", ivec2 place, int layer" * is_output
+        parameters += f", {_vector(producer)} produced" if producer else ""
         self._definitions += (
             f"{kind} {name}({parameters}) {{\n{''.join(statements)}"
             f"    return select(live_lanes(at.z, {shape}.z), {result}, {kind}(0));\n}}\n"
+        )
+
+    def _lies_as_output(self, value: Value) -> bool:
+        """Whether it needs no address. A lone map has two programs, not one for each mix."""
+        root, layouts, formats = self._stage.root, self._layouts, self._formats
+        return known_value(value) is None and all(
+            layouts[x] == layouts[root] and formats[x].width == formats[root].width
+            for x in (root.reads if self._stage.computed == {root} else [value])
         )
 
     def _operand(self, value: Value, root: Value, shape: str, repeated: bool) -> str:
@@ -299,10 +327,11 @@ class _Writer:
             )
             word = self._uniforms.fresh(_storage_word(self._layouts[value], format))
             long = self._uniforms.derive(f"{name}_long", "ivec3", f"long_axes_of({word})")
+            tiling = "0" if value is self._weights and format.layers == 1 else word
             self._uniforms.derive(
-                f"{name}_grid", "ivec4", f"grid_of(max({shape} * {long}, 1), {word})"
+                f"{name}_grid", "ivec4", f"grid_of(max({shape} * {long}, 1), {tiling})"
             )
-            self._uniforms.derive(f"{name}_fold", "ivec2", f"fold_of({word})")
+            self._uniforms.derive(f"{name}_fold", "ivec3", f"fold_of({word})")
             self._uniforms.derive(f"{name}_scale", "vec2", f"scale_of({word})")
             self._definitions += _instantiated("fetch", name, format.integer)
         return self._inputs[value]

@@ -105,6 +105,8 @@ class GlDevice(Device[GlTexture]):
         )
         layers.filter = (moderngl.NEAREST, moderngl.NEAREST)
         layers.repeat_x = layers.repeat_y = False
+        last = (format.width - 1, format.height - 1, 0, 1, 1, format.layers)
+        layers.write(bytes(format.layers * format.lanes * 4), last)
         texture = GlTexture(
             format, layers, self._gl.framebuffer(self._placeholders[: format.layers])
         )

@@ -4,7 +4,7 @@ A tensor is seen as (planes, rows, columns): its last two axes, and all before t
 holds `lanes` neighbouring columns. A tile is `tile` neighbouring rows, which lie at one position in
 the layers of an array texture, so that one fragment can write them all. Each plane starts a new
 tile, unless the layout is `gapless`. Positions are numbered by (tile, texel), and that sequence is
-folded into rows of the texture.
+folded into rows of the texture. Its last texel is never part of a tensor, and stays zero.
 """
 
 import functools
@@ -111,7 +111,7 @@ class Layout(NamedTuple):
 
     @functools.lru_cache(maxsize=4096)  # noqa: B019 (layouts are plain values)
     def format(self, dtype: DType, target: Target) -> Format:
-        size = _folded(self.positions, target.max_side, target.narrow)
+        size = _folded(self.positions + 1, target.max_side, target.narrow)
         if size is None or self.positions * self.tile * self.lanes > MAX_ELEMENTS:
             limit = min(MAX_ELEMENTS, target.max_side**2 * self.lanes)
             raise MemoryError(

@@ -37,6 +37,7 @@ def convolved(x: Value, filter: Value, window: Window, depthwise: bool = False) 
         TAPS=taps,
         STRIDE=compiled_stride,
         SPAN=(tile - 1) * compiled_stride + taps,
+        WHOLE_WIDTH=taps == width > 1,
         DEPTHWISE=depthwise,
         **geometry(window),
     )

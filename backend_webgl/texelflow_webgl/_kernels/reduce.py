@@ -74,6 +74,8 @@ def looped(
         steps=ceil_div(steps, count),
         parts=(three_axes(shape)[0], ceil_div(steps, count), steps),
         identity=number(combiner.identity, dtype),
+        # One program serves a light pass either way.
+        IN_PARTS=count > 1 or "tile" not in arguments,
         COMBINE=combiner.function,
         **arguments,
     )

@@ -54,7 +54,8 @@ def _picture_draw(x: FrozenInput, ends: Sequence[float], target: Target) -> Draw
         kinds = {"T": "vec4", "rounded": "" if x.example.dtype == format.element else "halves"}
     source = PRECISIONS + string.Template(template("picture")).substitute(kinds)
     bits = np.array(ends, np.float32).view(np.int32)
-    words = np.array([*(x.picture or ()), *bits, format.width.bit_length() - 1, 0], np.int32)
+    folding = format.width.bit_length() - 1, _uploaded(x.stored).positions
+    words = np.array([*(x.picture or ()), *bits, *folding], np.int32)
     shader = Shader(PRECISIONS + vertex_shader(""), source, ("pixels",))
     return Draw(shader, words.tobytes(), (0,), 1, format[:2], (), 0)
 

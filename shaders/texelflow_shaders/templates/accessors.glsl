@@ -5,7 +5,7 @@ $S ${x}_value(ivec3 at) { return lane($x(ivec3(at.xy, at.z >> LANE_BITS)), at.z 
 
 // A texel, by a row number that runs on through the planes.
 $T ${x}_row(int row, int texel) {
-    int within = take_digit(row, ${x}_shape.y);
+    int within = take_axis(row, ${x}_shape.y);
     return $x(ivec3(row, within, texel));
 }
 

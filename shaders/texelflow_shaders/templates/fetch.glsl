@@ -5,15 +5,29 @@ ivec2 ${x}_start(ivec2 at) {
     return ivec2((row >> ${x}_grid.y) * ${x}_grid.z, row & ${x}_grid.w);
 }
 
-$T ${x}_along(ivec2 start, int texel) {
-    int index = start.x + texel;
-    ivec2 place = ivec2(index & ${x}_fold.x, index >> ${x}_fold.y);
+// The same texel of the row that lies this many further on, padding rows included.
+ivec2 ${x}_below(ivec2 start, int rows) {
+    int row = start.y + rows;
+    return ivec2(start.x + (row >> ${x}_grid.y) * ${x}_grid.z, row & ${x}_grid.w);
+}
+
+$T ${x}_placed(ivec2 place, int layer) {
 #if SAMPLED
-    $T found = textureLod(${x}_texture, vec3((vec2(place) + 0.5) * ${x}_scale, start.y), 0.0);
+    $T found = textureLod(${x}_texture, vec3((vec2(place) + 0.5) * ${x}_scale, layer), 0.0);
 #else
-    $T found = texelFetch(${x}_texture, ivec3(place, start.y), 0);
+    $T found = texelFetch(${x}_texture, ivec3(place, layer), 0);
 #endif
     return LANES == 4 ? found : $T(found.x, 0, 0, 0);
+}
+
+$T ${x}_along(ivec2 start, int texel) {
+    int index = start.x + texel;
+    return ${x}_placed(ivec2(index & ${x}_fold.x, index >> ${x}_fold.y), start.y);
+}
+
+// Zeros unless it is `real`. They come from the texture's last texel, for one selection and not four.
+$T ${x}_or_zero(ivec2 start, bool real) {
+    return ${x}_along(ivec2(real ? start.x : ${x}_fold.z, start.y), 0);
 }
 
 // The texel at (plane, row, texel). Outside the tensor it is unspecified.

@@ -1,6 +1,6 @@
 // Turns a picture's pixels into an input, laid out as an uploaded tensor is.
 // The arguments are (height, width, channels, whether channels lead), then (black, white, log2 of
-// the output's width).
+// the output's width, its positions). The texels after those stay zeros.
 uniform ivec4 arguments[2];
 uniform sampler2DArray pixels;
 out $T target;
@@ -27,5 +27,5 @@ void main() {
     int texels = arguments[0].w == 1 ? (arguments[0].y + 3) / 4 : 1;
     int row = position / texels, start = position % texels * 4;
     vec4 values = vec4(element(row, start), element(row, start + 1), element(row, start + 2), element(row, start + 3));
-    target = $T($rounded(values));
+    target = position < arguments[1].w ? $T($rounded(values)) : $T(0);
 }
