@@ -56,6 +56,18 @@ def test_gradients_pass_an_onnx_model_of_any_batch_size(batch, tmp_path):
         assert_allclose(version.predict(X), np.tanh(X @ W), atol=1e-6)
 
 
+def test_a_graph_may_be_larger_than_a_models_json(tmp_path, monkeypatch):
+    weight = floats(3, 2000)
+    model = tx.Sequential([tx.load_model(onnx_file(tmp_path / "m.onnx", "n", weight))])
+    monkeypatch.setattr("texelflow._formats.files.MAX_JSON_BYTES", 5000)
+    for version in copies(model, tmp_path / "whole"):
+        assert_allclose(version.predict(X), np.tanh(X @ weight), atol=1e-5)
+    monkeypatch.setattr("texelflow._training.model.MAX_JSON_BYTES", 5000)
+    with pytest.raises(ValueError, match="which load_model refuses"):
+        tx.Model(x := L.Input((3,)), x @ weight).save(tmp_path / "whole")
+    assert tx.load_model(tmp_path / "whole").layers[-1].name == model.layers[-1].name
+
+
 def test_an_onnx_file_that_has_changed_is_not_saved(tmp_path):
     model = tx.Sequential([tx.load_model(onnx_file(tmp_path / "m.onnx", "n"))])
     onnx_file(tmp_path / "m.onnx", "n", 2 * W)

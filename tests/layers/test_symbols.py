@@ -1,5 +1,7 @@
 """Operators on symbols, and further inputs of a call."""
 
+import warnings
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -40,6 +42,8 @@ def test_an_expression_gives_what_numpy_does_also_from_a_file(function, shape, t
         (lambda x: x + L.Input((4,)), "the layer 'add_"),
         (lambda x: x * tx.Variable(2.0, name="v"), "'v' would be a constant"),
         (lambda x: bool(x > 0), "no values"),
+        (tx.tanh, "apply_op"),
+        (lambda x: L.apply_op(tx.unique, x), "'unique' is not supported"),
         (lambda x: list(x), "no values"),
         (lambda x: L.Dense(1)(x, x), "one list"),
     ],
@@ -47,6 +51,32 @@ def test_an_expression_gives_what_numpy_does_also_from_a_file(function, shape, t
 def test_mistakes_are_named(action, message):
     with pytest.raises((TypeError, ValueError), match=message):
         action(L.Input((3,)))
+
+
+def test_functions_take_symbols_through_apply_op(tmp_path):
+    def function(x):
+        return L.apply_op(tx.concatenate, [L.apply_op(tx.tanh, x), x], axis=-1)
+
+    tx.Model(x := L.Input((4, 3)), function(x)).save(tmp_path)
+    for y in (tx.load_model(tmp_path).predict(X), function(X)):
+        assert_allclose(y, np.concatenate([np.tanh(X), X], -1), rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("function", "warns"),
+    [
+        (lambda x: L.GlobalAveragePooling1D()(x * 2), True),
+        (lambda x: x.mean(1), True),
+        (lambda x: x[:, 1:], True),
+        (lambda x: x[:, 0] * 2, False),
+        (lambda x: L.GlobalAveragePooling1D()(x) * 2, False),
+    ],
+)
+def test_an_op_that_counts_the_padding_warns(function, warns):
+    model = tx.Model(x := L.Input((4, 3)), function(L.Masking()(x)))
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        model.predict(X)
+    assert any("padding counts" in str(w.message) for w in caught) == warns
 
 
 def test_a_file_cannot_name_just_any_op(tmp_path):

@@ -258,6 +258,39 @@ def test_a_vocabulary_among_the_assets(load):
     assert model.predict(np.array([["The odd café"]])).tolist() == [[3, 1, 2]]
 
 
+@pytest.mark.parametrize("listed", ["\n[UNK]\n\n\na\n\r", "\n[UNK]\n\r\na\n\n"])
+def test_a_line_break_may_be_a_character_of_a_vocabulary(load, listed):
+    letters = layer("TextVectorization", "t", split="character", vocabulary_size=5)
+    files = {"assets/layers/text_vectorization/vocabulary.txt": listed.encode()}
+    model = load(sequential("m", start("x", 1), letters), files=files)
+    expected = [2, 3, 4, 1] if listed.endswith("\r") else [4, 3, 2, 1]
+    assert model.predict(np.array([["\na\rb"]])).tolist() == [expected]
+
+
+def test_other_tokens_with_line_breaks_do_not_shift_the_rest(load):
+    files = {"assets/layers/string_lookup/vocabulary.txt": b"[UNK]\ntwo\nlines\nlast"}
+    model = sequential("m", start("x", 1), layer("StringLookup", "s", vocabulary_size=3))
+    with pytest.raises(tx.ModelError, match="'s' has 4 lines for 3 tokens"):
+        load(model, files=files)
+
+
+@pytest.mark.parametrize("both_ways", [False, True])
+def test_a_recurrent_layer_with_initial_states_gets_no_mask(load, both_ways):
+    settings = {"units": 3, "use_bias": False, "activation": "linear"}
+    use = call(tensor("e"), initial_state=[tensor("h")] * (1 + both_ways))
+    last, weights = layer("SimpleRNN", "r", use, **settings), {"layers/simple_rnn/cell": [B, C]}
+    if both_ways:
+        inner = layer("SimpleRNN", "r", **settings)
+        last = layer("Bidirectional", "b", use, layer=inner, merge_mode="concat")
+        ways = ("forward", "backward")
+        weights = {f"layers/bidirectional/{way}_layer/cell": [B, C] for way in ways}
+    model = functional("m", start("x", 4), start("h", 3), embedding(FROM_X), last)
+    expected = X
+    for step in TOKENS.T:
+        expected = A[step] @ B + expected @ C
+    close(load(model, weights | {"layers/embedding": [A]}).predict([TOKENS, X])[:, :3], expected)
+
+
 def test_layers_of_keras_applications_and_of_the_user(load):
     @L.register
     class Twice(L.Layer):
@@ -305,6 +338,13 @@ def test_a_compiled_model_goes_on_with_its_optimizers_state(load):
     model.train_on_batch(X, X)
     close(model.get_weights()[0], A + 0.5 * B - 0.1 * X.T @ (X @ A - X) * 2 / X.size)
     assert int(model.optimizer.iterations) == 6
+
+
+def test_a_sparse_loss_is_restored_although_it_lists_a_smoothing_of_zero(load):
+    config = {"from_logits": True, "ignore_class": None, "axis": -1, "label_smoothing": 0.0}
+    loss = {"class_name": "SparseCategoricalCrossentropy", "config": config}
+    model = load(compiled("SGD", loss), {"layers/dense": [0 * A]})
+    close(model.train_on_batch(X, np.array([0, 2])), np.log(3))
 
 
 def test_training_settings_that_are_not_supported_wait_for_fit(tmp_path):

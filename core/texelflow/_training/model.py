@@ -5,12 +5,13 @@ import os
 from pathlib import Path
 from typing import Any, NoReturn
 
-from texelflow._formats.files import ModelFiles
+from texelflow._formats.files import MAX_JSON_BYTES, ModelFiles
 from texelflow._formats.keras import KerasFiles
 from texelflow._formats.weights import read_weights
 from texelflow._graphs.errors import ModelError
 from texelflow._training.folder import replace_model
 from texelflow._training.formats import saved
+from texelflow._training.formats.attachments import attach_graphs, detach_graphs
 from texelflow._training.formats.keras.training import restore_compiled
 from texelflow._training.formats.layers_format import named_weights, topology_of
 from texelflow._training.formats.loading import network_from
@@ -48,6 +49,7 @@ class _Saveable(Trainable):
         """
         topology = topology_of(self)
         shards: dict[str, bytes] = {}
+        detach_graphs(topology, shards)
         document = {
             "format": "layers-model",
             "generatedBy": "texelflow",
@@ -58,6 +60,11 @@ class _Saveable(Trainable):
             saved.KEY: saved.describe_ours(self, shards, include_optimizer),
         }
         text = json.dumps(document, default=_refuse)
+        if len(text) > MAX_JSON_BYTES:
+            raise ValueError(
+                f"the model's settings take over {MAX_JSON_BYTES >> 20} MiB, which load_model "
+                "refuses; make large constants weights, or use save_weights"
+            )
         path = Path(folder)
         named = path.suffix.lower() == ".json" and not path.is_dir()
         replace_model(path if named else path / "model.json", text.encode(), shards)
@@ -106,6 +113,8 @@ def _as_model(network: object) -> Model | Sequential:
 def load_layers_model(files: ModelFiles) -> Model | Sequential:
     document, topology = files.document, files.document["modelTopology"]
     saved.require_known_version(document)
+    if saved.KEY in document:
+        attach_graphs(topology, files)
     manifest = document.get("weightsManifest") or []
     weights = read_weights(files, manifest)
     entries = [entry for group in manifest for entry in group["weights"]]

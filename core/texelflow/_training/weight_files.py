@@ -4,16 +4,16 @@ import os
 import re
 import warnings
 from collections import defaultdict, deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from texelflow._base.frames import callers_level
-from texelflow._base.spec import Array
 from texelflow._base.text import printable, printable_errors
 from texelflow._formats.safetensors import read_arrays, save_tensors
 from texelflow._graphs.errors import ModelError
 from texelflow._runtime.tensor import as_tensor
 from texelflow._runtime.variable import Variable, whole_or_undone
 from texelflow._training.formats.layers_format import named_weights
+from texelflow._training.formats.weight_names import misfits
 from texelflow.layers._layer import default_stem
 from texelflow.layers._network import Network
 
@@ -43,26 +43,6 @@ def _paired(model: Network, wanted: Sequence[str], held: Sequence[str]) -> dict[
     return {name: queue.popleft() for name, queue in queues.items() if queue}
 
 
-def _faults(
-    weights: Mapping[str, Variable], arrays: Mapping[str, Array], pairs: Mapping[str, str]
-) -> str:
-    used = set(pairs.values())
-    faults = {
-        "missing": [name for name in weights if name not in pairs],
-        "without a layer": [name for name in arrays if name not in used],
-        "of the wrong shape": [
-            f"{pairs[name]} is {list(arrays[pairs[name]].shape)}, not {list(weight.shape)}"
-            for name, weight in weights.items()
-            if name in pairs and arrays[pairs[name]].shape != weight.shape
-        ],
-    }
-    return "; ".join(
-        f"{kind}: {', '.join(items[:8])}" + f" and {len(items) - 8} more" * (len(items) > 8)
-        for kind, items in faults.items()
-        if items
-    )
-
-
 def load_weights(model: Network, path: str | os.PathLike[str], skip_mismatch: bool) -> None:
     weights, (arrays, tree) = _weights(model), read_arrays(path)
     pairs = {name: name for name in weights if name in arrays}
@@ -70,7 +50,12 @@ def load_weights(model: Network, path: str | os.PathLike[str], skip_mismatch: bo
         pairs = _paired(model, list(weights), list(arrays))
     fitting = {w: arrays[pairs[name]] for name, w in weights.items() if name in pairs}
     fitting = {weight: array for weight, array in fitting.items() if array.shape == weight.shape}
-    if faults := _faults(weights, arrays, pairs):
+    # A weight without a partner is missing, even if its name in the file went to another.
+    wanted = [
+        (w, pairs.get(name, f"{name} (no partner)" if name in arrays else name))
+        for name, w in weights.items()
+    ]
+    if faults := misfits(wanted, arrays):
         if not (skip_mismatch and fitting):
             with printable_errors():
                 raise ModelError(f"the weights in {path} do not fit the model; {faults}")

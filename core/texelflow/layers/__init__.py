@@ -1,6 +1,6 @@
 """Keras-style layers, with Keras's argument names."""
 
-from texelflow.layers import _operations, _preprocess  # noqa: F401 (It gives symbols their operators.)
+from texelflow.layers import _preprocess
 from texelflow.layers._activation import (
     ELU,
     Activation,
@@ -80,6 +80,7 @@ from texelflow.layers._normalize import (
     RMSNormalization,
     UnitNormalization,
 )
+from texelflow.layers._operations import apply_op
 from texelflow.layers._pool import (
     AveragePooling1D,
     AveragePooling2D,
@@ -241,5 +242,6 @@ __all__ = [
     "ZeroPadding1D",
     "ZeroPadding2D",
     "ZeroPadding3D",
+    "apply_op",
     "register",
 ]

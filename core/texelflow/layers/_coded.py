@@ -11,7 +11,6 @@ from texelflow.layers._input import Input
 from texelflow.layers._layer import Layer, Renames
 from texelflow.layers._literals import from_json, to_json
 from texelflow.layers._network import Network
-from texelflow.layers._parts.configs import Configurable
 from texelflow.layers._run import Notes
 from texelflow.layers._summary import summary_lines
 from texelflow.layers._symbols import Application, Symbol, with_symbols_replaced
@@ -167,7 +166,7 @@ class Coded(Network):
         example = to_json(
             self._example, lambda x: None if x is None else {"symbol": [list(x.shape), x.dtype]}
         )
-        return Configurable._serialized(self) | {_EXAMPLE: example}
+        return Layer._serialized(self) | {_EXAMPLE: example}
 
     def _resume(self, entry: Mapping[str, Any]) -> None:
         readers = {"symbol": lambda parts: Symbol(tuple(parts[0]), parts[1])}

@@ -42,7 +42,13 @@ LAYERS = Registry("layer", reserved=TFJS_LAYERS)
 DIALECT = "texelflow_dialect"
 #: The same for `Layer._ends_masks`.
 ENDS_MASKS = "texelflow_ends_masks"
-#: While a file is loaded, the layers that it lists in several places, by their shared_object_id.
+#: An option of a call, for which `call` gets no `mask` although its input has one.
+WITHOUT_MASK = "texelflow_without_mask"
+#: The key of an entry that tells which of those in a file are one layer.
+SHARED_ID = "shared_object_id"
+#: While a model is saved, its value for each layer, by the layer's id.
+OBJECT_IDS: ContextVar[Mapping[int, int] | None] = ContextVar("texelflow.object_ids", default=None)
+#: While a file is loaded, the layers that it lists in several places, by that value.
 SHARED: ContextVar[dict[Any, "Layer"] | None] = ContextVar("texelflow.shared", default=None)
 
 #: The names that layers get in a file, by their id, where these differ from their own.
@@ -93,7 +99,7 @@ def claim_name(name: str, class_name: str) -> str:
 
 
 def layer_from(entry: Mapping[str, Any]) -> "Layer":
-    shared, key = SHARED.get(), entry.get("shared_object_id")
+    shared, key = SHARED.get(), entry.get(SHARED_ID)
     if shared is not None and key in shared:
         return shared[key]
     try:
@@ -326,7 +332,8 @@ class Layer(Weighted, Configurable):
             mask = mask if any(m is not None for m in flatten(mask)[0]) else None
         else:
             mask = as_tensor(mask).astype("bool") if isinstance(inputs, Tensor) else mask
-        for keyword, value in (("training", training), ("mask", mask)):
+        given = None if options.pop(WITHOUT_MASK, False) else mask
+        for keyword, value in (("training", training), ("mask", given)):
             if takes(type(self).call, keyword):
                 options[keyword] = value
         with changed_context(training=training):
@@ -460,6 +467,13 @@ class Layer(Weighted, Configurable):
         marks = {DIALECT: self._dialect, ENDS_MASKS: self._ends_masks}
         dialect = {key: mark for key, mark in marks.items() if mark}
         return {key: value for key, value in common.items() if value is not None} | config | dialect
+
+    def _identity(self) -> dict[str, int]:
+        key = (OBJECT_IDS.get() or {}).get(id(self))
+        return {} if key is None else {SHARED_ID: key}
+
+    def _serialized(self) -> dict[str, Any]:
+        return super()._serialized() | self._identity()
 
     def _entry(self, renames: Renames) -> dict[str, Any]:
         """The layer as a model's config lists it."""

@@ -239,7 +239,8 @@ class Network(Layer):
 
     def _entry(self, renames: Renames) -> dict[str, Any]:
         config = {"name": renames.get(id(self), self.name), "trainable": self.trainable}
-        return {"class_name": self._class_name, "config": config | self._layout(renames)}
+        config |= self._layout(renames)
+        return {"class_name": self._class_name, "config": config, **self._identity()}
 
     def _passed(self) -> dict[str, Any]:
         return {}  # The config is made from the layers.

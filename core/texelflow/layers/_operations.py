@@ -2,12 +2,14 @@
 
 import contextlib
 import operator
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 
+from texelflow._base.frames import callers_level
 from texelflow._base.tree import flatten, map_leaves
 from texelflow._ops import every as ops
 from texelflow._runtime.tensor import Tensor
@@ -16,7 +18,7 @@ from texelflow.layers._layer import Layer, claim_name, register, with_fields
 from texelflow.layers._literals import from_json, to_json
 from texelflow.layers._parts import activations
 from texelflow.layers._run import mask_of
-from texelflow.layers._symbols import HOOKS, Symbol, traced_symbols
+from texelflow.layers._symbols import HOOKS, Symbol, symbols_in, traced_symbols
 
 _OP_NAMES = """
     add subtract multiply divide divide_no_nan floor_divide mod power squared_difference add_n
@@ -91,7 +93,20 @@ class SymbolicOp(Layer):
             lambda x: inputs[x.position] if type(x) is Slot else x, (self.args, dict(self.kwargs))
         )
         outputs = OPERATIONS[self.op](*args, **kwargs)
+        if any(mask_of(x) is not None for x in inputs) and self._loses_padding(args):
+            warnings.warn(
+                f"the op {self.name!r} ignores and drops the mask of its input, as in Keras, so "
+                "padding counts from there on; use a layer such as Add, Rescaling, Activation or "
+                "GlobalAveragePooling1D, which heed it",
+                stacklevel=callers_level(),
+            )
         return map_leaves(lambda y: y if mask_of(y) is None else ops.copy(y), outputs)
+
+    def _loses_padding(self, args: Sequence[Any]) -> bool:
+        """Not so for one step, as in x[:, 0], nor for Keras's ops, with which it was trained."""
+        key = args[1] if self.op == "getitem" and isinstance(args[1], tuple) else ()
+        picks_step = len(key) > 1 and isinstance(key[0], slice) and isinstance(key[1], int)
+        return "." not in self.op and not picks_step
 
     def _infer(self, inputs: Any, options: Mapping[str, Any]) -> Any:
         try:
@@ -142,9 +157,21 @@ def op_layer(
     return SymbolicOp(op, args, kwargs, name=name), symbols
 
 
-def apply_op(op: str, /, *args: Any, **kwargs: Any) -> Any:
+def _apply_named(op: str, /, *args: Any, **kwargs: Any) -> Any:
     layer, symbols = op_layer(op, args, kwargs)
     return layer(symbols)
 
 
-HOOKS["op"] = apply_op
+def apply_op(op: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """`op(*args, **kwargs)` for an op such as `tx.tanh`. On symbols it adds a layer."""
+    if not symbols_in((args, kwargs)):
+        return op(*args, **kwargs)
+    if (name := next((key for key, known in OPERATIONS.items() if known is op), None)) is None:
+        raise ValueError(
+            f"{getattr(op, '__name__', op)!r} is not supported between layers; "
+            "put it in a subclass of Layer"
+        )
+    return _apply_named(name, *args, **kwargs)
+
+
+HOOKS["op"] = _apply_named

@@ -82,7 +82,8 @@ class Symbol:
     def __array__(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise TypeError(
             "a symbol has no values, so only layers take it, besides its own operators and "
-            "methods; use a layer such as Activation, or put ops in a subclass of Layer"
+            "methods; write tx.layers.apply_op(tx.tanh, x), use a layer such as Activation, or "
+            "put ops in a subclass of Layer"
         )
 
     __index__ = __iter__ = __array__

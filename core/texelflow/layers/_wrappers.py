@@ -10,7 +10,7 @@ from texelflow._ops import every as ops
 from texelflow._runtime.tensor import Tensor
 from texelflow.layers._layer import Layer, Renames, ranks, register, with_fields
 from texelflow.layers._recurrent import Loop, OverSteps
-from texelflow.layers._run import logits_of, mask_of, set_logits, set_mask
+from texelflow.layers._run import logits_of, mask_of, set_logits, set_mask, with_mask
 from texelflow.layers._symbols import OpenShape, Symbol
 
 
@@ -127,6 +127,8 @@ class Bidirectional(OverSteps):
 
     def call(self, inputs: Any, mask: Any = None) -> Any:
         (x, *states), mask = flatten(inputs)[0], flatten(mask)[0][0]
+        if mask is None and mask_of(x) is not None:  # Withheld, and so also from the layers within.
+            x = with_mask(x, None)
         half = len(states) // 2
         a, *a_states = flatten(self.layer([x, *states[:half]], mask=mask))[0]
         b, *b_states = flatten(self.backward_layer([x, *states[half:]], mask=mask))[0]

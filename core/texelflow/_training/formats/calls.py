@@ -20,11 +20,12 @@ from texelflow._training.formats.entries import (
     snake,
 )
 from texelflow.layers._calls import positional_names, takes
-from texelflow.layers._layer import LAYERS
+from texelflow.layers._layer import LAYERS, WITHOUT_MASK
 from texelflow.layers._recurrent import OverSteps
 from texelflow.layers._wiring import LIST_OF_ONE
 
 _CONSTANT = "_CONSTANT_VALUE"
+_ANY_CALLS_OPTIONS = ("training", "mask", WITHOUT_MASK)
 
 
 @dataclass(frozen=True)
@@ -191,6 +192,9 @@ def inputs_and_options(entry: Json, call: Call, source: Source) -> tuple[list[An
     first = next((key for key in (*names[:1], "inputs", "x") if key in options), None)
     if first is None or len(call.args) > len(names):
         raise ModelError(f"a call of {name_of(entry)!r} does not match its arguments {list(names)}")
+    # Keras 3 fills in `mask` only if a single argument has tensors, so not beside initial states.
+    holders = {key for key, value in options.items() if references_in(value)}
+    lacks_mask = has_keras3_calls(entry) and len(holders) > 1 and "mask" not in holders
     inputs = leaves_in_order(given := options.pop(first))
     if recurs and (states := options.pop("initial_state", None)) is not None and len(inputs) == 1:
         inputs += leaves_in_order(states)
@@ -202,12 +206,14 @@ def inputs_and_options(entry: Json, call: Call, source: Source) -> tuple[list[An
     for key in list(options) if is_ours else ():
         is_idle = all(x is None for x in flatten(options[key])[0])
         is_lost = key == "mask" and not references_in(options[key])
-        if is_idle or is_lost or not (key in ("training", "mask") or takes(kind.call, key)):
+        if is_idle or is_lost or not (key in _ANY_CALLS_OPTIONS or takes(kind.call, key)):
             value = options.pop(key)
             if not is_idle:
                 source.ignore(entry, f"{key} in a call", value)
     if has_keras3_calls(entry) and not is_ours and isinstance(given, list) and len(given) == 1:
         options[LIST_OF_ONE] = True
+    if lacks_mask and source.has_masks and takes(kind.call, "mask"):
+        options[WITHOUT_MASK] = True
     return inputs, options
 
 

@@ -7,10 +7,11 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
+from texelflow._base.interrupts import Switch
 from texelflow._runtime.variable import Variable
-from texelflow._training.formats.entries import Source, entries_of, inner_entries
+from texelflow._training.formats.entries import Source, entries_of
 from texelflow._training.formats.layers_gaps import gaps_in, numeric_differences
-from texelflow.layers._layer import Layer, Renames
+from texelflow.layers._layer import OBJECT_IDS, SHARED_ID, Layer, Renames
 from texelflow.layers._network import Network
 from texelflow.layers._wrappers import TimeDistributed
 
@@ -83,18 +84,19 @@ def layers_by_path(layer: Layer, path: str = "") -> Iterator[tuple[str, Layer]]:
 def topology_of(network: Network) -> dict[str, Any]:
     """The `modelTopology` of a file. Warns of whatever TensorFlow.js would not reproduce."""
     network._require_built()
-    topology = network._entry(_renames(network))
+    with Switch(OBJECT_IDS, lambda _: {id(x): i for i, x in enumerate(network._walk())}):
+        topology = network._entry(_renames(network))
     entries = list(entries_of(topology))
+    counts = Counter(
+        entry.get(SHARED_ID) for entry in entries if entry["class_name"] != "InputLayer"
+    )
+    for entry in entries:
+        if counts[entry.get(SHARED_ID)] < 2:
+            entry.pop(SHARED_ID, None)
     for entry in reversed(entries):
         _require_json(entry)
         if ACTIVITY in entry["config"]:
             entry["config"][HIDDEN_ACTIVITY] = entry["config"].pop(ACTIVITY)
-    holders = [x for x in entries if x["class_name"] in ("Model", "Sequential", "TimeDistributed")]
-    listed = [x for holder in holders for x in inner_entries(holder)]
-    counts = Counter(x["config"]["name"] for x in listed if x["class_name"] != "InputLayer")
-    for entry in listed:
-        if counts[entry["config"]["name"]] > 1:
-            entry["shared_object_id"] = entry["config"]["name"]
     if gaps := list(dict.fromkeys(gap for entry in entries for gap in gaps_in(entry))):
         warnings.warn(
             "texelflow will load this model, but TensorFlow.js 4.22 refuses or ignores "

@@ -75,7 +75,7 @@ def gaps_in(entry: Mapping[str, Any]) -> Iterator[str]:
     if entry["class_name"] in _FAILING_LAYERS:
         yield f"{entry['class_name']} within a model"
     if "shared_object_id" in entry:
-        yield f"the use of {name!r} in several models, or twice in a Sequential"
+        yield f"the use of {name!r} in several models or layers, or twice in a Sequential"
     if any(x[3].get("training") for node in entry.get("inbound_nodes", ()) for x in node):
         yield f"training=True on the call of {name!r}"
     if any(x[3].get("mask") for node in entry.get("inbound_nodes", ()) for x in node):

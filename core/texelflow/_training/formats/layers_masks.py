@@ -9,7 +9,7 @@ from typing import Any
 
 from texelflow import layers
 from texelflow._base.tree import flatten
-from texelflow.layers._layer import Layer
+from texelflow.layers._layer import WITHOUT_MASK, Layer
 from texelflow.layers._network import Network
 from texelflow.layers._recurrent import OverSteps
 from texelflow.layers._symbols import Application, Symbol
@@ -50,7 +50,7 @@ def _ours(model: Network, at: Place, fed: Sequence[Mask], seen: dict[Place, Mask
     masks = dict(zip(model._starts, fed, strict=False))
     for use in model._steps:
         if given := [masks.get(x, _NONE) for x in flatten(use.inputs)[0]]:
-            seen[place := (*at, use)] = given[0]
+            seen[place := (*at, use)] = _NONE if use.options.get(WITHOUT_MASK) else given[0]
             if isinstance(use.layer, Network):
                 made = _ours(use.layer, place, given, seen)
             else:

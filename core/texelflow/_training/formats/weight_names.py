@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from texelflow._base.spec import Array
 from texelflow._graphs.errors import ModelError
@@ -96,9 +96,8 @@ def _by_elimination(options: Sequence[set[str]], start: _Names) -> _Names:
     return names
 
 
-def fill(wanted: Iterable[tuple[Variable, str]], weights: Mapping[str, Array]) -> None:
-    """Give each variable the weight of its name, if that uses all of them and all fit."""
-    wanted = list(wanted)
+def misfits(wanted: Sequence[tuple[Variable, str]], weights: Mapping[str, Array]) -> str:
+    """Words for what keeps the variables and the weights of their names from pairing off."""
     used = {name for _, name in wanted}
     faults = {
         "missing": [name for _, name in wanted if name not in weights],
@@ -109,11 +108,16 @@ def fill(wanted: Iterable[tuple[Variable, str]], weights: Mapping[str, Array]) -
             if name in weights and weights[name].shape != variable.shape
         ],
     }
-    if listed := [
+    return "; ".join(
         f"{kind}: {', '.join(items[:8])}" + f" and {len(items) - 8} more" * (len(items) > 8)
         for kind, items in faults.items()
         if items
-    ]:
-        raise ModelError(f"the weights do not fit the model; {'; '.join(listed)}")
+    )
+
+
+def fill(wanted: Sequence[tuple[Variable, str]], weights: Mapping[str, Array]) -> None:
+    """Give each variable the weight of its name, if that uses all of them and all fit."""
+    if faults := misfits(wanted, weights):
+        raise ModelError(f"the weights do not fit the model; {faults}")
     for variable, name in wanted:
         variable.assign(weights[name].astype(variable.dtype, copy=False))

@@ -204,6 +204,22 @@ def _placed(entry: Json, path: str) -> Iterator[tuple[Json, str]]:
             yield from _placed(inner, f"{path}layer/")
 
 
+def _tokens(entry: Json, text: str) -> list[str]:
+    """Keras writes one to a line, even those that hold a line break."""
+    if "\n" not in text.replace("\r\n", ""):
+        text = text.replace("\r\n", "\n")
+    size = entry["config"].get("vocabulary_size")
+    tokens = text.rstrip("\n").split("\n")
+    if entry["config"].get("split") == "character" and not entry["config"].get("ngrams"):
+        tokens = re.findall(r"(\A(?=\n)|[^\n]+|\n)(?:\n|\Z)", text)
+    if size and len(tokens) != size:
+        raise ModelError(
+            f"the vocabulary of {name_of(entry)!r} has {len(tokens)} lines for {size} tokens. If "
+            "some hold line breaks, pass them to the layer in Keras as vocabulary= and save again"
+        )
+    return tokens
+
+
 def add_vocabularies(
     root: Json, asset: Callable[[str], bytes], weights: Mapping[str, Array]
 ) -> None:
@@ -215,7 +231,7 @@ def add_vocabularies(
             continue
         if (key is None or str(key) not in seen) and config.get("vocabulary") is None:
             text = asset(f"{path}vocabulary.txt").decode(errors="surrogateescape")
-            tokens: list[Any] = re.split(r"\r?\n", text.rstrip("\r\n"))
+            tokens: list[Any] = _tokens(entry, text)
             if entry["class_name"] == "IntegerLookup":
                 tokens = [int(x) if re.fullmatch(r"-?[0-9]{1,19}", x) else x for x in tokens]
             config["vocabulary"] = tokens

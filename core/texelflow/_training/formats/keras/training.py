@@ -88,7 +88,7 @@ def _described(saved: Any, registries: Sequence[Registry]) -> Any:
             continue
         if key in taken:
             settings[key] = _described(value, [SCHEDULES])
-        elif value is not False and key not in _IDLE:
+        elif value is not False and key not in _IDLE and (key, value) != ("label_smoothing", 0):
             raise ValueError(f"{kind} does not support {key}={value!r}")
     return {"class_name": kind, "config": settings}
 
