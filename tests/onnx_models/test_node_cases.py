@@ -13,9 +13,11 @@ from texelflow._formats.onnx.table import ONNX_OPS
 from texelflow.onnx import backend
 
 #: The newest that texelflow knows. A later onnx package has cases of later ops.
-OPSET = 28
+OPSET = 29
 #: They expect numpy's random numbers, or a value for a cast out of range, which is undefined.
 UNSPECIFIED = "bernoulli|training_dropout|cast.*FLOAT(16)?_to_U?INT[24]"
+#: It counts cells past the padding, unlike onnxruntime and PyTorch. See test_edge_cases.py.
+DISPUTED = "averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
 
 
 def as_array(x):
@@ -50,7 +52,9 @@ def assert_same(got, want):
 def is_in_scope(case):
     opsets = {entry.domain: entry.version for entry in case.model.opset_import}
     standard = all(not node.domain for node in case.model.graph.node)
-    return standard and opsets[""] <= OPSET and not re.search(UNSPECIFIED, case.name)
+    return (
+        standard and opsets[""] <= OPSET and not re.search(f"{UNSPECIFIED}|{DISPUTED}", case.name)
+    )
 
 
 @pytest.fixture(scope="module")

@@ -14,7 +14,7 @@ from onnx import helper
 
 import texelflow as tx
 from conftest import link
-from onnx_builder import floats, model, node, proto
+from support.onnx_builder import floats, model, node, proto
 
 W = floats(20, 20)
 

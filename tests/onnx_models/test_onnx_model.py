@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from onnx import TensorProto, helper
 
 import texelflow as tx
-from onnx_builder import floats, graph, model, node, proto, run_op
+from support.onnx_builder import floats, graph, model, node, proto, run_op
 
 
 def dense():

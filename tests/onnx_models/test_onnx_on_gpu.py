@@ -10,7 +10,7 @@ from onnx import TensorProto
 from onnx.reference import ReferenceEvaluator
 
 import texelflow as tx
-from onnx_builder import floats, model, node, proto
+from support.onnx_builder import floats, model, node, proto
 from texelflow.extend import load_backend
 
 

@@ -12,7 +12,7 @@ onnx = LazyExtra("onnx", "onnx", "an ONNX model")
 #: It comes with onnx, and knows the limits of the types that numpy lacks.
 ml_dtypes = LazyExtra("ml_dtypes", "onnx", "an ONNX model")
 
-FLOAT, UINT8, DOUBLE = 1, 2, 11
+FLOAT, UINT8, STRING, DOUBLE = 1, 2, 8, 11
 
 
 def declared_dtype(code: int) -> np.dtype[Any]:

@@ -9,7 +9,7 @@ from typing import Any
 from texelflow._base.dtypes import DType
 from texelflow._formats.files import reading
 from texelflow._formats.foreign import refuse_placeholder
-from texelflow._formats.onnx.elements import declared_dtype, is_widened, onnx
+from texelflow._formats.onnx.elements import STRING, declared_dtype, is_widened, onnx
 from texelflow._formats.onnx.functions import (
     LocalFunctions,
     all_nodes,
@@ -186,6 +186,8 @@ class _Reader:
                 op.kind = "Scan.batched"
             if op.kind == "RoiAlign" and op.attrs.get("sampling_ratio", 0) > 0:
                 op.kind = "RoiAlign.fixed"
+            if op.kind == "Cast" and op.attrs.get("to") == STRING:
+                op.kind = "Cast.text"
             return [self._with_stated_type(op)]
 
     def _with_stated_type(self, op: Op) -> Op:

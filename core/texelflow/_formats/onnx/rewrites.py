@@ -22,6 +22,7 @@ from texelflow._runtime.tensor import Tensor, from_host
 _SIZE_KEEPING = {
     *("Transpose", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Slice", "Split"),
     *("Cast", "CastLike", "QuantizeLinear", "DequantizeLinear", "com.microsoft.DequantizeLinear"),
+    *("Pack", "Unpack", "DequantizePacked"),
 }
 #: These are folded on a shape or the like, of up to this many elements in all.
 _ARITHMETIC, _FEW = {"Concat", "Gather", "Add", "Sub", "Mul", "Div"}, 16

@@ -36,7 +36,7 @@ _NAMED: dict[str, tuple[Callable[..., Tensor], tuple[float, ...]]] = {
     "softplus": (ops.softplus, ()),
     "softsign": (lambda x: x / (1 + abs(x)), ()),
     "tanh": (ops.tanh, ()),
-    "thresholdedrelu": (lambda x, a: ops.where(x > a, x, 0), (1,)),
+    "thresholdedrelu": (lambda x, a: elementwise.thresholded_relu(x, alpha=a), (1,)),
 }
 
 

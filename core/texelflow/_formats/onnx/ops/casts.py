@@ -23,6 +23,11 @@ def cast_to(x: Tensor, *, to: int, saturate: int = 1, round_mode: str = "up") ->
     return rounded(_converted(x, "float32"), dtype, bool(saturate), round_mode)
 
 
+@onnx_op("Cast.text", kind="host")
+def cast_to_text(x: Tensor, *, to: int, saturate: int = 1, round_mode: str = "up") -> Tensor:
+    return _converted(x, "string")
+
+
 @onnx_op("CastLike")
 def cast_like(x: Tensor, like: Tensor, *, saturate: int = 1, round_mode: str = "up") -> Tensor:
     return _converted(x, like.spec.dtype)

@@ -37,6 +37,7 @@ plain_ops(
     Equal=ops.equal,
     Erf=keeping_dtype(ops.erf),
     Exp=ops.exp,
+    Expm1=ops.expm1,
     Floor=ops.floor,
     Greater=ops.greater,
     GreaterOrEqual=ops.greater_equal,
@@ -44,13 +45,14 @@ plain_ops(
     Less=ops.less,
     LessOrEqual=ops.less_equal,
     Log=ops.log,
+    Log1p=ops.log1p,
     Max=_variadic(ops.maximum),
     Min=_variadic(ops.minimum),
     Mul=ops.multiply,
     Neg=ops.negative,
     Not=ops.logical_not,
     Or=ops.logical_or,
-    PRelu=ops.prelu,
+    PRelu=lambda x, a: ops.prelu(x, a) if x.spec.kind == "float" else ops.where(x < 0, x * a, x),
     Reciprocal=ops.reciprocal,
     Relu=ops.relu,
     Round=keeping_dtype(ops.round),
@@ -164,7 +166,27 @@ def selu(
     return cast(elu(unhalved(x), alpha=alpha) * gamma, x.spec.dtype)
 
 
+@onnx_op("ThresholdedRelu")
+def thresholded_relu(x: Tensor, *, alpha: float = 1.0) -> Tensor:
+    """Files have it before opset 10, where it has no function."""
+    return ops.where(x > alpha, x, 0)
+
+
+@onnx_op("Shrink")
+def shrink(x: Tensor, *, bias: float = 0.0, lambd: float = 0.5) -> Tensor:
+    """Its function would cut both numbers to integers, for an integer x."""
+    wide = unhalved(x)
+    return cast(
+        ops.where(wide < -lambd, wide + bias, ops.where(wide > lambd, wide - bias, 0)), x.spec.dtype
+    )
+
+
 @onnx_op("Gelu")
 def gelu(x: Tensor, *, approximate: str = "none") -> Tensor:
     by_tanh = chosen("approximate", approximate, {"none": False, "tanh": True})
     return ops.gelu(x, approximate=by_tanh)
+
+
+@onnx_op("GeGLU")
+def gated_gelu(gate: Tensor, x: Tensor, *, approximate: str = "none") -> Tensor:
+    return cast(gelu(unhalved(gate), approximate=approximate) * unhalved(x), x.spec.dtype)

@@ -6,7 +6,7 @@ from texelflow._base.spec import normalize_axis, splice
 from texelflow._formats.onnx.table import along, cast, chosen, int64, on_the_host, onnx_op
 from texelflow._graphs.table import Known
 from texelflow._ops import every as ops
-from texelflow._ops._arguments import as_indices
+from texelflow._ops._arguments import as_indices, unhalved
 from texelflow._runtime.tensor import Tensor, from_host
 
 
@@ -39,6 +39,15 @@ def gather_nd(x: Tensor, indices: Tensor, *, batch_dims: int = 0) -> Tensor:
 
 
 def _scattered(x: Tensor, index: list[Tensor], updates: Tensor, reduction: str) -> Tensor:
+    if not index:  # Each update is for the whole of x.
+        every = ops.zeros(updates.shape[: updates.ndim - x.ndim], "int32")
+        return _scattered(x[None], [every], updates, reduction)[0]
+    if reduction == "mean":
+        whole = x.spec.kind == "integer"
+        wide, more = (cast(v, "int64") if whole else unhalved(v) for v in (x, updates))
+        total = _scattered(wide, index, more, "add")
+        count = _scattered(ops.ones_like(wide), index, ops.ones_like(more), "add")
+        return cast(total // count if whole else total / count, x.spec.dtype)
     at = x.at[tuple(index)]
     ways = {"none": at.set, "add": at.add, "mul": at.multiply, "min": at.min, "max": at.max}
     y: Tensor = chosen("reduction", reduction, ways)(updates)

@@ -5,6 +5,7 @@ import math
 from texelflow._base.spec import normalize_axis
 from texelflow._formats.onnx.elements import FLOAT
 from texelflow._formats.onnx.table import (
+    Ints,
     along,
     cast,
     channels_first,
@@ -101,6 +102,13 @@ def rms_norm(
     wide = unhalved(x)
     factor = ops.rsqrt(ops.mean(wide * wide, _from(axis, x), keepdims=True) + epsilon)
     return cast(wide * factor * scale, scale.spec.dtype), factor
+
+
+@onnx_op("MeanVarianceNormalization")
+def standardized(x: Tensor, *, axes: Ints = (0, 2, 3), epsilon: float = 1e-9) -> Tensor:
+    """Its early functions lose the variance of values that lie far from 0."""
+    mean, variance = ops.moments(wide := unhalved(x), list(axes or range(x.ndim)), keepdims=True)
+    return cast((wide - mean) / (ops.sqrt(variance) + epsilon), x.spec.dtype)
 
 
 @onnx_op("LpNormalization")

@@ -7,7 +7,6 @@ import numpy as np
 
 from texelflow._base.dtypes import DTYPES
 from texelflow._base.spec import Array
-from texelflow._formats.onnx.ops.shape import padded
 from texelflow._formats.onnx.ops.windows import (
     Pairs,
     as_images,
@@ -171,15 +170,13 @@ def max_unpool(
     pads: Ints | None = None,
     strides: Ints | None = None,
 ) -> Tensor:
-    """The indices count in the shape that the pool would have had, which is then padded."""
     rank = x.ndim - 2
-    pairs = stated_pads(None if output_shape is not None else pads, rank, "NOTSET")
+    pairs = stated_pads(pads, rank, "NOTSET")
     axes = zip(x.shape[2:], kernel_shape, per_axis("strides", strides, rank), pairs, strict=True)
-    shape = (*x.shape[:2], *((n - 1) * step + size - sum(pair) for n, size, step, pair in axes))
-    y = ops.zeros(math.prod(shape), x.dtype).at[indices.ravel()].set(x.ravel()).reshape(shape)
-    return padded(
-        y, [(0, m - n) for n, m in zip(shape, integers(output_shape, shape), strict=True)]
-    )
+    least = (*x.shape[:2], *((n - 1) * step + size - sum(pair) for n, size, step, pair in axes))
+    shape = integers(output_shape, least)
+    y: Tensor = ops.zeros(math.prod(shape), x.dtype).at[indices.ravel()].set(x.ravel())
+    return y.reshape(shape)
 
 
 @onnx_op("Col2Im")

@@ -94,6 +94,15 @@ _add_scan("CumSum", ops.cumsum)
 _add_scan("CumProd", ops.cumprod)
 
 
+@onnx_op("LogCumSumExp")
+def running_logsumexp(x: Tensor, *, axis: int = 0) -> Tensor:
+    """In rounds that each double the reach, since no one maximum suits every prefix."""
+    y, reach = ops.moveaxis(unhalved(x), axis, 0), 1
+    while reach < len(y):
+        y, reach = ops.concatenate([y[:reach], ops.logaddexp(y[reach:], y[:-reach])]), 2 * reach
+    return cast(ops.moveaxis(y, 0, axis), x.spec.dtype)
+
+
 @onnx_op("TopK")
 def top_k(
     x: Tensor,

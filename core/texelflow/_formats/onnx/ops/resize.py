@@ -1,6 +1,7 @@
 """Resize: the host works out which cells each output reads, and a kernel or a gather reads them."""
 
 import math
+from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
@@ -35,7 +36,7 @@ class _Axis(NamedTuple):
         """Where in the input each output lies."""
         old, new, scale, start, end = self
         i, exact = np.arange(new), old * scale
-        centred, share = (i + 0.5) / scale - 0.5, i / (exact - 1) if exact > 1 else 0.0 * i
+        centred, share = (i + 0.5) / scale - 0.5, i / max(new - 1, 1)
         formulas = {
             "half_pixel": centred,
             "half_pixel_symmetric": centred + old / 2 * (1 - new / exact),
@@ -116,6 +117,12 @@ def _by_gathers(x: Tensor, taps: dict[int, _Taps]) -> Tensor:
     return x
 
 
+def _as_meant(scale: float) -> float:
+    """float32's 1/3 is a little more, and would put each position just before its cell."""
+    simple = float(Fraction(scale).limit_denominator(1000))
+    return simple if np.float32(simple) == scale else scale
+
+
 def _axes(
     x: Tensor, which: Ints, roi: list[float], scales: list[float], sizes: list[int], policy: str
 ) -> dict[int, _Axis]:
@@ -132,6 +139,7 @@ def _axes(
         sizes = [
             int(np.float32(n) * np.float32(scale)) for n, scale in zip(old, scales, strict=True)
         ]
+        scales = [*map(_as_meant, scales)]
     return {
         normalize_axis(axis, x.ndim): _Axis(old[i], sizes[i], scales[i], *roi[i :: len(old)])
         for i, axis in enumerate(which)
@@ -193,6 +201,9 @@ def resize(
     y = _by_gathers(y, taps) if by_kernel is None else by_kernel
     for i, beyond in outside.items() if crops else ():
         y = ops.where(along(from_host(beyond), i, y.ndim), extrapolation_value, y)
+    if x.spec.kind == "integer" and blends and (antialias or mode == "cubic"):
+        # Its overshoot must not wrap around. Plain blends are cut off, as in onnxruntime.
+        y = ops.clip(ops.round(y), *map(float, (np.iinfo(x.dtype).min, np.iinfo(x.dtype).max)))
     y = cast(y, x.spec.dtype)
     return channels_first(y) if spatial else y
 

@@ -103,6 +103,8 @@ def _cut(start: int, end: int, step: int, length: int) -> slice:
     """The bounds may be near ±2^63, to mean either end."""
     if not step:
         raise ValueError("a step is 0")
+    if step < 0 and end in (2**31 - 1, 2**63 - 1):  # As in onnxruntime: on to the last one.
+        end = -length - 1
     places = range(length)[max(start, -length) : end : step]
     if len(places) < 2:
         return slice(places[0], places[0] + 1) if places else slice(0, 0)
@@ -136,9 +138,12 @@ def padded(
     x: Tensor, pairs: list[tuple[int, int]], mode: Any = "constant", fill: Any = 0
 ) -> Tensor:
     """A negative width cuts."""
-    cuts = zip(pairs, x.shape, strict=True)
+    cuts = list(zip(pairs, x.shape, strict=True))
+    if any(n + a + b < 0 for (a, b), n in cuts):
+        raise ValueError(f"the pads {pairs} cut more than {x.spec} has")
     x = x[tuple(slice(-min(a, 0) or None, max(n + b, 0) if b < 0 else None) for (a, b), n in cuts)]
-    pairs = [(max(a, 0), max(b, 0)) for a, b in pairs]
+    # A cut that is longer than the axis goes on into the other side's padding.
+    pairs = [(max(a + min(n + b, 0), 0), max(b + min(n + a, 0), 0)) for (a, b), n in cuts]
     if not any(map(any, pairs)):
         return x
     if mode != "reflect" or all(max(p) < n for p, n in zip(pairs, x.shape, strict=True)):

@@ -34,34 +34,41 @@ def linear_attention(
     decay: Tensor | None = None,
     beta: Tensor | None = None,
     *,
+    outputs: int,
     kv_num_heads: int,
     q_num_heads: int,
     chunk_size: int = 64,
     scale: float = 0,
     update_rule: str = "gated_delta",
-) -> tuple[Tensor, Tensor]:
+    v_num_heads: int = 0,
+) -> list[Tensor]:
     """`chunk_size` is a hint for tuning, which changes no result."""
     wanted = chosen("update_rule", update_rule, _UPDATE_RULES)
     for name, x, needed in zip(("decay", "beta"), (decay, beta), wanted, strict=True):
         if needed != (x is not None):
             raise ValueError(f"the rule {update_rule!r} {'needs' if needed else 'takes no'} {name}")
-    q, k, v = map(_by_step, (query, key, value), (q_num_heads, kv_num_heads, kv_num_heads))
-    shape = len(query), kv_num_heads, k.shape[-1], v.shape[-1]
+    heads = v_num_heads or kv_num_heads
+    q, k, v = map(_by_step, (query, key, value), (q_num_heads, kv_num_heads, heads))
+    if v_num_heads:
+        q, k = (ops.repeat(x, heads // kv_num_heads, 2) for x in (q, k))
+    shape = len(query), heads, k.shape[-1], v.shape[-1]
     if past is not None and past.shape != shape:
         raise ValueError(f"past_state must have the shape {list(shape)}, got {past.spec}")
-    kept = None if decay is None else ops.exp(_by_step(decay, kv_num_heads)).mT
+    kept = None if decay is None else ops.exp(_by_step(decay, heads)).mT
     rates = None if beta is None else _by_step(beta, beta.shape[-1])
 
-    def step(state: Tensor, row: Any) -> tuple[Tensor, Tensor]:
+    def step(state: Tensor, row: Any) -> tuple[Tensor, Any]:
         q, k, v, kept, rate = row
         state = state if kept is None else state * kept
         state = state + k.mT * (v if rate is None else rate * (v - k @ state))
-        return state, headwise_product(q, state)
+        return state, (headwise_product(q, state), state if outputs > 2 else None)
 
     start = ops.zeros(shape, q.dtype) if past is None else cast(past, q.spec.dtype)
-    state, y = scan(step, start, (q, k, v, kept, rates))
+    state, (y, states) = scan(step, start, (q, k, v, kept, rates))
     y = joined_heads(ops.moveaxis(y[:, :, :, 0], 0, 2)) * (scale or shape[2] ** -0.5)
-    return cast(y, query.spec.dtype), cast(state, (query if past is None else past).spec.dtype)
+    carried = [state] if states is None else [state, ops.moveaxis(states, 0, 1)]
+    dtype = (query if past is None else past).spec.dtype
+    return [cast(y, query.spec.dtype), *(cast(x, dtype) for x in carried)]
 
 
 prepares("CausalConvWithState", takes=[1])(laid_out)
@@ -75,12 +82,13 @@ def causal_conv(
     past: Tensor | None = None,
     *,
     activation: str = "none",
+    dilation: int = 1,
 ) -> tuple[Tensor, Tensor]:
     batch, channels, length = x.spec.require(ndim=3).shape
-    shape = batch, channels, len(filter) - 1
+    shape = batch, channels, (len(filter) - 1) * dilation
     if past is not None and past.shape != shape:
         raise ValueError(f"past_state must have the shape {list(shape)}, got {past.spec}")
     whole = ops.concatenate([ops.zeros(shape, x.dtype) if past is None else past, x], 2)
-    y = conv(whole, filter, bias, group=channels) if length else x
+    y = conv(whole, filter, bias, dilations=[dilation], group=channels) if length else x
     gated = chosen("activation", activation, {"none": False, "silu": True, "swish": True})
     return ops.silu(y) if gated else y, whole[..., length:]
