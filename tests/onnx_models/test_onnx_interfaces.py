@@ -9,7 +9,7 @@ from PIL import Image
 
 import texelflow as tx
 import texelflow.onnx as ort
-from onnx_builder import node, proto
+from support.onnx_builder import node, proto
 from texelflow._cli.main import main
 from texelflow.onnx import backend as onnx_backend
 
@@ -52,6 +52,16 @@ def test_a_session(saved):
         session.run(None, {})
 
 
+def test_options_can_be_read_back():
+    session = ort.InferenceSession(two_outputs().SerializeToString())
+    session.disable_fallback()
+    options = session.get_session_options()
+    options.add_free_dimension_override_by_name("n", 1)
+    options.intra_op_num_threads += 2
+    assert (options.intra_op_num_threads, ort.SessionOptions().intra_op_num_threads) == (2, 0)
+    assert session.get_provider_options() == {"cpu": {}}
+
+
 def test_a_provider_may_be_a_backend(webgl):
     session = ort.InferenceSession(two_outputs().SerializeToString(), providers=["webgl"])
     before = tx.extend.load_backend("webgl").counters()["passes"]
@@ -88,6 +98,22 @@ def test_the_commands_take_it(saved, capsys, webgl):
     assert "Wrote" in printed(capsys, "export", path, "site")
     assert main(["run", path, "--length", "m=4"]) == 2
     assert "the model's names are ['n']" in capsys.readouterr().err
+
+
+@pytest.mark.filterwarnings("ignore:the model has float64")
+@pytest.mark.parametrize("dtype", ["float16", "float64", "int64", "uint8"])
+def test_the_commands_take_any_dtype(saved, capsys, webgl, dtype):
+    path = saved(proto([node("Add", "x x")], {"x": (dtype, [3])}, {"y": (dtype, [3])}))
+    assert "agrees" in printed(capsys, "compare", path, "-b", "webgl")
+    assert "Wrote" in printed(capsys, "export", path, "site")
+
+
+def test_compare_takes_a_sequence(saved, capsys, webgl):
+    path = saved(
+        proto([node("SplitToSequence", "x", axis=1), node("Neg", "x", "z")], {"x": X}, "y z")
+    )
+    report = printed(capsys, "compare", path, "-b", "webgl")
+    assert "y/2" in report and "agrees" in report
 
 
 @pytest.mark.parametrize(

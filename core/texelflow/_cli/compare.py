@@ -12,8 +12,10 @@ from typing import Any
 
 from texelflow._base.tree import flatten
 from texelflow._base.writing import write_file
+from texelflow._cli.gpu_model import gpu_model_and_inputs
+from texelflow._graphs.model import BaseGraphModel
 from texelflow._graphs.tensor_info import TensorInfo
-from texelflow._options.inputs import add_input_arguments, load_inputs, model_and_inputs
+from texelflow._options.inputs import add_input_arguments, load_inputs
 from texelflow._options.values import new_file
 from texelflow._tools.compare.report import Comparison
 from texelflow._tools.compare.run import compare
@@ -96,10 +98,13 @@ def _compare(options: argparse.Namespace) -> Comparison:
 
 
 def _from_model(options: argparse.Namespace) -> tuple[Callable[..., Any], list[Any]]:
-    model, inputs = model_and_inputs(options)
+    model, inputs = gpu_model_and_inputs(options)
 
     def with_named_outputs(inputs: Any) -> dict[str, Any]:
-        outputs = flatten(model(inputs))[0]
+        result = model(inputs)
+        if isinstance(model, BaseGraphModel):  # An output may be a sequence.
+            return result if isinstance(result, dict) else {model.outputs[0].name: result}
+        outputs = flatten(result)[0]
         return {info.name: y for info, y in zip(model.outputs, outputs, strict=True)}
 
     return with_named_outputs, [inputs]

@@ -5,8 +5,9 @@ import shlex
 import sys
 
 from texelflow._base.text import printable
+from texelflow._cli.gpu_model import gpu_model_and_inputs
 from texelflow._export.export import export
-from texelflow._options.inputs import MODEL_HELP, add_input_arguments, model_and_inputs
+from texelflow._options.inputs import MODEL_HELP, add_input_arguments
 from texelflow._runtime.context import backend
 
 
@@ -33,7 +34,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def _run(options: argparse.Namespace) -> int:
     with backend("cpu"):  # So that no GL starts.
-        model, inputs = model_and_inputs(options)
+        model, inputs = gpu_model_and_inputs(options)
         export(
             model,
             inputs,

@@ -138,6 +138,10 @@ class BaseGraphModel:
             raise ValueError(f"the output {name!r} {reason}")
         return value
 
+    def _without_float64(self) -> "BaseGraphModel":
+        """The model as a GPU runs it."""
+        return self
+
     def _own_feeds(self) -> Values:
         """The values of the inputs that the model gives itself."""
         return {}

@@ -14,6 +14,7 @@ from texelflow._formats.onnx.graph import Declared
 from texelflow._formats.onnx.model import load_onnx
 from texelflow._runtime.context import backend, get_backend
 from texelflow._runtime.registry import load_backend
+from texelflow.onnx._settings import SessionOptions
 
 _Providers = Sequence[str | tuple[str, Any]] | None
 
@@ -65,7 +66,7 @@ class InferenceSession:
             with printable_errors():
                 file = onnx_file(Path(path_or_bytes)) or Path(path_or_bytes)
             self._model = load_onnx(file)
-        self._options, self._source = sess_options, self._model._source
+        self._options, self._source = sess_options or SessionOptions(), self._model._source
         self.set_providers(providers)
 
     def run(
@@ -98,6 +99,12 @@ class InferenceSession:
     def get_providers(self) -> list[str]:
         """The name of the backend that a call would run on."""
         return [self._backend or get_backend()]
+
+    def get_provider_options(self) -> dict[str, dict[str, str]]:
+        return {name: {} for name in self.get_providers()}
+
+    def disable_fallback(self) -> None:
+        """Has no effect, since a session never moves to another backend."""
 
     def get_session_options(self) -> Any:
         return self._options

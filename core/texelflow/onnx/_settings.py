@@ -22,8 +22,18 @@ class ExecutionMode(enum.IntEnum):
 class SessionOptions(SimpleNamespace):
     """Takes any attribute, and has no effect."""
 
+    enable_cpu_mem_arena = enable_mem_pattern = True
+    enable_profiling = False
+    execution_mode = ExecutionMode.ORT_SEQUENTIAL
+    graph_optimization_level = GraphOptimizationLevel.ORT_ENABLE_ALL
+    inter_op_num_threads = intra_op_num_threads = 0
+    log_severity_level = -1
+
     def add_session_config_entry(self, key: str, value: str) -> None:
         """Has no effect."""
+
+    def add_free_dimension_override_by_name(self, name: str, length: int) -> None:
+        """Has no effect: each size gets a plan of its own anyway."""
 
 
 class RunOptions(SimpleNamespace):

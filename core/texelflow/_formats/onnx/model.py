@@ -71,15 +71,20 @@ class OnnxModel(BaseGraphModel):
         if (symbols := self._on_symbols(inputs, outputs)) is not None:
             return symbols
         if self._uses_doubles and "float64" not in active_backend().dtypes:
-            self._in_float32.max_iterations = self.max_iterations
-            return self._in_float32(_without_doubles(inputs), outputs)
+            return self._without_float64()(_without_doubles(inputs), outputs)
         return super().__call__(inputs, outputs)
+
+    def _without_float64(self) -> "OnnxModel":
+        if not self._uses_doubles:
+            return self
+        self._in_float32.max_iterations = self.max_iterations
+        return self._in_float32
 
     @computed_once
     def _in_float32(self) -> "OnnxModel":
         warnings.warn(
-            f"the model has float64, which the backend {active_backend().name!r} lacks, so it "
-            "computes in float32; the backend 'cpu' keeps all the digits",
+            "the model has float64, which GPU backends lack, so it computes in float32 there; "
+            "the backend 'cpu' keeps all the digits",
             stacklevel=callers_level(),
         )
         return OnnxModel(in_float32(self._source))
