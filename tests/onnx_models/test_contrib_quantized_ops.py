@@ -159,3 +159,15 @@ def test_ops_of_several_inputs():
         (contrib("QLinearConcat", *RESULT, *a, *b, axis=0), np.concatenate([real_a, real_b])),
     ):
         assert_array_equal(y, as_result(expected))
+
+
+@pytest.mark.parametrize("constant", [(), (1, 2)])
+@pytest.mark.parametrize(
+    ("kind", "values"), [(0, [-1 / 4, 0, 1]), (1, [1, -1, -0.3949175])], ids=["fp4", "nf4"]
+)
+def test_bitsandbytes_blocks_run_across_rows(kind, values, constant):
+    a, packed, scales = floats(2, 7), np.uint8([0xF0, 0x3F, 0x03] * 4)[:11], np.float32([2, 3])
+    weights = (np.tile(values, 7) * np.repeat(scales, 16)[:21]).reshape(3, 7)
+    sizes = {"K": 7, "N": 3, "block_size": 16, "quant_type": kind}
+    y = run_op("com.microsoft.MatMulBnb4", a, packed, scales, constant=constant, **sizes)
+    assert_allclose(y, a @ weights.T, atol=1e-5)

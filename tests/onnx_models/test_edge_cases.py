@@ -97,3 +97,10 @@ def test_the_experimental_ops_of_early_opsets(kind, attributes, expected):
 
 def test_dynamic_slice():
     assert run_op("DynamicSlice", LINE, *np.int64([[2], [4], [2]]), opset=9).tolist() == [[[2, 3]]]
+
+
+def test_bad_shapes_and_steps_are_explained():
+    with pytest.raises(ValueError, match="copies an axis that float32"):
+        run_op("Reshape", floats(3), np.int64([3, 0]))
+    with pytest.raises(ValueError, match="its step is 0"):
+        run_op("Range", *np.float32([0, 2, 0]))

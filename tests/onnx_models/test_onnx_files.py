@@ -203,3 +203,10 @@ def test_without_the_extra_only_loading_fails(path):
         [sys.executable, "-c", code, os.fspath(path)], capture_output=True, text=True
     )
     assert "MissingExtraError: an ONNX model needs the extra 'onnx'" in run.stderr
+
+
+def test_an_attribute_whose_name_is_no_text_is_refused(path):
+    whole = proto([node("Softmax", "x", axis=0)], "x").SerializeToString()
+    path.write_bytes(whole.replace(b"axis", b"ax\xffs"))
+    with pytest.raises(tx.ModelError, match=r"Softmax\) is damaged"):
+        tx.load_model(path)

@@ -204,6 +204,8 @@ class _Reader:
         schema, found = schema_of(op.kind, op.opset), {}
         expected = schema.attributes if schema and protos else {}
         for proto in protos:
+            if isinstance(proto.name, bytes):  # As protobuf gives what is not UTF-8.
+                raise ModelError(f"{op} is damaged: it has an attribute named {proto.name!r}")
             if proto.ref_attr_name:
                 if scope.attributes and proto.ref_attr_name in scope.attributes:
                     found[proto.name] = scope.attributes[proto.ref_attr_name]

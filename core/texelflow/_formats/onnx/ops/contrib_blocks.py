@@ -64,6 +64,36 @@ def few_bits_matmul(
     return plus(a @ b, bias)
 
 
+#: What each code of 4 bits stands for, in bitsandbytes' FP4 and NF4.
+_FP4 = np.outer([1, -1], [0, 1 / 16, 8, 12, 4, 6, 2, 3]).ravel() / 12
+_NF4 = (
+    *(-1, -0.6961928, -0.52507305, -0.3949175, -0.28444138, -0.18477343, -0.09105004, 0),
+    *(0.0795803, 0.1609302, 0.2461123, 0.33791524, 0.44070983, 0.562617, 0.72295684, 1),
+)
+
+
+@prepares("com.microsoft.MatMulBnb4", takes=[1, 2])
+def looked_up_factor(
+    packed: Tensor, scales: Tensor, *, K: int, N: int, block_size: int, quant_type: int
+) -> Tensor:
+    """The blocks run on from row to row, and a byte's first code is in its high bits."""
+    if (packed.size, scales.size) != (-(-N * K // 2), -(-N * K // block_size)):
+        raise ValueError(
+            f"the weights {packed.spec} and scales {scales.spec} are not {N} times {K} values in "
+            f"blocks of {block_size}"
+        )
+    table = from_host(chosen("quant_type", quant_type, {0: _FP4, 1: _NF4}), scales.spec.dtype)
+    codes = _unpacked(packed.reshape(-1, 1), 4)[:, ::-1].ravel()[: N * K]
+    factors = ops.repeat(scales.ravel(), min(block_size, N * K))[: N * K]
+    return (ops.take(table, codes) * factors).reshape(N, K)
+
+
+@onnx_op("com.microsoft.MatMulBnb4")
+def looked_up_matmul(a: Tensor, b: Tensor, *, transB: int = 1, training_mode: int = 0) -> Tensor:
+    refuse(transB=1 - transB)
+    return ops.matmul(a, b, transpose_b=True)
+
+
 @onnx_op("com.microsoft.GatherBlockQuantized")
 def gather_quantized(
     data: Tensor,

@@ -28,6 +28,8 @@ def eye_like(x: Tensor, *, dtype: int = 0, k: int = 0) -> Tensor:
 @onnx_op("Range", kind="host")
 def arange(start: Tensor, limit: Tensor, delta: Tensor, *, stash_type: int = FLOAT) -> Tensor:
     first, last, step = start.item(), limit.item(), delta.item()
+    if not step:
+        raise ValueError("its step is 0")
     whole = start.spec.kind == "integer"
     count = len(range(first, last, step)) if whole else math.ceil((last - first) / step)
     return from_host(first + np.arange(max(count, 0)) * step, start.spec.dtype)

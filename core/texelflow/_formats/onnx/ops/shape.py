@@ -33,6 +33,8 @@ def size_of(x: Tensor) -> Tensor:
 @onnx_op("Reshape")
 def reshape(x: Tensor, shape: Known, *, allowzero: int = 0) -> Tensor:
     lengths = integers(shape)
+    if not allowzero and 0 in lengths[x.ndim :]:
+        raise ValueError(f"a 0 in the shape {lengths} copies an axis that {x.spec} lacks")
     return x.reshape([n if n or allowzero else x.shape[i] for i, n in enumerate(lengths)])
 
 
