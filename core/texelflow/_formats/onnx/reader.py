@@ -9,7 +9,7 @@ from typing import Any
 from texelflow._base.dtypes import DType
 from texelflow._formats.files import reading
 from texelflow._formats.foreign import refuse_placeholder
-from texelflow._formats.onnx.elements import declared_dtype, is_widened, onnx
+from texelflow._formats.onnx.elements import STRING, declared_dtype, is_widened, onnx
 from texelflow._formats.onnx.functions import (
     LocalFunctions,
     all_nodes,
@@ -186,6 +186,8 @@ class _Reader:
                 op.kind = "Scan.batched"
             if op.kind == "RoiAlign" and op.attrs.get("sampling_ratio", 0) > 0:
                 op.kind = "RoiAlign.fixed"
+            if op.kind == "Cast" and op.attrs.get("to") == STRING:
+                op.kind = "Cast.text"
             return [self._with_stated_type(op)]
 
     def _with_stated_type(self, op: Op) -> Op:
@@ -202,6 +204,8 @@ class _Reader:
         schema, found = schema_of(op.kind, op.opset), {}
         expected = schema.attributes if schema and protos else {}
         for proto in protos:
+            if isinstance(proto.name, bytes):  # As protobuf gives what is not UTF-8.
+                raise ModelError(f"{op} is damaged: it has an attribute named {proto.name!r}")
             if proto.ref_attr_name:
                 if scope.attributes and proto.ref_attr_name in scope.attributes:
                     found[proto.name] = scope.attributes[proto.ref_attr_name]
