@@ -5,15 +5,25 @@ import os
 import threading
 from typing import ClassVar
 
-from texelflow.extend import BackendError
+import numpy as np
+
+from texelflow.extend import Array, BackendError
 from texelflow_webgl._gl.device import shared_device
 from texelflow_webgl._ir.target import Target
 from texelflow_webgl._running.pool import Pool
+from texelflow_webgl._running.runner import Stored
 from texelflow_webgl._shader_backend import ShaderBackend
 
 # By process, since a lock that is held at a fork stays held in the child.
 _starting: dict[int, threading.Lock] = {}
 _shared_pool = functools.cache(Pool)
+
+
+@np.errstate(all="ignore")
+def _holds(kind: str, array: Array) -> bool:
+    """Whether all of its bits come back. It goes by blocks, to end early and to copy little."""
+    blocks = np.array_split(array.reshape(-1), 1 + array.size // 2**16)
+    return all(x.astype(kind).astype(x.dtype).tobytes() == x.tobytes() for x in blocks)
 
 
 class WebglBackend(ShaderBackend):
@@ -30,6 +40,11 @@ class WebglBackend(ShaderBackend):
                 "update it, or use webgl"
             )
         super().__init__(device, pool, self.style, device.gl_version)
+
+    def upload_small(self, array: Array) -> Stored:
+        """A sampler widens what it reads, so no kernel knows."""
+        kinds = ("i1", "u1", "f2") if array.dtype.kind == "f" else ("i1", "u1")
+        return self._upload(array, next((kind for kind in kinds if _holds(kind, array)), ""))
 
 
 class PackedBackend(WebglBackend):

@@ -22,7 +22,7 @@ from texelflow_webgl._targets import settings, usual_target
 MAX_PLANS = 2048
 
 
-def unpacked(texels: Array, layout: Layout, spec: Spec) -> Array:
+def _unpacked(texels: Array, layout: Layout, spec: Spec) -> Array:
     values = layout.unpack(texels, real_spec(spec).dtype)
     if spec.kind == "complex":
         values = np.ascontiguousarray(values.reshape(2, -1).T).view(np.complex64)
@@ -91,8 +91,11 @@ class ShaderBackend(Tunable[Stored]):
         return variant
 
     def upload(self, array: Array) -> Stored:
+        return self._upload(array, "")
+
+    def _upload(self, array: Array, small: str) -> Stored:
         spec = real_spec(Spec.exactly(array))
-        layout = Layout(*three_axes(spec.shape), self._target.lanes)
+        layout = Layout(*three_axes(spec.shape), self._target.lanes, small=small)
         format = layout.format(spec.dtype, self._target)
         [lease] = self._pool.take([format])
         values = np.stack([array.real, array.imag]) if array.dtype.kind == "c" else array
@@ -100,7 +103,11 @@ class ShaderBackend(Tunable[Stored]):
         return Stored(lease, layout)
 
     def download(self, data: Stored, spec: Spec) -> Array:
-        return unpacked(self._device.read([data.lease.texture])[0], data.layout, spec)
+        return _unpacked(self._device.read([data.lease.texture])[0], data.layout, spec)
+
+    def download_all(self, data: Sequence[Stored], specs: Sequence[Spec]) -> list[Array]:
+        texels = self._device.read([x.lease.texture for x in data])
+        return list(map(_unpacked, texels, [x.layout for x in data], specs))
 
     def run(self, call: Call, inputs: Sequence[Stored]) -> Sequence[Stored]:
         return self._runner_for(call, *[x.layout for x in inputs])(inputs)

@@ -322,9 +322,8 @@ class _Writer:
         if value not in self._inputs:
             unit, format = len(self._inputs), self._formats[value]
             name = self._inputs[value] = f"in{unit}"
-            self._samplers += (
-                f"uniform {'i' * format.integer}sampler2DArray {_sampler_name(unit)};\n"
-            )
+            prefix = format.element.kind.strip("f")
+            self._samplers += f"uniform {prefix}sampler2DArray {_sampler_name(unit)};\n"
             word = self._uniforms.fresh(_storage_word(self._layouts[value], format))
             long = self._uniforms.derive(f"{name}_long", "ivec3", f"long_axes_of({word})")
             tiling = "0" if value is self._weights and format.layers == 1 else word

@@ -100,13 +100,11 @@ class GlDevice(Device[GlTexture]):
         return self._call(lambda: self._allocate(format))
 
     def _allocate(self, format: Format) -> GlTexture:
-        layers = self._gl.texture_array(
-            format[:3], format.lanes, dtype="i4" if format.integer else "f4"
-        )
+        layers = self._gl.texture_array(format[:3], format.lanes, dtype=format.element.str[1:])
         layers.filter = (moderngl.NEAREST, moderngl.NEAREST)
         layers.repeat_x = layers.repeat_y = False
         last = (format.width - 1, format.height - 1, 0, 1, 1, format.layers)
-        layers.write(bytes(format.layers * format.lanes * 4), last)
+        layers.write(bytes(format.layers * format.lanes * format.element.itemsize), last)
         texture = GlTexture(
             format, layers, self._gl.framebuffer(self._placeholders[: format.layers])
         )

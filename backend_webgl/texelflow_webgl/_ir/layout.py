@@ -9,7 +9,7 @@ folded into rows of the texture. Its last texel is never part of a tensor, and s
 
 import functools
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -30,10 +30,12 @@ class Format(NamedTuple):
     layers: int
     lanes: int
     integer: bool
+    #: What it holds in place of 32 bits, if anything: "f2", "i1" or "u1". No draw writes those.
+    small: str = ""
 
     @property
     def nbytes(self) -> int:
-        return self.width * self.height * self.layers * self.lanes * 4
+        return self.width * self.height * self.layers * self.lanes * self.element.itemsize
 
     @property
     def shape(self) -> Shape:
@@ -41,8 +43,8 @@ class Format(NamedTuple):
         return self.layers, self.height, self.width, self.lanes
 
     @property
-    def element(self) -> type[np.int32 | np.float32]:
-        return np.int32 if self.integer else np.float32
+    def element(self) -> np.dtype[Any]:
+        return np.dtype(self.small or ("i4" if self.integer else "f4"))
 
 
 #: Whether each dtype that a texture can hold lies in int32. Core builds the others from these.
@@ -77,6 +79,8 @@ class Layout(NamedTuple):
     lanes: int
     tile: int = 1
     gapless: bool = False
+    #: As in `Format`.
+    small: str = ""
 
     @property
     def texels(self) -> int:
@@ -100,9 +104,8 @@ class Layout(NamedTuple):
         """The layout of the same texture for another shape, if no element has to move."""
         gapless = self.pitch == self.rows or self.planes == 1
         planes, rows, columns = three_axes(shape)
-        view = Layout(
-            planes, rows, columns, self.lanes, self.tile, gapless and rows % self.tile > 0
-        )
+        runs_on = gapless and rows % self.tile > 0
+        view = Layout(planes, rows, columns, self.lanes, self.tile, runs_on, self.small)
         if columns == self.columns:
             fits = gapless or rows == self.rows
         else:
@@ -118,7 +121,7 @@ class Layout(NamedTuple):
                 f"a tensor of {self.planes} x {self.rows} x {self.columns} elements does not fit "
                 f"in a texture, which holds {limit} with padding; split it, or use cpu"
             )
-        return Format(*size, self.tile, self.lanes, in_integers(dtype))
+        return Format(*size, self.tile, self.lanes, in_integers(dtype), self.small)
 
     def pack(self, array: Array, format: Format) -> list[Array]:
         """The texture rows that hold an array, untiled, with zeros for padding, in 1 or 2 parts."""

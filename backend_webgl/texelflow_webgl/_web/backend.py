@@ -5,13 +5,12 @@ import contextlib
 import os
 import sys
 import urllib.parse
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
-from texelflow.extend import Array, BackendError, Spec, import_extra
+from texelflow.extend import BackendError, import_extra
 from texelflow_webgl._running.pool import Pool
-from texelflow_webgl._running.runner import Stored
-from texelflow_webgl._shader_backend import ShaderBackend, unpacked
+from texelflow_webgl._shader_backend import ShaderBackend
 from texelflow_webgl._web.wire import GL_VERSION, STYLE
 
 import_extra("websockets.asyncio.server", "browser", "the browser backend")
@@ -63,10 +62,6 @@ class BrowserBackend(ShaderBackend):
         if not self._device.forked:
             self._device.gone = "the browser was closed for Python's exit"
             opened.close()
-
-    def download_all(self, data: Sequence[Stored], specs: Sequence[Spec]) -> list[Array]:
-        texels = self._device.read([x.lease.texture for x in data])  # type: ignore[misc]
-        return list(map(unpacked, texels, [x.layout for x in data], specs))
 
     def counters(self) -> Mapping[str, int]:
         return {**super().counters(), "round trips": self._device.counters["round trips"]}

@@ -86,7 +86,7 @@ class BrowserDevice(Device[RemoteTexture]):
     def allocate(self, format: Format) -> RemoteTexture:
         self.counters["allocations"] += 1
         texture = RemoteTexture(format, number := next(self._numbers))
-        self._jobs.append(lambda: self._say("texture", number, format))
+        self._jobs.append(lambda: self._say("texture", number, format[:5]))
         release = _Release(texture, self._jobs.append)
         release.job = functools.partial(self._release, number)
         self._releases[number] = release

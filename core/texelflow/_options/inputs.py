@@ -84,11 +84,16 @@ def add_input_arguments(parser: argparse._ActionsContainer, *, seed: bool = True
         metavar="N",
         help="the most loop iterations that a graph model may run (default: %(default)s)",
     )
+    parser.add_argument(
+        "--small-weights",
+        action="store_true",
+        help="round large weights to float16, for half the memory on a GPU",
+    )
 
 
 def model_and_inputs(options: argparse.Namespace) -> tuple[Any, dict[str, Array]]:
     """The model at `options.model`, and the inputs by name that those options give it."""
-    model = load_model(options.model)
+    model = load_model(options.model, small_weights=options.small_weights)
     axis_names = {}
     if isinstance(model, BaseGraphModel):
         axis_names = model._interface.axis_names

@@ -50,6 +50,10 @@ class Backend(ABC, Generic[Data]):
     def download(self, data: Data, spec: Spec) -> Array:
         """Return the values as a new array, which the caller may change."""
 
+    def upload_small(self, array: Array) -> Data:
+        """`upload` for a weight, which is worth storing in fewer bits where that loses nothing."""
+        return self.upload(array)
+
     def download_all(self, data: Sequence[Data], specs: Sequence[Spec]) -> list[Array]:
         """`download` for several, which lets a device that is slow to answer be asked once."""
         return list(map(self.download, data, specs))

@@ -42,6 +42,10 @@ class TracingError(RuntimeError):
     """A function under `jit` needs values, which do not exist while it is traced."""
 
 
+class SmallCopies(dict[Backend[Any], Any]):
+    """Marks a tensor, and its aliases, as one that backends are to store in few bits."""
+
+
 class Tensor(Operand):
     """An immutable array whose values live on the host or on a backend. See `tx.tensor`."""
 
@@ -97,7 +101,8 @@ class Tensor(Operand):
         if data is None:
             is_carried = stored_spec(self.spec, backend) is not self.spec
             array = to_carrier(self._read()) if is_carried else self._read()
-            data = self._copies[backend] = backend.upload(array)
+            upload = backend.upload_small if type(self._copies) is SmallCopies else backend.upload
+            data = self._copies[backend] = upload(array)
         return data
 
     def _alias(self, mask: "Tensor | None" = None) -> "Tensor":

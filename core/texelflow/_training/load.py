@@ -8,16 +8,31 @@ from texelflow._base.text import printable_errors
 from texelflow._formats.files import open_model_files
 from texelflow._formats.foreign import onnx_file
 from texelflow._formats.keras import keras_files
+from texelflow._formats.small import made_small
 from texelflow._formats.tfjs.model import GraphModel
 from texelflow._graphs.errors import ModelError
+from texelflow._graphs.model import BaseGraphModel
 
 
-def load_model(path: str | os.PathLike[str]) -> Any:
+def load_model(path: str | os.PathLike[str], *, small_weights: bool = False) -> Any:
     """Load an .onnx or .keras file, or a TensorFlow.js model's JSON file, folder or zip file.
 
     Gives an `OnnxModel`, a `GraphModel` or, for layers, a `Model`. A damaged or unsupported one
-    raises `ModelError`.
+    raises `ModelError`. With `small_weights`, large weights are rounded to float16, and a GPU
+    holds them in 16 or 8 bits.
     """
+    model = _loaded(path)
+    if small_weights and isinstance(model, BaseGraphModel):
+        weights = model._store.weights
+        for name in weights:
+            weights[name] = made_small(weights[name])
+    elif small_weights:
+        for variable in model.weights:
+            variable.assign(made_small(variable.value))
+    return model
+
+
+def _loaded(path: str | os.PathLike[str]) -> Any:
     with printable_errors():
         if file := onnx_file(Path(path)):
             # Imported here, since it needs an extra.

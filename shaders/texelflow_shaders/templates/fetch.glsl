@@ -13,9 +13,9 @@ ivec2 ${x}_below(ivec2 start, int rows) {
 
 $T ${x}_placed(ivec2 place, int layer) {
 #if SAMPLED
-    $T found = textureLod(${x}_texture, vec3((vec2(place) + 0.5) * ${x}_scale, layer), 0.0);
+    $T found = $T(textureLod(${x}_texture, vec3((vec2(place) + 0.5) * ${x}_scale, layer), 0.0));
 #else
-    $T found = texelFetch(${x}_texture, ivec3(place, layer), 0);
+    $T found = $T(texelFetch(${x}_texture, ivec3(place, layer), 0));
 #endif
     return LANES == 4 ? found : $T(found.x, 0, 0, 0);
 }
