@@ -22,6 +22,9 @@ import texelflow as tx
 from timing import CannotRun, Timing, judge
 from workloads import ONNX_MODELS, PROGRAMS, TFJS_MODELS, TRAINING, Job, Workload
 
+# Mesa's and NVIDIA's.
+NO_SHADER_CACHES = {"MESA_SHADER_CACHE_DISABLE": "true", "__GL_SHADER_DISK_CACHE": "0"}
+
 
 @dataclass(frozen=True)
 class Side:
@@ -116,7 +119,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         parser.error("--rounds must be at least 1")
     file = options.results
     results = json.loads(file.read_text("utf-8")) if file and file.exists() else {}
-    os.environ.update(MESA_SHADER_CACHE_DISABLE="true", __GL_SHADER_DISK_CACHE="0")
+    os.environ.update(NO_SHADER_CACHES)
 
     passed = True
     for name, workloads in chosen.items():
