@@ -15,6 +15,8 @@ export async function race(order) {
   const feeds = await Promise.all(order.feeds.map(fetchAll));
   const job = { ...order, feeds, weights: await fetchAll(order.weights) };
   const setup = await start(order.library);
+  // A new browser is busy for a moment, which would count against what it runs.
+  await new Promise((resolve) => setTimeout(resolve, 1500));
   const load = { export: loadExport, "onnxruntime-web": loadOnnx }[order.library] ?? loadTfjs;
   try {
     return { setup, ...(await measure(() => load(job), order.plan)) };
@@ -61,7 +63,7 @@ async function measure(load, plan) {
   const warm = [];
   const kept = [];
   for (let turn = 0, spent = 0; turn < plan.most_calls; turn++) {
-    if (turn >= plan.least_calls && spent >= plan.enough_ms) break;
+    if (turn >= plan.least_calls && spent >= plan.enough_ms && turn % 2 === 0) break;
     const before = performance.now();
     const outputs = await call(turn % 2);
     warm.push(performance.now() - before);

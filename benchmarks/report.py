@@ -84,7 +84,7 @@ def setup_table(results: Results) -> str:
 
 # Mid tones on no background, which read on light and dark pages alike.
 _GREY, _FASTER, _SLOWER = "#7a7f87", "#2f81f7", "#d9701a"
-_WIDTH, _LEFT, _RIGHT, _TOP, _ROW = 800, 220, 750, 34, 62
+_WIDTH, _LEFT, _RIGHT, _TOP, _ROW = 800, 220, 710, 34, 62
 
 
 def chart(results: Results) -> str:

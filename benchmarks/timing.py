@@ -10,7 +10,7 @@ import numpy as np
 
 from inputs import Array
 
-PLAN = {"warm_ups": 2, "least_calls": 5, "most_calls": 60, "enough_ms": 700}
+PLAN = {"warm_ups": 2, "least_calls": 6, "most_calls": 60, "enough_ms": 700}
 
 # Takes the number of a feed, and gives every output on the host.
 Call = Callable[[int], Sequence[Array]]
@@ -37,7 +37,8 @@ def measure(load: Callable[[], Call]) -> Timing:
     for turn in range(1, PLAN["warm_ups"]):
         call(turn % 2)
     for turn in range(PLAN["most_calls"]):
-        if turn >= PLAN["least_calls"] and sum(timing.warm_ms) >= PLAN["enough_ms"]:
+        enough = turn >= PLAN["least_calls"] and sum(timing.warm_ms) >= PLAN["enough_ms"]
+        if enough and turn % 2 == 0:  # In pairs, since one feed may be more work than the other.
             break
         start = time.perf_counter()
         outputs = call(turn % 2)
