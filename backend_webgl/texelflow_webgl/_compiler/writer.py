@@ -148,7 +148,7 @@ class _Writer:
         self._expression("finished", "out_shape", root, producer)
         step = "next_row(at, out_shape.y)" if layout.gapless else "at + ivec3(0, 1, 0)"
         rows = [
-            f"finished({f'at = {step}' if row else 'at'}, place, {row}"
+            f"finished({f'at = {step}' if row else 'at'}, place"
             f"{f', tile[{row}]' if producer else ''})"
             for row in range(layout.tile)
         ]
@@ -276,7 +276,7 @@ class _Writer:
                 elif isinstance(value, View) and value in self._stage.computed:
                     text = f"{self._view(value, shape)}(at)"
                 elif is_output and self._lies_as_output(value):
-                    text = f"{self._input(value, shape)}_placed(place, layer)"
+                    text = f"{self._input(value, shape)}_placed(place, 0)"
                 else:
                     text = self._operand(
                         value, root, shape, repeated=bool(producer and producer.tile > 1)
@@ -286,7 +286,7 @@ class _Writer:
             return variables[value]
 
         result = variable(root)
-        parameters = "ivec3 at" + ", ivec2 place, int layer" * is_output
+        parameters = "ivec3 at" + ", ivec2 place" * is_output
         parameters += f", {_vector(producer)} produced" if producer else ""
         self._definitions += (
             f"{kind} {name}({parameters}) {{\n{''.join(statements)}"
@@ -294,9 +294,11 @@ class _Writer:
         )
 
     def _lies_as_output(self, value: Value) -> bool:
-        """Whether it needs no address. A lone map has two programs, not one for each mix."""
+        """Whether it needs no address, where that is worth a program. A lone map has only two."""
         root, layouts, formats = self._stage.root, self._layouts, self._formats
-        return known_value(value) is None and all(
+        if self._stage.producer or known_value(value) is not None:
+            return False
+        return all(
             layouts[x] == layouts[root] and formats[x].width == formats[root].width
             for x in (root.reads if self._stage.computed == {root} else [value])
         )
