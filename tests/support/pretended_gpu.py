@@ -14,7 +14,8 @@ device.recognised = lambda *strings: hardware.Hardware("amd", "discrete")
 draw = device.GlDevice._draw
 def drawn(self, draws, textures):
     skipped = lambda d, tile: {skipped}
-    draw(self, [d for d in draws if not skipped(d, textures[d.output].format.layers)], textures)
+    kept = [d for d in draws if not skipped(d, textures[d.output].format.layers)]
+    draw(self, device.Draws(kept), textures)
 device.GlDevice._draw = drawn
 """
 

@@ -1,12 +1,12 @@
 """The GPU as the backends see it. Every GL call runs on the owner thread, and is checked."""
 
 import atexit
-import ctypes
 import functools
+import operator
 import sys
 import weakref
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -14,26 +14,33 @@ import moderngl
 import numpy as np
 
 from texelflow.extend import Array
+from texelflow_webgl._gl.binaries import Binaries, lacks_cache
 from texelflow_webgl._gl.canary import Canary
+from texelflow_webgl._gl.commands import Command, Names, Recorder, Settings
 from texelflow_webgl._gl.context import open_context
+from texelflow_webgl._gl.functions import Functions, written_by
 from texelflow_webgl._gl.pacer import Pacer
-from texelflow_webgl._gl.program import Program, compiled
+from texelflow_webgl._gl.program import Compiler, Program
 from texelflow_webgl._gl.thread import OwnerThread
 from texelflow_webgl._ir.hardware import recognised
 from texelflow_webgl._ir.layout import Format
-from texelflow_webgl._ir.schedule import CUT_SHORT, Draw, Shader
-from texelflow_webgl._running.device import MAX_BACKLOG, Device, Texture
+from texelflow_webgl._ir.schedule import CUT_SHORT, Shader
+from texelflow_webgl._running.device import MAX_BACKLOG, Device, Draws, Texture
 from texelflow_webgl._running.programs import Programs
 
 _Result = TypeVar("_Result")
 
+#: How many lists of commands are kept. Draws have one for each choice of their textures.
+MAX_RECORDINGS = 512
+
+_names, _failure_of = operator.attrgetter("names"), operator.attrgetter("failure")
 _GL_FRAMEBUFFER, _GL_COLOR_ATTACHMENT0, _GL_FRAMEBUFFER_COMPLETE = 0x8D40, 0x8CE0, 0x8CD5
 
 
 @dataclass(eq=False)
 class GlTexture(Texture):
     layers: moderngl.TextureArray
-    target: moderngl.Framebuffer
+    names: Names
     #: Set where the work that should have filled it failed, so that it is never read as numbers.
     failure: Exception | None = None
 
@@ -73,20 +80,22 @@ class GlDevice(Device[GlTexture]):
         self.samplers = int(info["GL_MAX_TEXTURE_IMAGE_UNITS"])
         self.gl_version = self._gl.version_code
         self.hardware = recognised(str(info["GL_VENDOR"]), self.renderer)
-        # Without a flush, Intel's driver on macOS may draw into the earlier framebuffer.
-        self._flushes_between_targets = sys.platform == "darwin" and self.hardware.vendor == "intel"
-        # moderngl attaches no layer of an array texture.
-        unsigned = ctypes.c_uint
-        attach = ctypes.PYFUNCTYPE(None, *[unsigned] * 5)
-        self._attach_layer = attach(loader.load("glFramebufferTextureLayer"))
-        self._status = ctypes.PYFUNCTYPE(unsigned, unsigned)(
-            loader.load("glCheckFramebufferStatus")
-        )
+        self._direct = gl = Functions(loader.load)
         self._placeholders = [self._gl.texture((1, 1), 4) for _ in range(self.render_targets)]
         self._idle_target = self._gl.framebuffer(self._placeholders[:1])
         self._idle_target.use()
-        self.programs: Programs[Program] = Programs(self._compile, Program.release)
         self._pacer, self._canary = Pacer(loader.load), Canary(self._gl, loader.load)
+        keeps = lacks_cache(gl, self.gl_version, self.driver)
+        binaries = Binaries(gl, f"{self.renderer} {self.driver}") if keeps else None
+        separates = self.caps_loops and self.gl_version >= 410
+        self._compiler = Compiler(gl, self.renderer, separates, binaries)
+        #: Programs that have left the cache, which commands may name until the next job.
+        self._retired: list[Program] = []
+        self.programs: Programs[Program] = Programs(self._compile, self._retired.append)
+        intel_mac = sys.platform == "darwin" and self.hardware.vendor == "intel"
+        vertex_array = written_by(gl.GenVertexArrays, 1)
+        self._settings = Settings(gl, self._pacer, vertex_array, self.max_side, intel_mac)
+        self._commands = functools.lru_cache(MAX_RECORDINGS)(self._record)
 
     @property
     def forked(self) -> bool:
@@ -105,21 +114,21 @@ class GlDevice(Device[GlTexture]):
         layers.repeat_x = layers.repeat_y = False
         last = (format.width - 1, format.height - 1, 0, 1, 1, format.layers)
         layers.write(bytes(format.layers * format.lanes * format.element.itemsize), last)
-        texture = GlTexture(
-            format, layers, self._gl.framebuffer(self._placeholders[: format.layers])
-        )
-        texture.target.use()
+        target = self._gl.framebuffer(self._placeholders[: format.layers])
+        texture = GlTexture(format, layers, Names(layers.glo, target.glo, format.integer))
+        target.use()
         for layer in range(min(format.layers, self.render_targets)):
-            self._attach_layer(_GL_FRAMEBUFFER, _GL_COLOR_ATTACHMENT0 + layer, layers.glo, 0, layer)
-        complete = self._status(_GL_FRAMEBUFFER) == _GL_FRAMEBUFFER_COMPLETE
+            point = _GL_COLOR_ATTACHMENT0 + layer
+            self._direct.FramebufferTextureLayer(_GL_FRAMEBUFFER, point, layers.glo, 0, layer)
+        complete = self._direct.CheckFramebufferStatus(_GL_FRAMEBUFFER) == _GL_FRAMEBUFFER_COMPLETE
         if self._failure() or not complete:
-            self._release(layers, texture.target)
+            self._release(layers, target)
             raise MemoryError(
                 f"{self.renderer} refused a texture of {format.nbytes / 2**20:.0f} MiB, which is "
                 "past its limit for one texture or its free memory; use smaller tensors or batches"
             )
         release = self._releases[layers.glo] = _Release(texture, self.thread.post)
-        release.free = functools.partial(self._release, layers, texture.target)
+        release.free = functools.partial(self._release, layers, target)
         return texture
 
     def _release(self, layers: moderngl.TextureArray, target: moderngl.Framebuffer) -> None:
@@ -128,17 +137,37 @@ class GlDevice(Device[GlTexture]):
         target.release()
         layers.release()
 
-    def compile(self, shader: Shader) -> None:
+    def compile(self, shaders: Iterable[Shader]) -> None:
         """It waits, so that a shader which the driver rejects raises here."""
-        if shader not in self.programs:
-            self._call(lambda: self.programs[shader])
+        if new := [shader for shader in shaders if shader not in self.programs]:
+            self._call(lambda: self._compile_all(new))
+
+    def _compile_all(self, shaders: Sequence[Shader]) -> None:
+        try:
+            for program in [self.programs[shader] for shader in shaders]:
+                self._compiler.finish(program)
+        except RuntimeError:
+            for shader in shaders:
+                self.programs.discard(shader)
+            raise
+        finally:
+            self._release_retired()
 
     def _compile(self, shader: Shader) -> Program:
         self.counters["compiles"] += 1
-        return compiled(self._gl, shader)
+        return self._compiler.start(shader)
+
+    def _release_retired(self) -> None:
+        while self._retired:
+            self._commands.cache_clear()
+            self._compiler.release(self._retired.pop())
 
     def drop_programs(self) -> None:
-        self._call(lambda: self.programs.trim(0))
+        def drop() -> None:
+            self.programs.trim(0)
+            self._release_retired()
+
+        self._call(drop)
 
     def write(self, texture: GlTexture, parts: Sequence[Array]) -> None:
         self.counters["uploads"] += 1
@@ -151,61 +180,38 @@ class GlDevice(Device[GlTexture]):
 
         self._submit(upload, [texture])
 
-    def draw(
-        self, draws: Sequence[Draw], textures: Sequence[GlTexture], first_written: int
-    ) -> None:
+    def draw(self, draws: Draws, textures: Sequence[GlTexture], first_written: int) -> None:
         if self._backlog > MAX_BACKLOG:
             self._call(lambda: None)
-        for draw in draws:
-            self.counters["passes"] += len(draw.bands)
-            self._backlog += len(draw.bands) * draw.load
+        self.counters["passes"] += draws.passes
+        self._backlog += draws.load
         self._submit(lambda: self._draw(draws, textures), textures[first_written:])
 
-    def _draw(self, draws: Sequence[Draw], textures: Sequence[GlTexture]) -> None:
+    def _draw(self, draws: Draws, textures: Sequence[GlTexture]) -> None:
+        if not (draws.checked or any(map(_failure_of, textures))):
+            self._run(draws, textures)
+            return
         for draw in draws:
-            program, output, failure = self.programs[draw.shader], textures[draw.output], None
-            for unit, position in enumerate(draw.inputs):
-                textures[position].layers.use(unit)
-                failure = failure or textures[position].failure
-            if program.arguments_size:
-                program.arguments.write(draw.arguments[: program.arguments_size])
-            if program.triangle is None:
-                self._dispatch(program.shader, draw, output.layers)
-            else:
-                self._render(program.triangle, draw, output.target)
+            self._run(Draws([draw]), textures)
+            failure = next(filter(None, (textures[slot].failure for slot in draw.inputs)), None)
             if draw.checked and not failure:
-                failure = self._loop_failure(output, draw.checked)
-            output.failure = failure
+                failure = self._loop_failure(textures[draw.output], draw.checked)
+            textures[draw.output].failure = failure
 
-    def _dispatch(
-        self, shader: moderngl.ComputeShader, draw: Draw, output: moderngl.TextureArray
-    ) -> None:
-        if self._rendered:  # An earlier draw may still be reading the texture that this one writes.
+    def _run(self, draws: Draws, textures: Sequence[GlTexture]) -> None:
+        renders = not draws or draws[0].shader.vertex is not None
+        if self._rendered and not renders:  # A draw may still be reading what a dispatch writes.
             self._gl.memory_barrier()
-            self._rendered = False
-        output.bind_to_image(0, read=False)
-        for first, _, count, _ in draw.bands:
-            self._pacer.admit(draw.load)
-            shader["first_group"] = first
-            shader.run(count)
-        self._gl.memory_barrier()
+        self._rendered = renders
+        for command in self._commands(draws, *map(_names, textures)):
+            command()
+        self._release_retired()
 
-    def _render(
-        self, triangle: moderngl.VertexArray, draw: Draw, target: moderngl.Framebuffer
-    ) -> None:
-        if self._flushes_between_targets:
-            self._pacer.flush()
-        self._rendered = True
-        # Blocks of fragments on an edge between triangles are shaded twice. So where it fits, one
-        # triangle of a larger viewport covers the area, and the scissor trims it.
-        side = sum(draw.extent)
-        fits = side <= self.max_side
-        target.viewport = (0, 0, side, side) if fits else (0, 0, *draw.extent)
-        for band in draw.bands:
-            self._pacer.admit(draw.load)
-            target.scissor = band
-            target.use()
-            triangle.render(moderngl.TRIANGLE_STRIP, 3 if fits else 4)
+    def _record(self, draws: Draws, *textures: Names) -> list[Command]:
+        recorder = Recorder(self._settings, draws)
+        for draw in draws:
+            recorder.record(draw, self._compiler.finish(self.programs[draw.shader]), textures)
+        return recorder.commands
 
     def _loop_failure(self, texture: GlTexture, texels: int) -> Exception | None:
         self._pacer.finish()

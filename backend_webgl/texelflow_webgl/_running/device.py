@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
@@ -21,6 +21,17 @@ class Texture:
     """It is released with its last reference."""
 
     format: Format
+
+
+class Draws(tuple[Draw, ...]):
+    """Those that are handed over together. A device may cache by their identity."""
+
+    __hash__, __eq__ = object.__hash__, object.__eq__
+
+    def __init__(self, draws: Iterable[Draw]) -> None:
+        self.passes = sum(len(draw.bands) for draw in self)
+        self.load = sum(len(draw.bands) * draw.load for draw in self)
+        self.checked = any(draw.checked for draw in self)
 
 
 _Texture = TypeVar("_Texture", bound=Texture)
@@ -58,8 +69,8 @@ class Device(ABC, Generic[_Texture]):
         """A refusal raises MemoryError, here or on reading."""
 
     @abstractmethod
-    def compile(self, shader: Shader) -> None:
-        """Ahead of its first draw."""
+    def compile(self, shaders: Iterable[Shader]) -> None:
+        """Ahead of their first draws, and at once where the driver can."""
 
     @abstractmethod
     def drop_programs(self) -> None: ...
@@ -69,7 +80,7 @@ class Device(ABC, Generic[_Texture]):
         """Fill the first rows of the first layer with those of the parts, which must not change."""
 
     @abstractmethod
-    def draw(self, draws: Sequence[Draw], textures: Sequence[_Texture], first_written: int) -> None:
+    def draw(self, draws: Draws, textures: Sequence[_Texture], first_written: int) -> None:
         """Run passes that only read the textures before `first_written`."""
 
     @abstractmethod

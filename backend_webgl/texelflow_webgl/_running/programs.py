@@ -41,6 +41,9 @@ class Programs(Generic[_Program]):
 
     def trim(self, max_bytes: int) -> None:
         while self._compiled and self.nbytes > max_bytes:
-            shader, program = self._compiled.popitem(last=False)
+            self.discard(next(iter(self._compiled)))
+
+    def discard(self, shader: Shader) -> None:
+        if (program := self._compiled.pop(shader, None)) is not None:
             self.nbytes -= estimated_bytes(shader)
             self._release(program)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from texelflow_webgl._ir.layout import Layout
 from texelflow_webgl._ir.schedule import Schedule
-from texelflow_webgl._running.device import Device
+from texelflow_webgl._running.device import Device, Draws
 from texelflow_webgl._running.pool import Lease, Pool, Workspace
 
 
@@ -21,8 +21,8 @@ class Runner:
 
     def __init__(self, schedule: Schedule, device: Device[Any], pool: Pool) -> None:
         self._device, self._pool, self._schedule = device, pool, schedule
-        for draw in schedule.draws:
-            device.compile(draw.shader)
+        self._draws = Draws(schedule.draws)
+        device.compile([draw.shader for draw in schedule.draws])
         first, results = len(schedule.inputs), {slot for slot, _ in schedule.outputs}
         self._is_result = [slot in results for slot in range(first, first + len(schedule.formats))]
         formats = list(zip(schedule.formats, self._is_result, strict=True))
@@ -45,11 +45,11 @@ class Runner:
     def _run(
         self, inputs: Sequence[Stored], new: list[Lease], after_each: Callable[[], None] | None
     ) -> list[Stored]:
-        leases, draws = [x.lease for x in inputs] + new, self._schedule.draws
+        leases, draws = [x.lease for x in inputs] + new, self._draws
         textures = [lease.texture for lease in leases]
         if after_each is not None:
             for draw in draws:
-                self._device.draw([draw], textures, len(inputs))
+                self._device.draw(Draws([draw]), textures, len(inputs))
                 after_each()
         elif draws:
             self._device.draw(draws, textures, len(inputs))

@@ -8,7 +8,7 @@ import os
 import sys
 import weakref
 from collections import Counter, deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,7 +18,7 @@ from texelflow.extend import Array, BackendError
 from texelflow_webgl._ir.hardware import recognised
 from texelflow_webgl._ir.layout import Format
 from texelflow_webgl._ir.schedule import Draw, Shader
-from texelflow_webgl._running.device import MAX_BACKLOG, Device, Texture
+from texelflow_webgl._running.device import MAX_BACKLOG, Device, Draws, Texture
 from texelflow_webgl._running.programs import Programs
 from texelflow_webgl._web.link import Batch, Link
 from texelflow_webgl._web.wire import plain_draw
@@ -96,8 +96,8 @@ class BrowserDevice(Device[RemoteTexture]):
         del self._releases[number]
         self._say("release", number)
 
-    def compile(self, shader: Shader) -> None:
-        self._jobs.append(lambda: self.programs[shader])
+    def compile(self, shaders: Iterable[Shader]) -> None:
+        self._jobs.extend(functools.partial(self.programs.__getitem__, x) for x in shaders)
 
     def _compile(self, shader: Shader) -> str:
         self.counters["compiles"] += 1
@@ -120,13 +120,10 @@ class BrowserDevice(Device[RemoteTexture]):
         self.counters["uploads"] += 1
         self._bytes += rows.nbytes
 
-    def draw(
-        self, draws: Sequence[Draw], textures: Sequence[RemoteTexture], first_written: int
-    ) -> None:
+    def draw(self, draws: Draws, textures: Sequence[RemoteTexture], first_written: int) -> None:
         self._queue(functools.partial(self._draw, draws, textures))
-        for draw in draws:
-            self.counters["passes"] += len(draw.bands)
-            self._backlog += len(draw.bands) * draw.load
+        self.counters["passes"] += draws.passes
+        self._backlog += draws.load
 
     def _draw(self, draws: Sequence[Draw], textures: Sequence[RemoteTexture]) -> None:
         numbers, texts = [texture.number for texture in textures], list[str]()

@@ -1,0 +1,101 @@
+"""Turns draws into the GL calls that run them, so that a repeat decides nothing."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+from texelflow_webgl._gl.functions import Functions
+from texelflow_webgl._gl.pacer import Pacer
+from texelflow_webgl._gl.program import Program
+from texelflow_webgl._ir.schedule import Draw
+
+_GL_TEXTURE0, _GL_TEXTURE_2D_ARRAY, _GL_FRAMEBUFFER = 0x84C0, 0x8C1A, 0x8D40
+_GL_SCISSOR_TEST, _GL_TRIANGLE_STRIP, _GL_WRITE_ONLY = 0x0C11, 5, 0x88B9
+_GL_RGBA32F, _GL_RGBA32I, _GL_ALL_BARRIER_BITS = 0x8814, 0x8D82, -1
+
+Command = Callable[[], object]
+
+
+class Names(NamedTuple):
+    """All that commands know of a texture. So they serve any that takes its names over."""
+
+    layers: int
+    target: int
+    integer: bool
+
+
+class Settings(NamedTuple):
+    gl: Functions
+    pacer: Pacer
+    #: An empty one, without which nothing is drawn.
+    vertex_array: int
+    max_side: int
+    #: Without a flush, Intel's driver on macOS may draw into the earlier framebuffer.
+    flushes_between_targets: bool
+
+
+class Recorder:
+    """Takes nothing for granted of the state at its start, and then sets none twice."""
+
+    def __init__(self, settings: Settings, draws: Sequence[Draw]) -> None:
+        self._settings, self._gl = settings, settings.gl
+        self.commands: list[Command] = []
+        self._state: dict[object, tuple[Any, ...]] = {}
+        # Blocks of fragments on an edge between triangles are shaded twice. So where it fits, one
+        # triangle of a larger viewport covers the area, and the scissor trims it.
+        sides = (sum(draw.extent) for draw in draws)
+        self._side = max((side for side in sides if side <= settings.max_side), default=0)
+
+    def _add(self, function: Callable[..., object], *arguments: object) -> None:
+        self.commands.append(partial(function, *arguments))
+
+    def _changes(self, what: object, *value: object) -> bool:
+        earlier, self._state[what] = self._state.get(what), value
+        return earlier != value
+
+    def _set(self, function: str, *arguments: int) -> None:
+        if self._changes(function, *arguments):
+            self._add(getattr(self._gl, function), *arguments)
+
+    def record(self, draw: Draw, program: Program, textures: Sequence[Names]) -> None:
+        self._set("UseProgram", 0 if program.pipeline else program.name)
+        if program.pipeline:
+            self._set("BindProgramPipeline", program.pipeline)
+        for owner, location in program.arguments:
+            if self._changes(("arguments", owner), draw.arguments):
+                values = location, len(draw.arguments) // 16, draw.arguments
+                if program.pipeline:
+                    self._add(self._gl.ProgramUniform4iv, owner, *values)
+                else:
+                    self._add(self._gl.Uniform4iv, *values)
+        for unit, slot in enumerate(draw.inputs):
+            if self._changes(unit, textures[slot].layers):
+                self._set("ActiveTexture", _GL_TEXTURE0 + unit)
+                self._add(self._gl.BindTexture, _GL_TEXTURE_2D_ARRAY, textures[slot].layers)
+        if draw.shader.vertex is None:
+            self._dispatch(draw, program, textures[draw.output])
+        else:
+            self._render(draw, textures[draw.output])
+
+    def _dispatch(self, draw: Draw, program: Program, output: Names) -> None:
+        format = _GL_RGBA32I if output.integer else _GL_RGBA32F
+        self._set("BindImageTexture", 0, output.layers, 0, 1, 0, _GL_WRITE_ONLY, format)
+        for first, _, count, _ in draw.bands:
+            self._add(self._settings.pacer.admit, draw.load)
+            if self._changes(("first", program.name), first):
+                self._add(self._gl.Uniform1i, program.first_group, first)
+            self._add(self._gl.DispatchCompute, count, 1, 1)
+        self._add(self._gl.MemoryBarrier, _GL_ALL_BARRIER_BITS)
+
+    def _render(self, draw: Draw, output: Names) -> None:
+        if self._settings.flushes_between_targets:
+            self._add(self._settings.pacer.flush)
+        fits = sum(draw.extent) <= self._side
+        self._set("BindVertexArray", self._settings.vertex_array)
+        self._set("Enable", _GL_SCISSOR_TEST)
+        self._set("BindFramebuffer", _GL_FRAMEBUFFER, output.target)
+        self._set("Viewport", 0, 0, *((self._side, self._side) if fits else draw.extent))
+        for band in draw.bands:
+            self._add(self._settings.pacer.admit, draw.load)
+            self._set("Scissor", *band)
+            self._add(self._gl.DrawArrays, _GL_TRIANGLE_STRIP, 0, 3 if fits else 4)
