@@ -26,8 +26,9 @@ T resize(ivec3 at) {
     return top;
 #else
     T bottom = x(ivec3(planes.y, rows.x, at.z));
-    top += (x(ivec3(planes.x, rows.y, at.z)) - top) * share.x;
-    bottom += (x(ivec3(planes.y, rows.y, at.z)) - bottom) * share.x;
+    T top_right = x(ivec3(planes.x, rows.y, at.z)), bottom_right = x(ivec3(planes.y, rows.y, at.z));
+    top += (top_right - top) * share.x;
+    bottom += (bottom_right - bottom) * share.x;
     return top + (bottom - top) * share.y;
 #endif
 }

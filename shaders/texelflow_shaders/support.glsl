@@ -124,6 +124,7 @@ ivec3 long_axes_of(int word) { return ivec3(word) >> ivec3(8, 9, 10) & 1; }
 vec2 scale_of(int word) {
     return vec2(intBitsToFloat((127 - fold_of(word).y) << 23), 1.0 / float(word >> 12));
 }
+vec2 step_of(vec2 scale) { return scale.x * vec2(1.0, scale.y); }
 
 // (plane, first row, texel) of the fragment with this number. `grid` is the output's, as in fetch.
 ivec3 locate(int fragment, ivec4 grid) {

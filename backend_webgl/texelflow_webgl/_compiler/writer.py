@@ -18,6 +18,8 @@ from texelflow_webgl._ir.values import Map, Pass, Value, View, known_value
 #: The invocations in a work group of a compute shader.
 GROUP_SIZE = 64
 _SMALL = 2**20
+# A sampler may round its coordinates to 1/256 of a texel.
+_WIDEST_WRAPPED = 128
 
 
 class Written(NamedTuple):
@@ -146,6 +148,7 @@ class _Writer:
         uniforms.derive("out_fold", "ivec2", f"ivec2(fold_of({word}).x + 1, {last})")
         body = self._producer(producer) if producer else ""
         self._expression("finished", "out_shape", root, producer)
+        self._define({"WRAPS": self._may_wrap()})
         step = "next_row(at, out_shape.y)" if layout.gapless else "at + ivec3(0, 1, 0)"
         rows = [
             f"finished({f'at = {step}' if row else 'at'}, place"
@@ -180,6 +183,11 @@ class _Writer:
         values = computed.union(*(value.reads for value in computed))
         rows = max(layout.tiles * layout.tile, *(math.prod(x.shape[:-1]) for x in values))
         return max(rows, layout.positions) <= _SMALL
+
+    def _may_wrap(self) -> bool:
+        formats = [self._formats[x] for x in self._inputs]
+        narrow = all(x.width <= _WIDEST_WRAPPED and x.width * x.height <= _SMALL for x in formats)
+        return self._target.sampled and self._target.narrow and narrow
 
     def _define(self, constants: Mapping[str, int | str]) -> None:
         for name, value in constants.items():
@@ -334,6 +342,7 @@ class _Writer:
             )
             self._uniforms.derive(f"{name}_fold", "ivec3", f"fold_of({word})")
             self._uniforms.derive(f"{name}_scale", "vec2", f"scale_of({word})")
+            self._uniforms.derive(f"{name}_step", "vec2", f"step_of({name}_scale)")
             self._definitions += _instantiated("fetch", name, format.integer)
         return self._inputs[value]
 

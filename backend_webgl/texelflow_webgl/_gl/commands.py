@@ -1,5 +1,7 @@
 """Turns draws into the GL calls that run them, so that a repeat decides nothing."""
 
+import math
+import struct
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -12,6 +14,8 @@ from texelflow_webgl._ir.schedule import Draw
 _GL_TEXTURE0, _GL_TEXTURE_2D_ARRAY, _GL_FRAMEBUFFER = 0x84C0, 0x8C1A, 0x8D40
 _GL_SCISSOR_TEST, _GL_TRIANGLE_STRIP, _GL_WRITE_ONLY = 0x0C11, 5, 0x88B9
 _GL_RGBA32F, _GL_RGBA32I, _GL_ALL_BARRIER_BITS = 0x8814, 0x8D82, -1
+#: The load of draws that need no pause between them.
+_LIGHT = 1 / 16
 
 Command = Callable[[], object]
 
@@ -30,6 +34,8 @@ class Settings(NamedTuple):
     #: An empty one, without which nothing is drawn.
     vertex_array: int
     max_side: int
+    #: Whether one call binds all of a draw's textures, as from OpenGL 4.4 on.
+    binds_many: bool
     #: Without a flush, Intel's driver on macOS may draw into the earlier framebuffer.
     flushes_between_targets: bool
 
@@ -40,6 +46,7 @@ class Recorder:
     def __init__(self, settings: Settings, draws: Sequence[Draw]) -> None:
         self._settings, self._gl = settings, settings.gl
         self.commands: list[Command] = []
+        self._admission, self._admitted = 0, math.inf
         self._state: dict[object, tuple[Any, ...]] = {}
         # Blocks of fragments on an edge between triangles are shaded twice. So where it fits, one
         # triangle of a larger viewport covers the area, and the scissor trims it.
@@ -68,20 +75,34 @@ class Recorder:
                     self._add(self._gl.ProgramUniform4iv, owner, *values)
                 else:
                     self._add(self._gl.Uniform4iv, *values)
-        for unit, slot in enumerate(draw.inputs):
-            if self._changes(unit, textures[slot].layers):
-                self._set("ActiveTexture", _GL_TEXTURE0 + unit)
-                self._add(self._gl.BindTexture, _GL_TEXTURE_2D_ARRAY, textures[slot].layers)
+        self._bind([textures[slot].layers for slot in draw.inputs])
         if draw.shader.vertex is None:
             self._dispatch(draw, program, textures[draw.output])
         else:
             self._render(draw, textures[draw.output])
 
+    def _bind(self, names: Sequence[int]) -> None:
+        changed = [unit for unit, name in enumerate(names) if self._changes(unit, name)]
+        if changed and self._settings.binds_many:
+            self._add(self._gl.BindTextures, 0, len(names), struct.pack(f"{len(names)}I", *names))
+            return
+        for unit in changed:
+            self._set("ActiveTexture", _GL_TEXTURE0 + unit)
+            self._add(self._gl.BindTexture, _GL_TEXTURE_2D_ARRAY, names[unit])
+
+    def _admit(self, load: float) -> None:
+        """Light draws are admitted together, before the first of them."""
+        if self._admitted + load > _LIGHT:
+            self._admission, self._admitted = len(self.commands), 0
+        self._admitted += load
+        admit = partial(self._settings.pacer.admit, self._admitted)
+        self.commands[self._admission : self._admission + 1] = [admit]
+
     def _dispatch(self, draw: Draw, program: Program, output: Names) -> None:
         format = _GL_RGBA32I if output.integer else _GL_RGBA32F
         self._set("BindImageTexture", 0, output.layers, 0, 1, 0, _GL_WRITE_ONLY, format)
         for first, _, count, _ in draw.bands:
-            self._add(self._settings.pacer.admit, draw.load)
+            self._admit(draw.load)
             if self._changes(("first", program.name), first):
                 self._add(self._gl.Uniform1i, program.first_group, first)
             self._add(self._gl.DispatchCompute, count, 1, 1)
@@ -96,6 +117,6 @@ class Recorder:
         self._set("BindFramebuffer", _GL_FRAMEBUFFER, output.target)
         self._set("Viewport", 0, 0, *((self._side, self._side) if fits else draw.extent))
         for band in draw.bands:
-            self._add(self._settings.pacer.admit, draw.load)
+            self._admit(draw.load)
             self._set("Scissor", *band)
             self._add(self._gl.DrawArrays, _GL_TRIANGLE_STRIP, 0, 3 if fits else 4)

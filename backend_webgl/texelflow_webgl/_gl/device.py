@@ -94,7 +94,9 @@ class GlDevice(Device[GlTexture]):
         self.programs: Programs[Program] = Programs(self._compile, self._retired.append)
         intel_mac = sys.platform == "darwin" and self.hardware.vendor == "intel"
         vertex_array = written_by(gl.GenVertexArrays, 1)
-        self._settings = Settings(gl, self._pacer, vertex_array, self.max_side, intel_mac)
+        self._settings = Settings(
+            gl, self._pacer, vertex_array, self.max_side, self.gl_version >= 440, intel_mac
+        )
         self._commands = functools.lru_cache(MAX_RECORDINGS)(self._record)
 
     @property
@@ -111,7 +113,7 @@ class GlDevice(Device[GlTexture]):
     def _allocate(self, format: Format) -> GlTexture:
         layers = self._gl.texture_array(format[:3], format.lanes, dtype=format.element.str[1:])
         layers.filter = (moderngl.NEAREST, moderngl.NEAREST)
-        layers.repeat_x = layers.repeat_y = False
+        layers.repeat_x, layers.repeat_y = True, False  # See fetch.glsl.
         last = (format.width - 1, format.height - 1, 0, 1, 1, format.layers)
         layers.write(bytes(format.layers * format.lanes * format.element.itemsize), last)
         target = self._gl.framebuffer(self._placeholders[: format.layers])

@@ -23,7 +23,7 @@ class Pacer:
         self._idle, self._resumed = threading.Event(), threading.Event()
 
     def admit(self, load: float) -> None:
-        """Comes before each draw. At most two submissions are ever under way."""
+        """Comes before a draw, or a few light ones. At most two submissions are ever under way."""
         if self._paused:
             self._rest()
         if self._unsubmitted + load > 1:

@@ -133,22 +133,35 @@ class Layout(NamedTuple):
             if array.size > _WORTH_NO_COPY:
                 rows, last = np.split(array.reshape(-1), [whole * length])
                 return [rows.reshape(whole, length), np.pad(last, (0, length - rest))[None]]
-        texels = np.zeros((height, length), format.element)
-        rows = texels.reshape(-1)[: self.positions * self.lanes]
-        count = self.planes * self.rows
-        rows.reshape(count, self.texels * self.lanes)[:, : self.columns] = array.reshape(
-            count, self.columns
-        )
-        return [texels]
+        texels, count = np.empty(height * length, format.element), self.planes * self.rows
+        texels[(used := self.positions * self.lanes) :] = 0
+        values = np.ascontiguousarray(array, format.element).reshape(count, self.columns)
+        _pad_rows(values, texels[:used].reshape(count, self.texels * self.lanes))
+        return [texels.reshape(height, length)]
 
     def unpack(self, layers: Array, dtype: DType) -> Array:
         """The elements in a whole texture, as (planes, rows, columns)."""
-        width = self.texels * self.lanes
-        used = layers.reshape(self.tile, -1)[:, : self.positions * self.lanes]
-        tiles = used.reshape(self.tile, self.tiles, width).transpose(1, 0, 2)
-        rows = tiles.reshape(self.tiles * self.tile, width)[: self.planes * self.pitch]
-        planes = rows.reshape(self.planes, self.pitch, width)
-        return np.ascontiguousarray(planes[:, : self.rows, : self.columns], NUMPY_DTYPES[dtype])
+        if not self.positions:
+            return np.empty(self[:3], NUMPY_DTYPES[dtype])
+        item = layers.itemsize
+        # Whole rows as items, since numpy pays for each run that it copies.
+        strides = self.texels * self.lanes * item, layers.nbytes // self.tile
+        tiles = np.ndarray((self.tiles, self.tile), f"V{self.columns * item}", layers, 0, strides)
+        rows = tiles.reshape(-1)[: self.planes * self.pitch].reshape(self.planes, self.pitch)
+        values = np.ascontiguousarray(rows[:, : self.rows, None]).view(layers.dtype)
+        return values.astype(NUMPY_DTYPES[dtype], copy=False)
+
+
+def _pad_rows(values: Array, padded: Array) -> None:
+    """numpy pays for each run that it copies, so a row moves as one item, with what follows it."""
+    (count, columns), width = values.shape, padded.shape[1]
+    inner = max(0, count - 3) if 1 < columns < width and count > 64 else 0
+    if inner:
+        row = f"V{width * values.itemsize}"
+        padded.view(row)[:inner, 0] = np.ndarray(inner, row, values, 0, values.strides[:1])
+    padded[inner:, :columns] = values[inner:]
+    for column in range(columns, width):
+        padded[:, column] = 0
 
 
 def _folded(positions: int, max_side: int, narrow: bool) -> tuple[int, int] | None:

@@ -74,8 +74,8 @@ def looped(
         steps=ceil_div(steps, count),
         parts=(three_axes(shape)[0], ceil_div(steps, count), steps),
         identity=number(combiner.identity, dtype),
-        # One program serves a light pass either way.
-        IN_PARTS=count > 1 or "tile" not in arguments,
+        # One program serves a pass that is not unrolled either way.
+        IN_PARTS=count > 1 or not ("tile" in arguments or arguments.get("TAPS", 1) > 1),
         COMBINE=combiner.function,
         **arguments,
     )

@@ -20,9 +20,16 @@ $T ${x}_placed(ivec2 place, int layer) {
     return LANES == 4 ? found : $T(found.x, 0, 0, 0);
 }
 
+// With WRAPS the sampler folds the position, since a texture repeats across. The point then lies at
+// least half a texel's share of the width inside its row, which only a narrow texture makes safe.
 $T ${x}_along(ivec2 start, int texel) {
     int index = start.x + texel;
+#if WRAPS
+    $T found = $T(textureLod(${x}_texture, vec3((float(index) + 0.5) * ${x}_step, start.y), 0.0));
+    return LANES == 4 ? found : $T(found.x, 0, 0, 0);
+#else
     return ${x}_placed(ivec2(index & ${x}_fold.x, index >> ${x}_fold.y), start.y);
+#endif
 }
 
 // Zeros unless it is `real`. They come from the texture's last texel, for one selection and not four.
