@@ -1,11 +1,11 @@
 import math
 
 from texelflow.kernels.fused import Fused
-from texelflow.kernels.unary import ClipByValue
 from texelflow_webgl._ir.values import Value, webgl
+from texelflow_webgl._kernels.clip import clipped
 from texelflow_webgl._kernels.unary import lanewise
 
-# The commonest activations are all clips, so they share one program.
+#: A product with no activation shares the program of those with one.
 _BOUNDS = {"linear": (-math.inf, math.inf), "relu": (0, math.inf), "relu6": (0, 6)}
 
 
@@ -15,9 +15,7 @@ def fused(k: Fused, a: Value, b: Value, *extras: Value) -> Value:
     multiply = webgl.find(k.product, [a.spec, b.spec])
     assert multiply is not None
     y: Value = multiply(k.product, a, b)
-    steps = k.steps(extras)
-    if k.activation in _BOUNDS:
-        steps = [*steps[: len(extras)], (ClipByValue(*_BOUNDS[k.activation]), ())]
-    for step, operands in steps:
+    steps, bounds = k.steps(extras), _BOUNDS.get(k.activation)
+    for step, operands in steps[: len(extras)] if bounds else steps:
         y = lanewise(step, y, *operands)
-    return y
+    return clipped(y, *bounds) if bounds else y
