@@ -7,7 +7,8 @@ from collections.abc import Callable, Container, Mapping, Sequence
 import numpy as np
 
 from texelflow.extend import DTYPES, NUMPY_DTYPES, Array, Call, DType, Node, Shape, Trait, last_uses
-from texelflow_cpu._table import run_call, takes_out
+from texelflow.kernels.reduce import Reduction
+from texelflow_cpu._table import bound, run_call, takes_out
 from texelflow_cpu._threads import in_parallel
 
 _BLOCK = 1 << 16
@@ -72,10 +73,30 @@ def _homes(
     return homes
 
 
+def _reused(nodes: Sequence[Node], finished: Sequence[Sequence[int]]) -> list[int]:
+    """For each node: an input that dies there, and whose block is the chain's own, or -1."""
+    own = {node.outputs[0]: node.call.outputs[0] for node in nodes if _writes_in_place(node.call)}
+    return [
+        next((slot for slot in dead if own.get(slot) == node.call.outputs[0]), -1)
+        if node.outputs[0] in own
+        else -1
+        for node, dead in zip(nodes, finished, strict=True)
+    ]
+
+
+def can_end_chain(call: Call) -> bool:
+    """Whether it reduces rows that are short enough for a block to hold several."""
+    k, (x, *_) = call.kernel, call.inputs
+    if not (isinstance(k, Reduction) and type(k).__module__ == Reduction.__module__):
+        return False
+    return k.axes(x.ndim) == (x.ndim - 1,) and x.shape[-1] <= _ROW and x.size > 2 * _BLOCK
+
+
 class Chain:
     """Nodes of one output shape, which stores the slots that are `needed` afterwards.
 
     `spare` slots hold arrays that nothing else refers to or needs later, and may be overwritten.
+    The last node may reduce the rows of another's result.
     """
 
     def __init__(
@@ -87,6 +108,10 @@ class Chain:
     ) -> None:
         self._shape = nodes[0].call.outputs[0].shape
         self._size = size = math.prod(self._shape)
+        finished = last_uses((node.inputs for node in nodes), needed)
+        self._reduction = None if can_chain(nodes[-1].call) else nodes[-1]
+        if self._reduction:
+            nodes, finished = nodes[:-1], finished[:-1]
         made = {node.outputs[0] for node in nodes}
         specs = {
             slot: spec
@@ -94,16 +119,12 @@ class Chain:
             for slot, spec in zip(node.inputs, node.call.inputs, strict=True)
             if slot not in made
         }
-        self._row = _row_length(size, [spec.size for spec in specs.values()])
+        periods = [spec.size for spec in specs.values()]
+        self._row = _row_length(size, periods + [self._shape[-1]] * bool(self._reduction))
         self._whole = [slot for slot, spec in specs.items() if spec.size == size]
         short = [slot for slot, spec in specs.items() if spec.size < size]
         self._fixed = {slot: self._repeated(constants[slot]) for slot in short if slot in constants}
         self._short = [slot for slot in short if slot not in constants]
-        finished = last_uses((node.inputs for node in nodes), needed)
-        self._steps = [
-            (_writer(node.call), node.inputs, node.outputs[0], dead)
-            for node, dead in zip(nodes, finished, strict=True)
-        ]
 
         homes = _homes(
             nodes, finished, needed, {s: specs[s].dtype for s in self._whole if s in spare}
@@ -114,29 +135,64 @@ class Chain:
             for slot, dtype in outputs
             if slot in needed or slot in homes
         ]
+        # A block with a home may be that of another result by the time that it dies.
+        loose = [[slot for slot in dead if slot not in homes] for dead in finished]
+        self._steps = [
+            (_writer(node.call), node.inputs, node.outputs[0], reused, dead)
+            for node, reused, dead in zip(nodes, _reused(nodes, loose), finished, strict=True)
+        ]
 
     def _repeated(self, x: Array) -> Array:
-        return np.tile(x.reshape(-1), self._row // x.size)
+        return x.reshape(1, -1).repeat(self._row // x.size, 0).reshape(-1)
 
-    def __call__(self, slots: dict[int, Array]) -> None:
+    def _start(self, slots: dict[int, Array]) -> Callable[[slice], None]:
+        """Put the results' arrays in their slots, and give what fills some rows of them."""
         rows = {slot: slots[slot].reshape(-1, self._row) for slot in self._whole}
         short = self._fixed | {slot: self._repeated(slots[slot]) for slot in self._short}
-        count = self._size // self._row
-        targets = {
-            slot: np.empty((count, self._row), dtype) if donor is None else rows[donor]
-            for slot, dtype, donor in self._targets
-        }
-        step = max(1, _BLOCK // self._row)
+        count, targets = self._size // self._row, {}
+        for slot, dtype, donor in self._targets:
+            targets[slot] = np.empty((count, self._row), dtype) if donor is None else rows[donor]
+            slots[slot] = targets[slot].reshape(self._shape)
+        if last := self._reduction:
+            [spec] = last.call.outputs
+            slots[last.outputs[0]] = np.empty(spec.shape, NUMPY_DTYPES[spec.dtype])
+            totals = slots[last.outputs[0]].reshape(count, -1)
+            by_row, piece = bound(last.call), (*(1,) * (len(self._shape) - 2), -1, self._shape[-1])
 
-        def run(first: int) -> None:
-            block = slice(first, first + step)
+        def run(block: slice) -> None:
             values = short | {slot: x[block] for slot, x in rows.items()}
-            for write, inputs, output, dead in self._steps:
-                out = targets[output][block] if output in targets else None
+            for write, inputs, output, reused, dead in self._steps:
+                out = targets[output][block] if output in targets else values.get(reused)
                 values[output] = write(*[values[slot] for slot in inputs], out=out)
                 for slot in dead:
                     del values[slot]
+            if last:
+                terms = values[last.inputs[0]].reshape(piece)
+                totals[block].reshape(-1)[:] = by_row(terms).reshape(-1)
 
-        in_parallel(run, range(0, count, step), self._size * len(self._steps))
-        for slot, target in targets.items():
-            slots[slot] = target.reshape(self._shape)
+        return run
+
+    def _blocks(self, first: int, end: int) -> list[slice]:
+        step = max(1, _BLOCK // self._row)
+        return [slice(row, min(row + step, end)) for row in range(first, end, step)]
+
+    def __call__(self, slots: dict[int, Array]) -> None:
+        blocks = self._blocks(0, self._size // self._row)
+        in_parallel(self._start(slots), blocks, self._size * len(self._steps))
+
+    def follow(self, produce: Callable[..., Array], slot: int, slots: dict[int, Array]) -> None:
+        """Run behind a kernel that reports its progress, on each part of its result in turn."""
+        run, done = None, 0
+
+        def progress(y: Array, count: int) -> None:
+            nonlocal run, done
+            slots[slot] = y
+            run = run or self._start(slots)
+            for block in self._blocks(done, done := count // self._row):
+                run(block)
+
+        slots[slot] = y = produce(progress=progress)
+        if run is None:
+            self(slots)
+        else:
+            progress(y, y.size)

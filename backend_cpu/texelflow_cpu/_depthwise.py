@@ -4,15 +4,17 @@ The work goes block by block, so that the padded copy of the input stays in the 
 filter is several of stride 1, each over the columns of one remainder: its phase.
 """
 
-import functools
+import itertools
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from texelflow.extend import Array, Shape
 from texelflow.kernels.window import Window
-from texelflow_cpu._threads import blocks, in_parallel
+from texelflow_cpu._table import Progress
+from texelflow_cpu._threads import blocks, in_parallel, threads_for
 
 # einsum pays for each run of its inner loop, so pixels are joined into runs of about this length.
 _RUN = 1024
@@ -47,7 +49,6 @@ def _joined_pixels(width: int, channels: int) -> int:
     return width if joined * 4 < most else joined
 
 
-@functools.lru_cache(maxsize=256)
 def _layout(batch: int, channels: int, item: int, window: Window) -> tuple[int, int, list[_Block]]:
     """The pixels in a run, the number of phases, and the blocks."""
     (height, width), (down, across), (row_gap, gap) = (
@@ -79,26 +80,39 @@ def _layout(batch: int, channels: int, item: int, window: Window) -> tuple[int, 
     return joined, phases, [(at, [phase_of(*at, phase) for phase in used]) for at in pieces]
 
 
-def filtered(x: Array, weights: Array, window: Window) -> Array:
-    """Images filtered by (height, width, channels) weights."""
-    batch, channels = len(x), x.shape[3]
-    joined, phases, pieces = _layout(batch, channels, x.itemsize, window)
-    # A pixel as one item, which numpy copies without a loop over its channels.
-    pixels = np.ascontiguousarray(x).view(f"V{channels * x.itemsize}")[..., 0]
-    tiled = weights[:, :, None].repeat(joined, 2).reshape(*window.size, -1)
-    y = np.empty((batch, *window.output, channels), x.dtype)
-    runs = y.reshape(batch, window.output[0], -1, joined * channels)
+def filtering(
+    batch: int, channels: int, window: Window
+) -> Callable[[Array, Array, Progress | None], Array]:
+    """What filters images by (height, width, channels) weights."""
+    layouts = {item: _layout(batch, channels, item, window) for item in (4, 8)}
+    shape = (batch, *window.output, channels)
+    work = math.prod(shape) * math.prod(window.size)
 
-    def convolve(block: _Block) -> None:
-        out = runs[block[0]]
-        for number, phase in enumerate(block[1]):
-            cells = np.zeros(phase.padded, pixels.dtype)
-            cells[phase.target] = pixels[phase.source]
-            view = np.ndarray(phase.shape, x.dtype, cells, 0, phase.strides)
-            if number:
-                out += np.einsum("nyxijc,ijc->nyxc", view, tiled[:, number::phases])
-            else:
-                np.einsum("nyxijc,ijc->nyxc", view, tiled[:, ::phases], out=out)
+    def filtered(x: Array, weights: Array, progress: Progress | None) -> Array:
+        joined, phases, pieces = layouts[x.itemsize]
+        # A pixel as one item, which numpy copies without a loop over its channels.
+        pixels = np.ascontiguousarray(x).view(f"V{channels * x.itemsize}")[..., 0]
+        tiled = weights[:, :, None].repeat(joined, 2).reshape(*window.size, -1)
+        y = np.empty(shape, x.dtype)
+        runs = y.reshape(batch, window.output[0], -1, joined * channels)
 
-    in_parallel(convolve, pieces, y.size * math.prod(window.size))
-    return y
+        def convolve(block: _Block) -> int:
+            out = runs[block[0]]
+            for number, phase in enumerate(block[1]):
+                cells = np.zeros(phase.padded, pixels.dtype)
+                cells[phase.target] = pixels[phase.source]
+                view = np.ndarray(phase.shape, x.dtype, cells, 0, phase.strides)
+                if number:
+                    out += np.einsum("nyxijc,ijc->nyxc", view, tiled[:, number::phases])
+                else:
+                    np.einsum("nyxijc,ijc->nyxc", view, tiled[:, ::phases], out=out)
+            return out.size
+
+        if progress and threads_for(len(pieces), work) < 2:
+            for done in itertools.accumulate(map(convolve, pieces)):
+                progress(y, done)
+        else:
+            in_parallel(convolve, pieces, work)
+        return y
+
+    return filtered

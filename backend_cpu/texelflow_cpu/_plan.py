@@ -1,12 +1,13 @@
 """Turns a traced graph into steps that reuse memory where nothing else can see it."""
 
-from collections.abc import Callable, Sequence
+import functools
+from collections.abc import Callable, Mapping, Sequence, Set
 
 import numpy as np
 
-from texelflow.extend import Array, Graph, Node, PassInfo, Plan, Trait, last_uses
-from texelflow_cpu._chain import Chain, can_chain
-from texelflow_cpu._table import BUFFER, quietly, run_call
+from texelflow.extend import NUMPY_DTYPES, Array, Graph, Node, PassInfo, Plan, Trait, last_uses
+from texelflow_cpu._chain import Chain, can_chain, can_end_chain
+from texelflow_cpu._table import BUFFER, bound, quietly, reports_progress, run_call
 
 Step = Callable[[dict[int, Array]], None]
 
@@ -18,23 +19,54 @@ def _chains(node: Node) -> bool:
     return can_chain(node.call) and node.call.outputs[0].size >= _SMALLEST_CHAIN
 
 
+def _joins(group: Sequence[Node], node: Node) -> bool:
+    last, shape = group[-1], group[-1].call.outputs[0].shape
+    if _chains(node) and node.call.outputs[0].shape == shape:
+        return _chains(last) or (last.outputs[0] in node.inputs and reports_progress(last.call))
+    return _chains(last) and node.inputs == last.outputs and can_end_chain(node.call)
+
+
 def _groups(nodes: Sequence[Node]) -> list[list[Node]]:
-    """Runs of elementwise nodes of one shape, and every other node alone."""
+    """Runs of elementwise nodes of one shape, each with any convolution before and reduction after.
+
+    Every other node is alone.
+    """
     groups: list[list[Node]] = []
-    shape = None
     for node in nodes:
-        own = node.call.outputs[0].shape if _chains(node) else None
-        if own is None or own != shape:
+        if not (groups and _joins(groups[-1], node)):
             groups.append([])
         groups[-1].append(node)
-        shape = own
     return groups
 
 
 def _alone(node: Node) -> Step:
-    def step(slots: dict[int, Array]) -> None:
-        outputs = run_call(node.call, [slots[slot] for slot in node.inputs])
+    call, inputs, output = node.call, node.inputs, node.outputs[0]
+    function, dtype = bound(call), NUMPY_DTYPES[call.outputs[0].dtype]
+
+    def one(slots: dict[int, Array]) -> None:
+        slots[output] = np.asarray(function(*[slots[slot] for slot in inputs]), dtype)
+
+    def several(slots: dict[int, Array]) -> None:
+        outputs = run_call(call, [slots[slot] for slot in inputs])
         slots.update(zip(node.outputs, outputs, strict=True))
+
+    return several if call.kernel.several_outputs else one
+
+
+def _step(
+    group: Sequence[Node], needed: Set[int], spare: Set[int], constants: Mapping[int, Array]
+) -> Step:
+    first, *others = group
+    if _chains(first):
+        return Chain(group, needed, spare, constants)
+    if not others:
+        return _alone(first)
+    # The first node is still reading its inputs while the chain writes.
+    chain, function = Chain(others, needed, spare - set(first.inputs), constants), bound(first.call)
+
+    def step(slots: dict[int, Array]) -> None:
+        produce = functools.partial(function, *[slots[slot] for slot in first.inputs])
+        chain.follow(produce, first.outputs[0], slots)
 
     return step
 
@@ -59,8 +91,7 @@ class CpuPlan(Plan[Array]):
             made = {s: y for n in group for s, y in zip(n.outputs, n.call.outputs, strict=True)}
             needed = made.keys() - finished
             spare = unshared.intersection(finished)
-            chain = _chains(group[0]) and Chain(group, needed, spare, self._constants)
-            self._steps.append((chain or _alone(group[0]), finished))
+            self._steps.append((_step(group, needed, spare, self._constants), finished))
             self._passes.append(PassInfo(tuple(group), tuple(made[s] for s in sorted(needed))))
 
     def passes(self, inputs: Sequence[Array]) -> Sequence[PassInfo]:

@@ -19,9 +19,10 @@ _MAX_THREADS = 8
 _BLOCK = 1 << 17
 
 
-def blocks(batch: int, rows: int, row_size: int) -> Iterator[tuple[slice, slice]]:
-    """Cut the first two axes into contiguous runs of about _BLOCK elements."""
-    step = max(1, _BLOCK // max(row_size, 1))
+def blocks(batch: int, rows: int, row_size: int, least: int = 0) -> Iterator[tuple[slice, slice]]:
+    """Cut the first two axes into even, contiguous runs of up to _BLOCK elements, or `least`."""
+    step = max(1, max(_BLOCK, least) // max(row_size, 1))
+    step = step if step >= rows else -(-rows // -(-rows // step))
     images = max(1, step // rows)
     for first in range(0, batch, images):
         for row in range(0, rows, step):
@@ -54,10 +55,13 @@ def _helpers(pid: int) -> queue.SimpleQueue[Callable[[], object]]:
     return jobs
 
 
+def threads_for(pieces: int, work: int) -> int:
+    return 1 if sys.is_finalizing() else min(_cores(), pieces, work // _WORK_PER_THREAD)
+
+
 def in_parallel(function: Callable[[_Piece], object], pieces: Sequence[_Piece], work: int) -> None:
     """The caller takes part, so it never waits for a helper that has yet to start."""
-    count = min(_cores(), len(pieces), work // _WORK_PER_THREAD)
-    if count < 2 or sys.is_finalizing():
+    if (count := threads_for(len(pieces), work)) < 2:
         for piece in pieces:
             function(piece)
         return

@@ -1,33 +1,48 @@
 import math
+from collections.abc import Callable
 
 import numpy as np
 
-from texelflow.extend import Array
+from texelflow.extend import Array, Shape
 from texelflow.kernels.conv import Conv2D, Conv3D, Convolution, DepthwiseConv2dNative
-from texelflow_cpu._depthwise import filtered
+from texelflow_cpu._depthwise import filtering
 from texelflow_cpu._kernels.window import patches, windows
-from texelflow_cpu._table import cpu
+from texelflow_cpu._table import Progress, planned
 from texelflow_cpu._threads import blocks
 
+# BLAS packs the filter anew for each block, so one that is large wants this many pixels in a block.
+_PIXELS = 512
 
-@cpu.register(Conv2D, Conv3D)
-def conv(k: Convolution, x: Array, filter: Array) -> Array:
-    window = k.window(x.shape, filter.shape)
-    depth, channels = math.prod(filter.shape[:-1]), filter.shape[-1]
-    matrix = filter.reshape(depth, channels)
-    y = np.empty((len(x), *window.output, channels), x.dtype)
-    if window.is_pointwise:
-        np.matmul(x.reshape(y.size // channels, depth), matrix, out=y.reshape(-1, channels))
+
+@planned(Conv2D, Conv3D)
+def conv(k: Convolution, image: Shape, size: Shape) -> Callable[..., Array]:
+    window, depth, channels = k.window(image, size), math.prod(size[:-1]), size[-1]
+    shape, row = (image[0], *window.output, channels), math.prod(window.output[1:])
+    pieces = list(blocks(shape[0], shape[1], row * depth, depth * min(channels * 4, _PIXELS)))
+
+    def pointwise(x: Array, filter: Array) -> Array:
+        rows = x.reshape(math.prod(shape[:-1]), depth)
+        return (rows @ filter.reshape(depth, channels)).reshape(shape)
+
+    def sliding(x: Array, filter: Array, progress: Progress | None = None) -> Array:
+        view, matrix = windows(x, window), filter.reshape(depth, channels)
+        y, done = np.empty(shape, x.dtype), 0
+        for block in pieces:
+            target = y[block].reshape(-1, channels)
+            np.matmul(patches(view[block], len(target), depth), matrix, out=target)
+            if progress:
+                progress(y, done := done + target.size)
         return y
-    view = windows(x, window)
-    for block in blocks(len(x), window.output[0], math.prod(window.output[1:]) * depth):
-        target = y[block].reshape(-1, channels)
-        np.matmul(patches(view[block], len(target), depth), matrix, out=target)
-    return y
+
+    return pointwise if window.is_pointwise else sliding
 
 
-@cpu.register(DepthwiseConv2dNative)
-def depthwise(k: DepthwiseConv2dNative, x: Array, filter: Array) -> Array:
-    window, weights = k.window(x.shape, filter.shape), filter.reshape(*filter.shape[:2], -1)
-    x = x.repeat(filter.shape[3], axis=3) if filter.shape[3] > 1 else x
-    return filtered(x, weights, window)
+@planned(DepthwiseConv2dNative)
+def depthwise(k: DepthwiseConv2dNative, image: Shape, size: Shape) -> Callable[..., Array]:
+    filtered = filtering(image[0], size[2] * size[3], k.window(image, size))
+
+    def convolve(x: Array, filter: Array, progress: Progress | None = None) -> Array:
+        x = x.repeat(size[3], axis=3) if size[3] > 1 else x
+        return filtered(x, filter.reshape(*size[:2], -1), progress)
+
+    return convolve

@@ -1,17 +1,22 @@
+import math
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 
-from texelflow.extend import Array, Spec
+from texelflow.extend import Array, Shape, Spec
 from texelflow.kernels.slicing import Concat, Slicing, as_slice
-from texelflow_cpu._table import cpu
+from texelflow_cpu._table import cpu, planned
 
 
-@cpu.register(Slicing)
-def slicing(k: Slicing, x: Array) -> Array:
-    y = np.asarray(x[tuple(map(as_slice, k.ranges(x.shape)))], x.dtype).reshape(
-        k.infer(Spec.exactly(x)).shape
-    )
+@planned(Slicing)
+def slicing(k: Slicing, given: Shape) -> Callable[[Array], Array]:
+    index: Any = (*map(as_slice, k.ranges(given)), ...)
+    shape = k.infer(Spec(given, "bool")).shape
     # A small view would keep all of a large array alive.
-    return y.copy() if y.size * 8 < x.size else y
+    if math.prod(shape) * 8 < math.prod(given):
+        return lambda x: x[index].copy().reshape(shape)
+    return lambda x: x[index].reshape(shape)
 
 
 @cpu.register(Concat)

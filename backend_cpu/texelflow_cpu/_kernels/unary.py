@@ -11,20 +11,8 @@ from texelflow.kernels.unary import Cast, ClipByValue, LeakyRelu, Selu, Step
 from texelflow_cpu._table import cpu, takes_out
 
 _SHORTEST_BITWISE = 2048
-_ERF_GRID = 128
-# Chebyshev fits: erf(x) / x in x * x below 1, and log(erfc(x)) in x - 2.5 from 1 to 4.
-_ERF_NEAR = (1.12837917, -0.376126269, 0.112835975, -0.0268543288, 0.00518931194, -0.0008018855,
-             7.88249712e-05)  # fmt: skip
-_ERF_FAR = (-7.80681506, -5.35268049, -0.943897404, -0.0108647754, 0.00216904683, -0.00040936629,
-            7.94616592e-05, -1.72524784e-05)  # fmt: skip
-
-
-def _polynomial(x: Array, *coefficients: float) -> Array:
-    total = np.full_like(x, coefficients[-1])
-    for coefficient in reversed(coefficients[:-1]):
-        total *= x
-        total += coefficient
-    return total
+#: For each width of float: the points for each unit, and the terms of erf's series about them.
+_ERF_GRIDS = {4: (4096, 2), 8: (128, 8)}
 
 
 def select(condition: Array, yes: Array, no: Array) -> Array:
@@ -36,30 +24,50 @@ def select(condition: Array, yes: Array, no: Array) -> Array:
 
 
 @functools.cache
-def _erf_series() -> Array:
+def _erf_series(dtype: np.dtype[Any]) -> Array:
     """Taylor coefficients about each point of a grid from 0 to 6, past which erf rounds to 1."""
-    points = np.arange(6 * _ERF_GRID + 1) / _ERF_GRID
+    grid, terms = _ERF_GRIDS[dtype.itemsize]
+    points = np.arange(6 * grid + 1) / grid
     rows = [np.array(list(map(math.erf, points))), 2 / math.sqrt(math.pi) * np.exp(-(points**2))]
-    for n in range(1, 7):  # From y'' = -2 x y'.
+    for n in range(1, terms - 1):  # From y'' = -2 x y'.
         rows.append(-2 * (points * n * rows[n] + (n - 1) * rows[n - 1]) / (n * (n + 1)))
-    return np.array(rows)
+    return np.array(rows, dtype)
 
 
-def _erf_in_doubles(x: Array) -> Array:
-    size = np.minimum(np.abs(x), 6)
-    nearest = np.rint(np.nan_to_num(size) * _ERF_GRID).astype(np.intp)
-    offset, total = size - nearest / _ERF_GRID, np.zeros(x.shape)
-    for coefficients in _erf_series()[::-1]:
-        total = total * offset + coefficients[nearest]
-    return np.asarray(np.copysign(total, x))
+def _erf(x: Array, out: Array | None = None) -> Array:
+    grid, (*lower, highest) = _ERF_GRIDS[x.itemsize][0], _erf_series(x.dtype)
+    offset = np.abs(x.reshape(-1)).clip(0, 6)
+    point = np.rint(offset * grid)
+    nearest = point.astype(np.intp)  # That of a NaN is clipped below.
+    point *= 1 / grid
+    offset -= point
+    total = highest.take(nearest, mode="clip")
+    for coefficients in reversed(lower):
+        total *= offset
+        total += coefficients.take(nearest, out=point, mode="clip")
+    return np.asarray(np.copysign(total.reshape(x.shape), x, out=out))
 
 
-def _erf(x: Array) -> Array:
-    if x.dtype == np.float64:
-        return _erf_in_doubles(x)
-    near = x * _polynomial(x * x, *_ERF_NEAR)
-    far = _polynomial(np.minimum(np.abs(x), 4) - 2.5, *_ERF_FAR)
-    return select(np.abs(x) < 1, near, np.copysign(1 - np.exp(far), x))
+def _sigmoid(x: Array, out: Array | None = None) -> Array:
+    y = np.negative(x, out=np.empty_like(x) if out is None else out)
+    np.exp(y, out=y)
+    y += 1
+    return np.asarray(np.divide(1, y, out=y))
+
+
+def _round_to_half(x: Array, out: Array | None = None) -> Array:
+    """By adding what has float16's last place as its own, since numpy's own casts are slow."""
+    if x.size < _SHORTEST_BITWISE:
+        return np.asarray(np.positive(x.astype(np.float16), out=out, dtype=x.dtype))
+    sign, large = x.view(np.int32) & np.int32(-(2**31)), x.view(np.int32) & 0x7F800000
+    large.clip(np.int32(113 << 23), np.int32(142 << 23), out=large)
+    large += 13 << 23 | 1 << 22
+    y: Array = np.add(x, large.view(x.dtype), out=out)
+    y -= large.view(x.dtype)
+    y *= 2.0**112  # It overflows where float16 does.
+    y *= 2.0**-112
+    np.bitwise_or(y.view(np.int32), sign, out=y.view(np.int32))
+    return y
 
 
 def _elu(x: Array, alpha: float = 1) -> Array:
@@ -89,7 +97,10 @@ def _relu(x: Array, out: Array | None = None) -> Array:
 
 def saturated(x: Array | float, dtype: np.dtype[Any]) -> Array:
     """Truncate to an integer dtype, with 0 for NaN, where numpy's own cast is undefined."""
-    limits, wide = np.iinfo(dtype), np.nan_to_num(np.asarray(x, np.float64), nan=0)
+    limits, x = np.iinfo(dtype), np.asarray(x)
+    if x.size and limits.min <= float(x.min()) and float(x.max()) <= limits.max:
+        return x.astype(dtype)
+    wide = np.nan_to_num(x.astype(np.float64), nan=0)
     inside = wide.clip(limits.min, np.nextafter(float(limits.max + 1), 0)).astype(dtype)
     return np.where(wide >= float(limits.max + 1), dtype.type(limits.max), inside)
 
@@ -128,7 +139,7 @@ _FUNCTIONS: dict[type[Kernel], Callable[..., Array]] = {
     kernels.Acosh: np.arccosh,
     kernels.Atanh: np.arctanh,
     kernels.Erf: _erf,
-    kernels.Sigmoid: lambda x: 1 / (1 + np.exp(-x)),
+    kernels.Sigmoid: _sigmoid,
     kernels.Softplus: _softplus,
     kernels.Elu: _elu,
     kernels.Selu: lambda x: Selu.SCALE * _elu(x, Selu.ALPHA),
@@ -136,7 +147,7 @@ _FUNCTIONS: dict[type[Kernel], Callable[..., Array]] = {
     kernels.IsInf: np.isinf,
     kernels.IsFinite: np.isfinite,
     kernels.LogicalNot: np.logical_not,
-    kernels.RoundToHalf: lambda x: x.astype(np.float16).astype(x.dtype),
+    kernels.RoundToHalf: _round_to_half,
 }
 
 
@@ -151,8 +162,9 @@ def unary_into(k: Kernel, x: Array, out: Array | None = None) -> Array:
 
 
 @cpu.register(LeakyRelu)
-def leaky_relu(k: LeakyRelu, x: Array) -> Array:
-    return prelu(x, np.asarray(k.alpha, x.dtype))
+def leaky_relu(k: LeakyRelu, x: Array, out: Array | None = None) -> Array:
+    alpha = np.asarray(k.alpha, x.dtype)
+    return np.maximum(x, x * alpha, out=out) if 0 < alpha <= 1 else prelu(x, alpha, out)
 
 
 @cpu.register(Step)
@@ -161,8 +173,8 @@ def step(k: Step, x: Array) -> Array:
 
 
 @cpu.register(ClipByValue)
-def clip(k: ClipByValue, x: Array) -> Array:
-    return x.clip(_like(x, k.clip_value_min), _like(x, k.clip_value_max))
+def clip(k: ClipByValue, x: Array, out: Array | None = None) -> Array:
+    return x.clip(_like(x, k.clip_value_min), _like(x, k.clip_value_max), out=out)
 
 
 @cpu.register(Cast)

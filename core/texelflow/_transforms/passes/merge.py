@@ -11,6 +11,7 @@ from texelflow._transforms.recording import made_by
 from texelflow.kernels.conv import Convolution, FusedConvolution
 from texelflow.kernels.matmul import BatchMatMul, FusedMatMul
 from texelflow.kernels.shape import PadV2, Reshape, Transpose
+from texelflow.kernels.unary import Cast, RoundToHalf
 
 _MERGES = KernelTable()
 
@@ -41,6 +42,20 @@ def reshaped(k: Reshape, x: Tensor) -> Tensor:
     if earlier := made_by(x, Reshape):
         _, x = earlier
     return x if x.shape == shape else apply(Reshape(shape), x)
+
+
+def _before_halving(x: Tensor) -> Tensor | None:
+    """The values of a float16 in float32, if it was cast from that and then only rearranged."""
+    if cast := made_by(x, Cast):
+        return _if_native(RoundToHalf(), cast[1]) if cast[1].spec.dtype == "float32" else None
+    moved: Any = made_by(x, Transpose) or made_by(x, Reshape)
+    wide = _before_halving(moved[1]) if moved else None
+    return None if wide is None else apply(moved[0], wide)
+
+
+@_MERGES.register(Cast, when=lambda k, x: (x.dtype, k.dtype) == ("float16", "float32"))
+def rounded_only(k: Cast, x: Tensor) -> Tensor | None:
+    return _before_halving(x)
 
 
 @_MERGES.register(BatchMatMul, FusedMatMul)
