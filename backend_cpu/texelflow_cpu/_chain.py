@@ -14,6 +14,8 @@ from texelflow_cpu._threads import in_parallel
 _BLOCK = 1 << 16
 # numpy pays for each row of a broadcast, so a short operand such as a bias is repeated this far.
 _ROW = 1 << 12
+# A smaller tensor is reduced sooner in one call than block by block.
+_PAST_THE_CACHE = 1 << 21
 
 
 def _repeats_whole(operand: Shape, whole: Shape) -> bool:
@@ -89,7 +91,7 @@ def can_end_chain(call: Call) -> bool:
     k, (x, *_) = call.kernel, call.inputs
     if not (isinstance(k, Reduction) and type(k).__module__ == Reduction.__module__):
         return False
-    return k.axes(x.ndim) == (x.ndim - 1,) and x.shape[-1] <= _ROW and x.size > 2 * _BLOCK
+    return k.axes(x.ndim) == (x.ndim - 1,) and x.shape[-1] <= _ROW and x.size >= _PAST_THE_CACHE
 
 
 class Chain:

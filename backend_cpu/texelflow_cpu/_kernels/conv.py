@@ -11,14 +11,14 @@ from texelflow_cpu._table import Progress, planned
 from texelflow_cpu._threads import blocks
 
 # BLAS packs the filter anew for each block, so one that is large wants this many pixels in a block.
-_PIXELS = 512
+_PIXELS = 2048
 
 
 @planned(Conv2D, Conv3D)
 def conv(k: Convolution, image: Shape, size: Shape) -> Callable[..., Array]:
     window, depth, channels = k.window(image, size), math.prod(size[:-1]), size[-1]
     shape, row = (image[0], *window.output, channels), math.prod(window.output[1:])
-    pieces = list(blocks(shape[0], shape[1], row * depth, depth * min(channels * 4, _PIXELS)))
+    pieces = list(blocks(shape[0], shape[1], row * depth, depth * min(channels * 16, _PIXELS)))
 
     def pointwise(x: Array, filter: Array) -> Array:
         rows = x.reshape(math.prod(shape[:-1]), depth)

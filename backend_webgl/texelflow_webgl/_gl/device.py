@@ -8,7 +8,7 @@ import weakref
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import moderngl
 import numpy as np
@@ -180,14 +180,14 @@ class GlDevice(Device[GlTexture]):
                 texture.layers.write(rows, (0, first, 0, texture.format.width, len(rows), 1))
                 first += len(rows)
 
-        self._submit(upload, [texture])
+        self._submit(upload, (), [texture])
 
     def draw(self, draws: Draws, textures: Sequence[GlTexture], first_written: int) -> None:
         if self._backlog > MAX_BACKLOG:
             self._call(lambda: None)
         self.counters["passes"] += draws.passes
         self._backlog += draws.load
-        self._submit(lambda: self._draw(draws, textures), textures[first_written:])
+        self._submit(self._draw, (draws, textures), textures[first_written:])
 
     def _draw(self, draws: Draws, textures: Sequence[GlTexture]) -> None:
         if not (draws.checked or any(map(_failure_of, textures))):
@@ -265,19 +265,23 @@ class GlDevice(Device[GlTexture]):
         self._backlog = 0
         return result
 
-    def _submit(self, work: Callable[[], None], written: Sequence[GlTexture]) -> None:
-        def checked() -> None:
-            try:
-                work()
-                failure = self._failure()
-            except Exception as error:
-                failure = RuntimeError(f"a GL call failed on {self.renderer}: {error!r}")
-            if failure is not None:
-                for texture in written:
-                    texture.failure = failure
-
+    def _submit(
+        self, work: Callable[..., None], arguments: tuple[Any, ...], written: Sequence[GlTexture]
+    ) -> None:
         self._pacer.resume()
-        self.thread.submit(checked)
+        self.thread.submit(functools.partial(self._checked, work, arguments, written))
+
+    def _checked(
+        self, work: Callable[..., None], arguments: tuple[Any, ...], written: Sequence[GlTexture]
+    ) -> None:
+        try:
+            work(*arguments)
+            failure = self._failure()
+        except Exception as error:
+            failure = RuntimeError(f"a GL call failed on {self.renderer}: {error!r}")
+        if failure is not None:
+            for texture in written:
+                texture.failure = failure
 
     def _failure(self) -> Exception | None:
         """Drain GL's error flags, which moderngl never looks at. A lost context keeps one set."""

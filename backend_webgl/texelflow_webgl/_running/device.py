@@ -22,6 +22,9 @@ class Texture:
 
     format: Format
 
+    def __post_init__(self) -> None:
+        self.nbytes = self.format.nbytes
+
 
 class Draws(tuple[Draw, ...]):
     """Those that are handed over together. A device may cache by their identity."""

@@ -44,10 +44,10 @@ class _Shelf:
         self.count = self.nbytes = 0
 
     def put(self, texture: Texture) -> None:
-        self._textures.setdefault(texture.format, []).append(texture)
-        self._textures.move_to_end(texture.format)
+        alike = self._textures[texture.format] = self._textures.pop(texture.format, [])
+        alike.append(texture)
         self.count += 1
-        self.nbytes += texture.format.nbytes
+        self.nbytes += texture.nbytes
 
     def take(self, format: Format) -> Texture | None:
         if (alike := self._textures.pop(format, None)) is None:
@@ -55,7 +55,7 @@ class _Shelf:
         if len(alike) > 1:
             self._textures[format] = alike
         self.count -= 1
-        self.nbytes -= format.nbytes
+        self.nbytes -= alike[-1].nbytes
         return alike.pop()
 
     def trim(self, max_bytes: int) -> None:
@@ -79,8 +79,15 @@ class Pool:
     def take(self, formats: Sequence[Format]) -> list[Lease]:
         self._device.require_same_process()
         with self._lock:
-            shelf = self._open_shelf()
-            leases = [self._lend(shelf.take(f) or self._allocate(f, shelf)) for f in formats]
+            shelf, leases = self._open_shelf(), []
+            for format in formats:
+                lease = Lease(shelf.take(format) or self._allocate(format, shelf))
+                # A lease may die on any thread, even inside the lock, so its death only queues. The
+                # callback is C code, in which Ctrl-C cannot be raised and lost as in __del__.
+                receipt = _Receipt(lease, self._returned.append)
+                receipt.texture = lease.texture
+                self._lent.add(receipt)
+                leases.append(lease)
             shelf.trim(MAX_IDLE_BYTES)
             self._shelf = shelf
         return leases
@@ -123,7 +130,10 @@ class Pool:
     def _open_shelf(self) -> _Shelf:
         """The shelf, with what has been returned. The caller puts it back."""
         shelf, self._shelf = self._shelf, None
-        return self._shelve_returned(shelf or _Shelf())
+        shelf = shelf or _Shelf()
+        if self._returned:
+            self._shelve_returned(shelf)
+        return shelf
 
     def _shelve_returned(self, shelf: _Shelf) -> _Shelf:
         while self._returned:
@@ -135,15 +145,6 @@ class Pool:
         for workspace in filter(None, (ref() for ref in self._workspaces[count:])):
             workspace.leases = []
         del self._workspaces[count:]
-
-    def _lend(self, texture: Texture) -> Lease:
-        lease = Lease(texture)
-        # A lease may die on any thread, even inside the lock, so its death only queues. The
-        # callback is C code, in which Ctrl-C cannot be raised and lost as it can in __del__.
-        receipt = _Receipt(lease, self._returned.append)
-        receipt.texture = texture
-        self._lent.add(receipt)
-        return lease
 
     def _allocate(self, format: Format, shelf: _Shelf) -> Texture:
         try:

@@ -19,9 +19,11 @@ from texelflow._transforms.tape import needs_gradient
 
 #: Integer and bool tensors of up to this many elements count as shape arithmetic.
 MAX_FOLDED_SIZE = 256
+#: How many results of such arithmetic a model keeps.
+MAX_REMEMBERED = 2**14
 
 
-def _is_shape_like(value: Any) -> bool:
+def is_shape_like(value: Any) -> bool:
     return (
         type(value) is Tensor
         and value._host is not None
@@ -36,8 +38,16 @@ def _is_constant(value: Any) -> bool:
 
 def _folds(op: GraphOp, node: Node, inputs: list[Any]) -> bool:
     given = [x for x in inputs if x is not None]
-    fits = _is_constant if node.static else _is_shape_like
+    fits = _is_constant if node.static else is_shape_like
     return op.kind in ("math", "host") and bool(given) and all(map(fits, given))
+
+
+def _key(node: Node, inputs: list[Any]) -> object:
+    """What decides a folded node's results, or None if that is much or is text."""
+    given = [x._host for x in inputs if x is not None]
+    if any(x.size > MAX_FOLDED_SIZE or x.dtype == object for x in given):
+        return None
+    return node, *[(x.shape, x.dtype, x.tobytes()) for x in given]
 
 
 def on_host() -> contextlib.AbstractContextManager[None]:
@@ -77,8 +87,8 @@ class Interpreter:
     def _will_read(self, values: Iterable[Any]) -> None:
         """Called before these values steer the run."""
 
-    def _count_iteration(self) -> None:
-        self.iterations += 1
+    def _count_iteration(self, count: int = 1) -> None:
+        self.iterations += count
         if self.iterations > self.max_iterations:
             raise IterationLimitError(
                 f"the model's loops ran more than {self.max_iterations:,} iterations in one call; "
@@ -111,14 +121,29 @@ class Interpreter:
     def _evaluate(self, op: GraphOp, node: Node, inputs: list[Any]) -> tuple[Any, ...]:
         if op.kind == "effect" and CONTEXT.get().recorder is not None:
             raise TracingError("it has effects, so it cannot run under jit")
-        folds = _folds(op, node, inputs)
-        with on_host() if folds else origin(node.name):
+        if _folds(op, node, inputs):
+            return self._folded(op, node, inputs)
+        with origin(node.name):
             result = op(self.store, node, inputs)
-            outputs = as_tuple(self._serve(result) if type(result) is GeneratorType else result)
-        if folds:  # Host tensors cost no read-back, and stay readable while tracing.
-            return tuple(
-                y if y._host is not None else from_host(y.numpy(), y.spec.dtype) for y in outputs
-            )
+            return as_tuple(self._serve(result) if type(result) is GeneratorType else result)
+
+    def _folded(self, op: GraphOp, node: Node, inputs: list[Any]) -> tuple[Tensor, ...]:
+        """Host tensors cost no read-back, and stay readable while tracing.
+
+        Small ones are remembered, since loops and further calls repeat most of them.
+        """
+        key, known = _key(node, inputs), self.store.folded
+        if found := known.get(key):
+            return found
+        with on_host():
+            results = as_tuple(op(self.store, node, inputs))
+        outputs = tuple(
+            y if y._host is not None else from_host(y.numpy(), y.spec.dtype) for y in results
+        )
+        if key and all(y.size <= MAX_FOLDED_SIZE for y in outputs):
+            if len(known) >= MAX_REMEMBERED:
+                known.clear()
+            known[key] = outputs
         return outputs
 
     def _serve(self, calls: Calls) -> Any:
@@ -140,10 +165,13 @@ class Interpreter:
         if call.repeats:
             self._count_iteration()
         values = dict(zip(called.arguments, given, strict=True))
-        results = self.run(self.program.bodies[name], values)
+        results = self._run_body(self.program.bodies[name], values)
         if not self.halted:
             self._will_read(results[position] for position in call.known)
         return tuple(results[: len(called.results)])
+
+    def _run_body(self, body: Block, values: Values) -> list[Any]:
+        return self.run(body, values)
 
     def _run_loop(self, loop: LoopStep, values: Values) -> None:
         outer = {port: values[port] for port in loop.reads}

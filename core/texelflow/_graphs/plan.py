@@ -1,6 +1,7 @@
 """Replays as much of a block as needs no values, and interprets the rest."""
 
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from texelflow._base.dtypes import NUMPY_DTYPES
 from texelflow._base.forks import ProcessLock
 from texelflow._base.spec import Spec
-from texelflow._graphs.interpreter import Interpreter
+from texelflow._graphs.interpreter import Interpreter, is_shape_like
 from texelflow._graphs.nodes import Port, Values
 from texelflow._graphs.program import Program
 from texelflow._graphs.schedule import Block, Step
@@ -22,6 +23,9 @@ from texelflow._transforms.trace import Trace
 
 #: The bytes of the inputs that a trace takes as constants.
 Pinned = tuple[tuple[Port, bytes], ...]
+#: A body that runs this often in one call, on the same specs, is worth a plan.
+_REPEATS = 8
+_MAX_BODIES = 16
 
 
 def _gives_a_list(step: Step, block: Block, values: Values) -> bool:
@@ -48,6 +52,8 @@ class Plan:
     def __post_init__(self) -> None:
         #: The values of its scalar inputs for which other plans take its place.
         self.settings: set[Pinned] = set()
+        #: Plans for the bodies of its loops, by their blocks and specs.
+        self.bodies: dict[object, Plan] = {}
         fed, pinned = zip(self.block.reads, self.specs, strict=True), dict(self.pinned)
         self._specs = {port: spec for port, spec in fed if spec and spec.kind != "string"}
         self._arguments = [port for port in self._specs if port not in pinned]
@@ -61,16 +67,18 @@ class Plan:
         """Whether nothing is left to interpret."""
         return (self._parts or self._divide())[1] is None
 
-    def __call__(self, feeds: Values) -> list[Any]:
+    def __call__(self, feeds: Values, interpreter: "_Replaying | None" = None) -> list[Any]:
+        """A function's body goes on with the interpreter of its caller."""
         head, tail = self._parts or self._divide()
         replay = self._replay or self._trace(head)
         results = replay([feeds[port] for port in self._arguments])
+        if interpreter:
+            interpreter._count_iteration(self._unrolled)
         if tail is None:
             return results
         values = feeds | dict(zip(head.results, results, strict=True))
         del results
-        interpreter = Interpreter(self.program, self.store, self.max_iterations, self._unrolled)
-        return interpreter.run(tail, values)
+        return (interpreter or _Replaying(self, self._unrolled)).run(tail, values)
 
     def _divide(self) -> tuple[Block, Block | None]:
         with self._lock.here():
@@ -87,7 +95,7 @@ class Plan:
                     self._parts = divide(self.program, block, left, values)
                 else:
                     self._replay = Replay(tracer.trace, [values[port] for port in block.results])
-                    self._parts = block, None
+                    self._unrolled, self._parts = tracer.iterations, (block, None)
             return self._parts
 
     def _trace(self, head: Block) -> Replay:
@@ -109,3 +117,26 @@ class Plan:
             array = np.frombuffer(data, NUMPY_DTYPES[spec.dtype]).reshape(spec.shape)
             values[port] = from_host(array, spec.dtype)
         return Tracer(self.program, self.store, self.max_iterations, trace), values
+
+
+class _Replaying(Interpreter):
+    """Gives a function that a loop keeps calling a plan of its own."""
+
+    def __init__(self, plan: Plan, iterations: int) -> None:
+        super().__init__(plan.program, plan.store, plan.max_iterations, iterations)
+        self._plan = plan
+        self._runs: Counter[object] = Counter()
+
+    def _run_body(self, body: Block, values: Values) -> list[Any]:
+        # What the host knows, such as a counter, stays out of the trace, and so on the host.
+        specs = tuple(
+            x.spec if isinstance(x, Tensor) and not is_shape_like(x) else None
+            for x in map(values.get, body.reads)
+        )
+        key, plans = (body, specs), self._plan.bodies
+        if key not in plans:
+            self._runs[key] += 1
+            if self._runs[key] < _REPEATS or len(plans) >= _MAX_BODIES:
+                return self.run(body, values)
+            plans[key] = replace(self._plan, block=body, specs=specs, pinned=())
+        return plans[key](values, self)

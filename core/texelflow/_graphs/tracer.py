@@ -60,8 +60,8 @@ class Tracer(Interpreter):
     def _will_read(self, values: Iterable[Any]) -> None:
         self.halted |= any(isinstance(x, Tensor) and x._traced is not None for x in values)
 
-    def _count_iteration(self) -> None:
-        super()._count_iteration()
+    def _count_iteration(self, count: int = 1) -> None:
+        super()._count_iteration(count)
         self.halted |= self.iterations > MAX_UNROLLED
 
     def _evaluate(self, op: GraphOp, node: Node, inputs: list[Any]) -> tuple[Any, ...]:

@@ -31,6 +31,10 @@ def promoted(*values: TensorLike, at_least: DType | None = None) -> list[Tensor]
 
     Host values go straight to it, so 2**40 can meet a float tensor.
     """
+    if not at_least and all(type(v) is Tensor for v in values):
+        alike: list[Any] = list(values)
+        if len({x.spec.dtype for x in alike}) == 1:
+            return alike
     given = [as_tensor(v) if holds_tensors(v) else v for v in values]
     firm = [
         v.spec.dtype if isinstance(v, Operand) else dtype_for(v.dtype)
