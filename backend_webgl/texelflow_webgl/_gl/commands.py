@@ -11,7 +11,7 @@ from texelflow_webgl._gl.pacer import Pacer
 from texelflow_webgl._gl.program import Program
 from texelflow_webgl._ir.schedule import Draw
 
-_GL_TEXTURE0, _GL_TEXTURE_2D_ARRAY, _GL_FRAMEBUFFER = 0x84C0, 0x8C1A, 0x8D40
+_GL_TEXTURE0, _GL_TEXTURE_2D_ARRAY, _GL_DRAW_FRAMEBUFFER = 0x84C0, 0x8C1A, 0x8CA9
 _GL_SCISSOR_TEST, _GL_TRIANGLE_STRIP, _GL_WRITE_ONLY = 0x0C11, 5, 0x88B9
 _GL_RGBA32F, _GL_RGBA32I, _GL_ALL_BARRIER_BITS = 0x8814, 0x8D82, -1
 #: The load of draws that need no pause between them.
@@ -114,7 +114,7 @@ class Recorder:
         fits = sum(draw.extent) <= self._side
         self._set("BindVertexArray", self._settings.vertex_array)
         self._set("Enable", _GL_SCISSOR_TEST)
-        self._set("BindFramebuffer", _GL_FRAMEBUFFER, output.target)
+        self._set("BindFramebuffer", _GL_DRAW_FRAMEBUFFER, output.target)
         self._set("Viewport", 0, 0, *((self._side, self._side) if fits else draw.extent))
         for band in draw.bands:
             self._admit(draw.load)
