@@ -13,6 +13,8 @@ from texelflow_webgl._ir.values import Value, elementwise, number, reshape, scal
 MAX_STEPS = 4096
 # Short runs keep rounding errors small.
 LONGEST_RUN = 128
+# An estimate for a GPU: this many steps take no longer than to start and wait for one more pass.
+_WORTH_NO_PASS = 48
 
 
 class Combiner(NamedTuple):
@@ -43,6 +45,8 @@ def part_length(steps: int, invocations: int, longest: int, heavy: bool) -> int:
 
     Parts cost a further pass, which only a long loop repays where the device is soon full.
     """
+    if steps <= min(_WORTH_NO_PASS, longest):
+        return max(steps, 1)
     threads = TARGET.get().threads
     shortest = max(4, 2**18 // threads) * (1 if heavy else 4)
     return min(longest, max(shortest, ceil_div(steps, max(1, threads // max(1, invocations)))))
