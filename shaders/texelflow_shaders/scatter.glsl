@@ -5,6 +5,12 @@
 // `at` is (segment or block, row within an entry, texel). An entry is `inner` whole rows of x, or
 // without WHOLE_ROWS one element.
 
+// Each run of 2^`shift` entries gets segments of its own, and one more for ids out of range.
+ivec4 ids_by_run(ivec3 at) {
+    ivec4 own = ids(at);
+    return (columns_of(at.z) >> shift) * (count + 1) + select(in_range(own, count), own, ivec4(count));
+}
+
 ivec4 segment_starts(ivec3 at) { return count_before(ivec2(0), columns_of(at.z), false); }
 
 int segment_start(int segment) { return starts_value(ivec3(0, 0, segment)); }

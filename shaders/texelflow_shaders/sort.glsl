@@ -52,20 +52,39 @@ int pop_lane(bool from_left, inout ivec4 left, inout ivec4 right) {
     return popped;
 }
 
-// Merges neighbouring runs of `given` columns, and keeps the first `kept` of each merger. A binary
-// search finds how much of either run precedes this texel, whose lanes are then merged one by one.
-void merge_runs(ivec3 at, out T tile[TILE]) {
-    int run = at.z * LANES, rank = take_digit(run, kept);
-    ivec3 edges = min((2 * run + ivec3(0, 1, 2)) * given, pairs_shape.z);
-    int low = max(edges.x, edges.x + rank - (edges.z - edges.y));
-    int high = min(edges.x + rank, edges.y), sum = edges.x + edges.y + rank;
+// The three ends of the two runs that an output column merges, and its rank in their merger.
+ivec4 runs_at(int column) {
+    int rank = take_digit(column, kept);
+    return ivec4(min((2 * column + ivec3(0, 1, 2)) * given, pairs_shape.z), rank);
+}
+
+// The left run's first column that is not among those before the rank. It lies `within` these.
+int split_of(int plane, ivec4 edges, ivec2 within) {
+    int low = max(within.x, max(edges.x, edges.x + edges.w - (edges.z - edges.y)));
+    int high = min(within.y, min(edges.x + edges.w, edges.y));
     while (low < high) {
-        int middle = (low + high) >> 1, rival = sum - 1 - middle;
-        bool taken = pairs_value(ivec3(at.x, 0, middle)) <= pairs_value(ivec3(at.x, 0, rival));
+        int middle = (low + high) >> 1, rival = edges.x + edges.y + edges.w - 1 - middle;
+        bool taken = pairs_value(ivec3(plane, 0, middle)) <= pairs_value(ivec3(plane, 0, rival));
         low = taken ? middle + 1 : low;
         high = taken ? high : middle;
     }
-    ivec2 next = ivec2(low, sum - low);
+    return low;
+}
+
+// The split at every GUIDED-th column, so that the other searches are short, however long the runs.
+int merge_guides(ivec3 at) { return split_of(at.x, runs_at(at.z * GUIDED), ivec2(0, LARGEST_KEY)); }
+
+// Merges neighbouring runs of `given` columns, and keeps the first `kept` of each merger. A binary
+// search finds how much of either run precedes this texel, whose lanes are then merged one by one.
+void merge_runs(ivec3 at, out T tile[TILE]) {
+    ivec4 edges = runs_at(at.z * LANES);
+    ivec2 within = ivec2(0, LARGEST_KEY);
+#if GUIDED
+    int guide = at.z * LANES, past = take_digit(guide, GUIDED);
+    within = guides_value(ivec3(at.x, 0, guide)) + ivec2(0, past);
+#endif
+    int low = split_of(at.x, edges, within);
+    ivec2 next = ivec2(low, edges.x + edges.y + edges.w - low);
     ivec4 left = pairs_from(ivec3(at.x, 0, next.x), true);
     ivec4 right = pairs_from(ivec3(at.x, 0, next.y), true);
     ivec4 left_positions = pairs_from(ivec3(at.x, 1, next.x), true);

@@ -3,29 +3,43 @@ from typing import Any
 
 from texelflow.extend import Shape
 from texelflow.kernels.scatter import UnsortedSegmentSum
+from texelflow_webgl._ir.layout import ceil_div
 from texelflow_webgl._ir.values import Value, reshape, scalar, shader, webgl
-from texelflow_webgl._kernels.shape import broadcast
+from texelflow_webgl._kernels.reduce import SUM, reduced
+from texelflow_webgl._kernels.shape import broadcast, remapped
 from texelflow_webgl._kernels.sort import first_stride, sorted_pairs
 
 # No loop is longer than this, and each further pass multiplies the longest segment by it.
 _BLOCK = 64
+_SHORTEST_RUN, _FEWEST_RUNS = 256, 16
 
 
 @webgl.register(UnsortedSegmentSum)
 def segment_sum(k: UnsortedSegmentSum, x: Value, ids: Value) -> Value:
-    """Sorts the ids, finds where each segment starts, and sums as scatter.glsl describes."""
-    shape = k.infer(x.spec, ids.spec).shape
+    """Far more entries than segments are sorted in runs, so that the work stays linear in them."""
+    shape, count = k.infer(x.spec, ids.spec).shape, k.num_segments
     if not ids.size:
         return broadcast(scalar(0, x.dtype), shape)
-    pairs = sorted_pairs(reshape(ids, (ids.size,)), ids.size)
+    ids, shift = reshape(ids, (ids.size,)), max(_SHORTEST_RUN, 8 * count).bit_length() - 1
+    if (runs := ceil_div(ids.size, 1 << shift)) < _FEWEST_RUNS:
+        return _sums(x, sorted_pairs(ids, ids.size), shape)
+    ids = shader("ids_by_run", ids.shape, "int32", {"ids": ids}, shift=shift, count=count)
+    pairs, inner = sorted_pairs(ids, ids.size, apart=1 << shift), shape[1:]
+    by_run = reshape(_sums(x, pairs, (runs * (count + 1), *inner)), (runs, count + 1, *inner))
+    totals = reshape(reduced(by_run, (0,), SUM), (count + 1, *inner))
+    return remapped(totals, list(map(range, shape)))
+
+
+def _sums(x: Value, pairs: Value, shape: Shape) -> Value:
+    """From sorted ids: finds where each segment starts, and sums as scatter.glsl describes."""
     starts = shader(
         "segment_starts",
-        (k.num_segments + 1,),
+        (shape[0] + 1,),
         "int32",
         {"sequence": pairs},
         first_stride=first_stride(pairs),
     )
-    whole_rows, inner, blocks = len(shape) > 1, math.prod(shape[1:-1]), ids.size // _BLOCK
+    whole_rows, inner, blocks = len(shape) > 1, math.prod(shape[1:-1]), pairs.shape[-1] // _BLOCK
 
     def summed(function: str, shape: Shape, tails: Value, reach: int) -> Value:
         inputs = {"x": x, "pairs": pairs, "starts": starts, "tails": tails}

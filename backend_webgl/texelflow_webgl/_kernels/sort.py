@@ -1,4 +1,5 @@
 import math
+from typing import Any
 
 from texelflow.kernels.gather import GatherV2
 from texelflow.kernels.sort import Search, TopK
@@ -8,12 +9,15 @@ from texelflow_webgl._ir.values import Value, shader, webgl
 from texelflow_webgl._kernels.gather import gather
 
 _FIRST_RUN = 16
+#: The columns between guides, and the length of the runs for which they repay their pass.
+_GUIDED, _WORTH_GUIDES = 32, 1024
 
 
-def sorted_pairs(x: Value, count: int, key: str = "ascending_key") -> Value:
+def sorted_pairs(x: Value, count: int, key: str = "ascending_key", apart: int = 0) -> Value:
     """The first `count` keys of each sorted row of x, and their positions: (rows, 2, count).
 
-    No run keeps more than `count`, so for a small one each merge halves the work.
+    No run keeps more than `count`, so for a small one each merge halves the work. Runs that are
+    `apart` long, a power of two, are taken to be in order with each other.
     """
     *outer, length = x.shape
     tile, most = min(2, TARGET.get().largest_tile), texel_count(count) * lanes()
@@ -35,17 +39,14 @@ def sorted_pairs(x: Value, count: int, key: str = "ascending_key") -> Value:
         RUN=span,
         RUN_TEXELS=texel_count(span),
     )
-    while span < length:
+    while span < (apart or length):
         given, span = min(span, most), 2 * span
-        pairs = shader(
-            "merge_runs",
-            shape(span),
-            "int32",
-            {"pairs": pairs},
-            tile=tile,
-            given=given,
-            kept=min(span, most),
-        )
+        sizes: dict[str, Any] = {"given": given, "kept": min(span, most), "GUIDED": 0}
+        inputs, (planes, _, columns) = {"pairs": pairs}, shape(span)
+        if given >= _WORTH_GUIDES and sizes["kept"] % _GUIDED == 0:
+            sizes["GUIDED"], guides = _GUIDED, (planes, 1, ceil_div(columns, _GUIDED))
+            inputs = inputs | {"guides": shader("merge_guides", guides, "int32", inputs, **sizes)}
+        pairs = shader("merge_runs", shape(span), "int32", inputs, tile=tile, **sizes)
     return pairs
 
 
