@@ -39,9 +39,13 @@ void matmul(ivec3 at, out T tile[TILE]) {
     for (int i = steps.x; i < steps.y; i++) {
         T block[LANES];
         FETCH_BLOCK(planes.y, i, at.z, block);
-        // All fetches come first: on a CPU, work that waits for one holds up the next.
+#if SAMPLED
+        // On a CPU, work that waits for one fetch holds up the next. A GPU would lack registers.
         T left[TILE];
         EACH_TILE(r, left[r] = a_along(starts[r], i);)
         EACH_TILE(r, tile[r] = add_product(tile[r], left[r], block);)
+#else
+        EACH_TILE(r, tile[r] = add_product(tile[r], a_along(starts[r], i), block);)
+#endif
     }
 }

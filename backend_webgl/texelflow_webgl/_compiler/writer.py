@@ -128,7 +128,7 @@ class _Writer:
         self._definitions = ""
         self._inputs: dict[Value, str] = {}
         self._snippets: list[Snippet] = []
-        self._weights: Value | None = None
+        self._untiled: set[Value] = set()
         self._views = 0
         self._checked = False
 
@@ -201,7 +201,7 @@ class _Writer:
         self._define({"T": _vector(producer), "S": scalar, **producer.constants})
         for name, uniform in producer.uniforms.items():
             self._uniforms.add(name, uniform)
-        self._weights = producer.inputs.get(producer.weights)
+        self._untiled = {x for name, x in producer.inputs.items() if name in producer.untiled}
         for name, value in producer.inputs.items():
             self._accessors(name, value)
         self._definitions += producer.source
@@ -336,7 +336,7 @@ class _Writer:
             self._samplers += f"uniform {prefix}sampler2DArray {_sampler_name(unit)};\n"
             word = self._uniforms.fresh(_storage_word(self._layouts[value], format))
             long = self._uniforms.derive(f"{name}_long", "ivec3", f"long_axes_of({word})")
-            tiling = "0" if value is self._weights and format.layers == 1 else word
+            tiling = "0" if value in self._untiled and format.layers == 1 else word
             self._uniforms.derive(
                 f"{name}_grid", "ivec4", f"grid_of(max({shape} * {long}, 1), {tiling})"
             )

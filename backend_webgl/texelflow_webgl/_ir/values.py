@@ -131,7 +131,7 @@ class Pass(Value):
     gapless: bool = False
     fetches: int = 0
     steps: int = 1
-    weights: str = ""
+    untiled: tuple[str, ...] = ()
     #: The GLSL that defines the function, where the library does not, and the user's that it calls.
     source: str = ""
     snippet: Snippet | None = None
@@ -227,7 +227,7 @@ def shader(
     gapless: bool = False,
     fetches: int = 0,
     steps: int = 32,
-    weights: str = "",
+    untiled: tuple[str, ...] = (),
     **arguments: Any,
 ) -> Value:
     """Run a function of the shader library at every position of the output.
@@ -245,11 +245,11 @@ def shader(
     into the next plane. A light pass says how many `fetches` it makes of each texel of an input.
     Maps and views that feed it may then be computed as it reads, instead of in a pass before.
     `steps` is about the length of its loop, from which the time of a draw is estimated.
-    `weights` names an input that is seldom tiled, and gets simpler addresses where it is not.
+    `untiled` names inputs that are seldom tiled, and get simpler addresses where they are not.
     """
     tiling = (tile, gapless and tile > 1)
     named = _sorted_by_case(arguments)
-    return Pass(tuple(shape), dtype, function, inputs, *named, *tiling, fetches, steps, weights)
+    return Pass(tuple(shape), dtype, function, inputs, *named, *tiling, fetches, steps, untiled)
 
 
 def _sorted_by_case(arguments: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:

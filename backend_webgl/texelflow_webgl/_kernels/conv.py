@@ -9,21 +9,24 @@ from texelflow_webgl._kernels.shape import broadcast
 from texelflow_webgl._kernels.window import geometry, in_3d
 
 
-def _taps_per_step(window: Window, tile: int, depthwise: bool) -> int:
+def _taps_per_step(window: Window, tile: int, depthwise: bool, picture: bool) -> int:
     """Neighbouring taps share pixels, but each one lengthens the shader, a full one by far more."""
     width, stride = window.size[-1], window.strides[-1]
     if tile == 1 or window.dilations[-1] > 1:
         return 1
     if depthwise:
         return width if width in (3, 5) and stride <= 2 else 1
-    return 3 if width % 3 == 0 and stride == 1 else 1
+    return 3 if (width % 3 == 0 and stride == 1) or (picture and (width, stride) == (3, 2)) else 1
 
 
 def convolved(x: Value, filter: Value, window: Window, depthwise: bool = False) -> Value:
     """A depthwise filter comes as (taps, channels)."""
     shape = (x.shape[0], *window.output, filter.shape[-1])
     tile, stride = tile_for(window.output[-1], 16), window.strides[-1]
-    taps, (depth, height, width) = _taps_per_step(window, tile, depthwise), in_3d(window.size)
+    # A network's first layer reads an upload of a few channels, whose addresses are most of a step.
+    picture = not depthwise and x.shape[-1] <= 4 and stride > 1
+    taps = _taps_per_step(window, tile, depthwise, picture)
+    depth, height, width = in_3d(window.size)
     bases = (depth, height, width // taps, 1 if depthwise else texel_count(x.shape[-1]))
     compiled_stride = stride if taps > 1 else 1
     return sum_of_products(
@@ -32,6 +35,7 @@ def convolved(x: Value, filter: Value, window: Window, depthwise: bool = False) 
         {"x": x, "b": filter},
         math.prod(bases),
         tile,
+        untiled=("b", "x") if picture else ("b",),
         bases=bases,
         spacing=stride // compiled_stride,
         TAPS=taps,

@@ -30,7 +30,7 @@ def sum_of_products(
     tile = tile or tile_for(rows)
     fragments = Layout(planes, rows, columns, lanes(), tile, gapless).positions
     per_part = part_length(steps, fragments, MAX_STEPS, heavy=True)
-    arguments["weights"] = "b"
+    arguments.setdefault("untiled", ("b",))
     if gapless and steps > per_part:  # Parts lie in planes, so a tile must keep to its own.
         joined = looped(
             function, (planes * rows, columns), inputs, steps, per_part, tile=tile, **arguments
