@@ -106,9 +106,9 @@ def _compute_parts(format: Format, rows: list[str]) -> tuple[str, str, str]:
         f"layout(local_size_x = {GROUP_SIZE}) in;\nuniform int first_group;\n"
         f"writeonly uniform {image}2DArray target;\n",
         f"    int position = first_group * {GROUP_SIZE} + int(gl_GlobalInvocationID.x);\n"
-        "    if (position > out_fold.y) return;\n"
         "    ivec2 place = ivec2(position & (out_fold.x - 1), position >> findMSB(out_fold.x));\n",
-        "".join(
+        "    if (idle) return;\n"
+        + "".join(
             f"    imageStore(target, ivec3(place, {i}), {row});\n" for i, row in enumerate(rows)
         ),
     )
