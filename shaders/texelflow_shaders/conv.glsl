@@ -23,19 +23,31 @@ void conv(ivec3 at, out T tile[TILE]) {
         bool inside = all(lessThan(uvec2(cell.xy), uvec2(input_size.xy)));
         ivec2 first = x_start(ivec2(plane, cell.z)) + ivec2(texel, 0);
         T pixels[SPAN];
-        EACH_SPAN(j,
-            bool across = WHOLE_WIDTH == 1 ? real[j] : in_range(cell.z + j * apart, input_size.z);
-            pixels[j] = x_or_zero(x_below(first, j * apart), inside && across);
-        )
+        EACH_SPAN(j, if (WHOLE_WIDTH == 0) real[j] = in_range(cell.z + j * apart, input_size.z);)
+#if DEPTHWISE || STRIDE == 1
+        EACH_SPAN(j, pixels[j] = x_or_zero(x_below(first, j * apart), inside && real[j]);)
+#endif
 #if DEPTHWISE
         EACH_TAPS(t,
             T weights = b(ivec3(0, first_tap + t, texel));
             EACH_TILE(r, tile[r] += pixels[r * STRIDE + t] * weights;)
         )
-#else
+#elif STRIDE == 1
         EACH_TAPS(t,
             T block[LANES];
-            fetch_block(first_tap + t, texel, at.z, block);
+            fetch_block(blocks_at(first_tap + t, at.z), texel, block);
+            EACH_TILE(r, tile[r] = add_product(tile[r], pixels[r + t], block);)
+        )
+#else
+        // So many pixels fit in Intel's registers only if each is fetched for its first tap.
+        EACH_TAPS(t,
+            T block[LANES];
+            fetch_block(blocks_at(first_tap + t, at.z), texel, block);
+            EACH_TILE(r,
+                const int j = r * STRIDE + t;
+                bool unseen = t < STRIDE || r == TILE - 1;
+                if (unseen) pixels[j] = x_or_zero(x_below(first, j), inside && real[j]);
+            )
             EACH_TILE(r, tile[r] = add_product(tile[r], pixels[r * STRIDE + t], block);)
         )
 #endif

@@ -34,7 +34,7 @@ void conv_backprop_input(ivec3 at, out T tile[TILE]) {
 #else
         EACH_TAPS(t,
             T block[LANES];
-            fetch_transposed_block(tap + t, texel, at.z, block);
+            fetch_transposed_block(transposed_blocks_at(tap + t, at.z), texel, block);
             EACH_TILE(r,
                 const int j = r + TAPS - 1 - t;
                 bvec4 real = bvec4(in_range(from.y + j, output_size.z));

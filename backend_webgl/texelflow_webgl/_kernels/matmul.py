@@ -55,6 +55,7 @@ def product(a: Value, b: Value, shape: Shape, transpose_b: bool = False) -> Valu
         tile_for(shape[-2] * (planes if one_b else 1), 16),
         gapless=one_b,
         batched=tuple(int(three_axes(x.shape)[0] > 1) for x in (a, b)),
+        BLOCKS_AT="transposed_blocks_at" if transpose_b else "blocks_at",
         FETCH_BLOCK="fetch_transposed_block" if transpose_b else "fetch_block",
     )
 
