@@ -1,5 +1,6 @@
 """The short cuts that the cpu backend takes only for large arrays."""
 
+import math
 import tracemalloc
 
 import numpy as np
@@ -96,3 +97,54 @@ def test_a_long_chain_holds_only_its_live_blocks():
         assert tracemalloc.get_traced_memory()[1] < 16 * x.size * 4
     finally:
         tracemalloc.stop()
+
+
+def test_rounding_to_float16_agrees_with_numpy_around_every_tie():
+    halves = np.arange(2**16, dtype=np.uint16).view(np.float16).astype(np.float32).view(np.int32)
+    steps = [0, 1, -1, 0x0FFF, 0x1000, 0x1001, 0x3000, 1 << 22, 1 << 27]
+    x = (halves[:, None] + np.int32(steps)).view(np.float32)
+    x = np.concatenate([x.ravel(), np.float32(np.arange(-4096, 4096) * 2.0**-26)])
+    with tx.all_dtypes(), np.errstate(all="ignore"):
+        y = tx.jit(lambda x: x.T.astype("float16").T.astype("float32"))(x).numpy()
+        wanted = x.astype(np.float16).astype(np.float32)
+    assert_array_equal(y, wanted)
+    assert_array_equal(np.signbit(y)[y == 0], np.signbit(wanted)[y == 0])
+
+
+def test_erf_is_within_two_units_in_the_last_place():
+    x = np.float32([*RANDOM.uniform(-7, 7, 50_000), *10 ** RANDOM.uniform(-30, 0, 50_000)])
+    wanted = np.array(list(map(math.erf, x.tolist())))
+    assert (np.abs(tx.erf(x).numpy() - wanted) <= 2 * np.spacing(np.float32(abs(wanted)))).all()
+
+
+@pytest.mark.parametrize("odd", [1, np.inf, np.nan])
+def test_a_long_running_sum_is_rounded_once_and_spreads_nothing_backwards(odd):
+    x = RANDOM.integers(-(2**23), 2**23, (21, 1003)).astype(np.float32)
+    x[20, 500] = odd
+    assert_array_equal(tx.cumsum(x, -1), x.cumsum(-1, np.float64).astype(np.float32))
+
+
+@pytest.mark.parametrize("convolve", [tx.conv2d, tx.depthwise_conv2d])
+def test_a_chain_follows_a_convolution_block_by_block(convolve):
+    x = RANDOM.integers(-4, 5, (2, 70, 61, 24)).astype(np.float32)
+    filter = RANDOM.integers(-4, 5, (3, 3, 24, 24 if convolve is tx.conv2d else 1))
+
+    def block(x):
+        x = x + 1  # The chain must not overwrite it, since the convolution is still reading it.
+        y = convolve(x, np.float32(filter), pad="same")
+        return tx.relu(y + np.arange(24.0)) * x, tx.square(y)
+
+    assert len(tx.explain(block, x).passes) == 2
+    assert_array_equal(tx.jit(block)(x), block(tx.tensor(x)))
+
+
+@pytest.mark.parametrize("reduce", [tx.sum, tx.max])
+def test_a_chain_feeds_a_reduction_without_storing_its_terms(reduce):
+    x = RANDOM.integers(-4, 5, (7, 3001, 100)).astype(np.float32)
+
+    def total(x):
+        return reduce(tx.square(x - np.arange(100.0)), -1)
+
+    [only] = tx.explain(total, x).passes
+    assert [spec.shape for spec in only.outputs] == [(7, 3001)]
+    assert_array_equal(tx.jit(total)(x), total(tx.tensor(x)))

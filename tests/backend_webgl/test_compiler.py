@@ -212,3 +212,16 @@ def test_long_loops_are_cut_to_fill_a_discrete_gpu(function, shapes):
 def test_intel_and_old_gpus_get_smaller_tiles():
     assert [on(vendor, "discrete", True).largest_tile for vendor in ("intel", "amd")] == [4, 8]
     assert usual_target(PACKED, Hardware("nvidia", "discrete"), 330).largest_tile == 4
+
+
+def test_softmax_along_short_rows_takes_two_passes():
+    assert passes(tx.softmax, (9, 300)) == ["Softmax"] * 2
+
+
+def test_activations_that_clip_share_a_program():
+    def sources(function):
+        return [draw.shader for draw in lowered(function, (16, 16))[1].draws]
+
+    plain = sources(lambda x: tx.relu(x @ x))
+    assert sources(lambda x: tx.relu6(x @ x)) == plain
+    assert sources(lambda x: tx.maximum(tx.minimum(tx.relu(x @ x), 6.0), -1.0)) == plain

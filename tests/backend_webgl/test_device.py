@@ -56,6 +56,7 @@ def test_many_short_draws_are_flushed_before_they_add_up(webgl, monkeypatch):
         loads[-1] += load
 
     monkeypatch.setattr(pacer, "admit", admitted)
+    monkeypatch.setattr(webgl._device, "_commands", webgl._device._record)
     monkeypatch.setattr(pacer, "flush", lambda: (flush(), loads.append(0)))
     with changed_context(backend=webgl.variant({"most_work": 2**14})):
         x = tx.tensor(whole(16, 16))
@@ -66,11 +67,13 @@ def test_many_short_draws_are_flushed_before_they_add_up(webgl, monkeypatch):
 
 
 def test_a_barrier_comes_between_a_draw_and_a_dispatch(webgl, monkeypatch):
-    compute, gl, events = started("gl-compute"), webgl._device._gl, []
+    compute, device, events = started("gl-compute"), webgl._device, []
     x = tx.tensor(whole(4))
     (-x).numpy()
-    monkeypatch.setattr(gl, "memory_barrier", lambda: events.append("barrier"))
-    monkeypatch.setattr(webgl._device._pacer, "admit", lambda load: events.append("work"))
+    monkeypatch.setattr(device._gl, "memory_barrier", lambda: events.append("barrier"))
+    monkeypatch.setattr(device._direct, "MemoryBarrier", lambda bits: events.append("barrier"))
+    monkeypatch.setattr(device._pacer, "admit", lambda load: events.append("work"))
+    monkeypatch.setattr(device, "_commands", device._record)
     with tx.backend(compute.name):
         (-(x * x)).numpy()
     assert events == ["barrier", "work", "barrier", "work", "barrier"]
@@ -79,13 +82,16 @@ def test_a_barrier_comes_between_a_draw_and_a_dispatch(webgl, monkeypatch):
 # Each pass of the queue announces itself, and lasts 50 ms.
 LONG_QUEUE = """
 import atexit, time
+from texelflow_webgl._gl import commands
 from texelflow_webgl._gl.pacer import Pacer
 {before}
+commands._LIGHT = 0
 tx.set_backend("webgl")
 step = tx.jit(lambda x: [x := x @ x for _ in range({count})][-1])
 x = tx.eye(4)
 step(x).numpy()
 admit = Pacer.admit
+load_backend("webgl")._device._commands.cache_clear()
 Pacer.admit = lambda *arguments: (admit(*arguments), print("pass"), time.sleep(0.05))
 y = step(x)
 """

@@ -16,7 +16,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptio
 
 class Texture:
     def __init__(self, format):
-        self.format = format
+        self.format, self.nbytes = format, format.nbytes
 
 
 class Format(NamedTuple):

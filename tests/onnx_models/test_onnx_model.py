@@ -123,6 +123,16 @@ def test_loops_capture_stack_and_stop(backend):
     assert counting_loop(0).predict(given)["totals"].shape == (0,)
 
 
+def test_a_body_that_repeats_is_replayed_with_each_calls_values(backend):
+    m = counting_loop(None)
+    for first, most in ((1, 2**20), (3, 2**30)):
+        totals = m.predict([np.float32([first, 0]), np.float32(most)])["totals"].tolist()
+        assert totals == [first * 2**n for n in range(1, 31) if first * 2 ** (n - 1) < most]
+    with tx.profile(fused=True) as profile:
+        m.predict([np.float32([1, 0]), np.float32(2**20)])
+    assert "->" in str(profile), "no pass of a trace ran"
+
+
 def test_loop_limits_apply():
     m = counting_loop(2**63 - 1)
     m.max_iterations = 20

@@ -130,5 +130,6 @@ class Compiler:
 
     def release(self, program: Program) -> None:
         if program.pipeline:
+            self._gl.UseProgram(0)  # Else Mesa goes back to the deleted pipeline later.
             self._gl.DeleteProgramPipelines(1, ctypes.byref(ctypes.c_int(program.pipeline)))
         self._gl.DeleteProgram(program.name)
