@@ -4,7 +4,7 @@ from texelflow.kernels.conv import Conv2D, Conv3D, Convolution, DepthwiseConv2dN
 from texelflow.kernels.window import Window
 from texelflow_webgl._ir.target import texel_count
 from texelflow_webgl._ir.values import Value, reshape, webgl
-from texelflow_webgl._kernels.matmul import product, sum_of_products, tile_for
+from texelflow_webgl._kernels.matmul import is_long, product, sum_of_products, tile_for
 from texelflow_webgl._kernels.shape import broadcast
 from texelflow_webgl._kernels.window import geometry, in_3d
 
@@ -12,7 +12,7 @@ from texelflow_webgl._kernels.window import geometry, in_3d
 def _taps_per_step(window: Window, tile: int, depthwise: bool, picture: bool) -> int:
     """Neighbouring taps share pixels, but each one lengthens the shader, a full one by far more."""
     width, stride = window.size[-1], window.strides[-1]
-    if tile == 1 or window.dilations[-1] > 1:
+    if not is_long(tile) or window.dilations[-1] > 1:
         return 1
     if depthwise:
         return width if width in (3, 5) and stride <= 2 else 1

@@ -13,7 +13,7 @@ from texelflow_webgl._ir.layout import ceil_div
 from texelflow_webgl._ir.target import lanes, texel_count
 from texelflow_webgl._ir.values import Value, reshape, shader, webgl
 from texelflow_webgl._kernels.conv import repeated_channels
-from texelflow_webgl._kernels.matmul import product, sum_of_products, tile_for
+from texelflow_webgl._kernels.matmul import is_long, product, sum_of_products, tile_for
 from texelflow_webgl._kernels.reduce import SUM, reduced
 from texelflow_webgl._kernels.window import geometry, in_3d
 from texelflow_webgl._kernels.window_backprop import is_reversible, most_windows, reverse_geometry
@@ -28,7 +28,7 @@ def _deconvolved(dy: Value, filter: Value, window: Window, channels: int, depthw
     phases = min(window.strides[-1], width)
     rows, taps = ceil_div(width, phases), window.size[-1]
     tile, inner_texels = tile_for(rows), 1 if depthwise else texel_count(dy.shape[-1])
-    if tile == 1 or taps not in (3, 5) or max(window.strides[-1], window.dilations[-1]) > 1:
+    if not is_long(tile) or taps not in (3, 5) or max(window.strides[-1], window.dilations[-1]) > 1:
         taps = 1
     *above, along = most_windows(window, tile)
     by_phase = sum_of_products(

@@ -16,6 +16,11 @@ def tile_for(rows: int, largest: int = 8) -> int:
     return min(tile, largest, TARGET.get().largest_tile)
 
 
+def is_long(tile: int) -> bool:
+    """Whether it is worth programs of its own for each filter. A short one is for tiny images."""
+    return tile > 1 and tile >= min(8, TARGET.get().largest_tile)
+
+
 def sum_of_products(
     function: str,
     shape: Shape,
