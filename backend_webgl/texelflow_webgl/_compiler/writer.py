@@ -185,6 +185,8 @@ class _Writer:
         return max(rows, layout.positions) <= _SMALL
 
     def _may_wrap(self) -> bool:
+        if self._stage.producer and self._stage.producer.fetches:
+            return False  # One program then serves a reduction's large and small passes.
         formats = [self._formats[x] for x in self._inputs]
         narrow = all(x.width <= _WIDEST_WRAPPED and x.width * x.height <= _SMALL for x in formats)
         return self._target.sampled and self._target.narrow and narrow
