@@ -28,10 +28,9 @@ void conv(ivec3 at, out T tile[TILE]) {
         EACH_SPAN(j, pixels[j] = x_or_zero(x_below(first, j * apart), inside && real[j]);)
 #endif
 #if DEPTHWISE
-        EACH_TAPS(t,
-            T weights = b(ivec3(0, first_tap + t, texel));
-            EACH_TILE(r, tile[r] += pixels[r * STRIDE + t] * weights;)
-        )
+        T weights[TAPS];
+        EACH_TAPS(t, weights[t] = b(ivec3(0, first_tap + t, texel));)
+        EACH_TILE(r, EACH_TAPS(t, tile[r] += pixels[r * STRIDE + t] * weights[t];))
 #elif STRIDE == 1
         EACH_TAPS(t,
             T block[LANES];

@@ -14,7 +14,7 @@ void fetch_block(ivec2 start, int inner, out T block[LANES]) {
 void fetch_transposed_block(ivec2 start, int inner, out T block[LANES]) {
     EACH_LANES(k, block[k] = T(0);)
     EACH_LANES(j,
-        T column = b_along(b_below(start, j), inner);
+        T column = b_at(b_below(start, j) + ivec2(inner, 0));
         block[0][j] = column.x;
         block[LANES / 4][j] = column[LANES / 4];
         block[LANES / 2][j] = column[LANES / 2];
@@ -31,12 +31,13 @@ T add_product(T sum, T left, T block[LANES]) {
 // Rows are counted on through a's planes, which the output may have joined into one.
 void matmul(ivec3 at, out T tile[TILE]) {
     ivec2 steps = take_part(at, parts), planes = at.x * batched;
-    ivec2 starts[TILE], blocks = BLOCKS_AT(planes.y, at.z);
+    ivec3 walks[TILE];
+    ivec2 blocks = BLOCKS_AT(planes.y, at.z);
     ivec3 row = ivec3(planes.x * out_shape.y + at.y, 0, 0);
     row.y = take_axis(row.x, a_shape.y);
     EACH_TILE(r,
         tile[r] = T(0);
-        starts[r] = a_start(row.xy);
+        walks[r] = a_walk(a_start(row.xy));
         row = next_row(row, a_shape.y);
     )
     for (int i = steps.x; i < steps.y; i++) {
@@ -45,10 +46,10 @@ void matmul(ivec3 at, out T tile[TILE]) {
 #if SAMPLED
         // On a CPU, work that waits for one fetch holds up the next. A GPU would lack registers.
         T left[TILE];
-        EACH_TILE(r, left[r] = a_along(starts[r], i);)
+        EACH_TILE(r, left[r] = a_along(walks[r], i);)
         EACH_TILE(r, tile[r] = add_product(tile[r], left[r], block);)
 #else
-        EACH_TILE(r, tile[r] = add_product(tile[r], a_along(starts[r], i), block);)
+        EACH_TILE(r, tile[r] = add_product(tile[r], a_along(walks[r], i), block);)
 #endif
     }
 }

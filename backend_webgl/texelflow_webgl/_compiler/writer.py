@@ -18,6 +18,7 @@ from texelflow_webgl._ir.values import Map, Pass, Value, View, known_value
 #: The invocations in a work group of a compute shader.
 GROUP_SIZE = 64
 _SMALL = 2**20
+_TYPE = r"\w+ "
 # A sampler may round its coordinates to 1/256 of a texel.
 _WIDEST_WRAPPED = 128
 
@@ -68,6 +69,17 @@ def _renamed(function: str, view: str, pairs: tuple[tuple[str, str], ...]) -> st
         return f"{view}_{word[0]}" if reads_x else names.get(word[0], word[0])
 
     return re.sub(r"(?<![.\w])\w+", renamed, definition(function))
+
+
+@functools.cache
+def _aliases(name: str, fetch: str, kind: str) -> str:
+    """The functions of fetch.glsl for a stored input, under the name that a pass knows it by."""
+    signatures = re.findall(r"^(\S+) \$\{?x\}?(\w*)\((.*?)\)", template("fetch"), re.MULTILINE)
+    return "".join(
+        f"{returns.replace('$T', kind)} {name}{ending}({parameters}) "
+        f"{{ return {fetch}{ending}({re.sub(_TYPE, '', parameters)}); }}\n"
+        for returns, ending, parameters in signatures
+    )
 
 
 def _vector(value: Value) -> str:
@@ -211,7 +223,9 @@ class _Writer:
         if returns == "void":
             return f"    T tile[TILE];\n    {function}(at, tile);\n"
         if returns not in ("S", "float", "int"):
-            return f"    T tile[TILE];\n    tile[0] = {function}(at);\n"
+            return (
+                f"    T tile[TILE];\n    EACH_TILE(r, tile[r] = {function}(at + ivec3(0, r, 0));)\n"
+            )
         # A real loop, so that the function is compiled once and not for each lane.
         loop = (
             "    T tile[TILE];\n    tile[0] = T(0);\n"
@@ -268,13 +282,7 @@ class _Writer:
         kind = _vector(root)
         if root not in self._stage.computed:
             fetch = self._input(root, shape)
-            self._definitions += (
-                f"{kind} {name}(ivec3 at) {{ return {fetch}(at); }}\n"
-                f"ivec2 {name}_start(ivec2 at) {{ return {fetch}_start(at); }}\n"
-                f"ivec2 {name}_below(ivec2 at, int i) {{ return {fetch}_below(at, i); }}\n"
-                f"{kind} {name}_along(ivec2 at, int i) {{ return {fetch}_along(at, i); }}\n"
-                f"{kind} {name}_or_zero(ivec2 at, bool b) {{ return {fetch}_or_zero(at, b); }}\n"
-            )
+            self._definitions += _aliases(name, fetch, kind)
             return
         variables: dict[Value, str] = {producer: "produced"} if producer else {}
         statements, is_output = [], root is self._stage.root

@@ -234,7 +234,7 @@ def shader(
 
     Its signature says what it computes, where T is the output's vec4 or ivec4, and S one lane:
 
-        T f(ivec3 at)                         the texel at (plane, row, texel)
+        T f(ivec3 at)                         the texel at (plane, row, texel), in any tile
         S f(ivec3 at)                         the element at (plane, row, column)
         void f(ivec3 at, out T tile[TILE])    that texel of `tile` rows from at.y on; a power of two
 

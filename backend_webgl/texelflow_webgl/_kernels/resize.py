@@ -1,5 +1,6 @@
 from texelflow.extend import Spec
 from texelflow.kernels.resize import Resize, ResizeBilinear, ResizeNearestNeighbor
+from texelflow_webgl._ir.target import TARGET
 from texelflow_webgl._ir.values import Value, shader, webgl
 
 #: Of an image, up to which the arithmetic in resize.glsl is exact. Longer ones are decomposed.
@@ -17,6 +18,7 @@ def resize(k: Resize, images: Value) -> Value:
         "resize",
         *k.infer(images.spec),
         {"x": images},
+        tile=min(2, TARGET.get().largest_tile),  # Its rows share most of their arithmetic.
         height=k.size[0],
         vertical=(*k.sampling(height, k.size[0]), height),
         horizontal=(*k.sampling(width, k.size[1]), width),

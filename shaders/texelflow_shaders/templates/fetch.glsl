@@ -20,22 +20,35 @@ $T ${x}_placed(ivec2 place, int layer) {
     return LANES == 4 ? found : $T(found.x, 0, 0, 0);
 }
 
-// With WRAPS the sampler folds the position, since a texture repeats across. The point then lies at
-// least half a texel's share of the width inside its row, which only a narrow texture makes safe.
-$T ${x}_along(ivec2 start, int texel) {
-    int index = start.x + texel;
+// A start, in the form that is cheapest to step on from. With WRAPS that is the bits of the sampler's
+// coordinates: the sampler then folds the position, since a texture repeats across. The point lies
+// half a texel's share of the width inside its row, or more, which only a narrow texture makes safe.
+ivec3 ${x}_walk(ivec2 start) {
 #if WRAPS
-    $T found = $T(textureLod(${x}_texture, vec3((float(index) + 0.5) * ${x}_step, start.y), 0.0));
-    return LANES == 4 ? found : $T(found.x, 0, 0, 0);
+    return floatBitsToInt(vec3((float(start.x) + 0.5) * ${x}_step, start.y));
 #else
-    return ${x}_placed(ivec2(index & ${x}_fold.x, index >> ${x}_fold.y), start.y);
+    return ivec3(start, 0);
 #endif
 }
 
+$T ${x}_along(ivec3 walk, int texel) {
+#if WRAPS
+    vec3 point = intBitsToFloat(walk);
+    point.xy += float(texel) * ${x}_step;
+    $T found = $T(textureLod(${x}_texture, point, 0.0));
+    return LANES == 4 ? found : $T(found.x, 0, 0, 0);
+#else
+    int index = walk.x + texel;
+    return ${x}_placed(ivec2(index & ${x}_fold.x, index >> ${x}_fold.y), walk.y);
+#endif
+}
+
+$T ${x}_at(ivec2 start) { return ${x}_along(${x}_walk(start), 0); }
+
 // Zeros unless it is `real`. They come from the texture's last texel, for one selection and not four.
 $T ${x}_or_zero(ivec2 start, bool real) {
-    return ${x}_along(ivec2(real ? start.x : ${x}_fold.z, start.y), 0);
+    return ${x}_at(ivec2(real ? start.x : ${x}_fold.z, start.y));
 }
 
 // The texel at (plane, row, texel). Outside the tensor it is unspecified.
-$T $x(ivec3 at) { return ${x}_along(${x}_start(at.xy), at.z); }
+$T $x(ivec3 at) { return ${x}_at(${x}_start(at.xy) + ivec2(at.z, 0)); }
