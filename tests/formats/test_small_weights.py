@@ -1,5 +1,7 @@
 """Weights that take fewer bits on a GPU."""
 
+import pickle
+
 import numpy as np
 import onnx
 import pytest
@@ -80,3 +82,19 @@ def test_a_layers_model_takes_half_the_memory_and_trains_on(webgl, tmp_path):
     assert 2 * 256**2 <= webgl.memory()["bytes_in_use"] - before < 3 * 256**2
     model.compile("sgd", "mse")
     assert model.train_on_batch(x, x) > model.train_on_batch(x, x)
+
+
+@pytest.mark.parametrize("way", ["pickled", "saved in a layers model"])
+def test_a_copy_of_a_model_that_has_run_keeps_its_weights_small(webgl, tmp_path, way):
+    x, w = floats(4, 600), floats(600, 600)
+    model = loaded(tmp_path, [node("MatMul", "x w")], {"x": ("float32", ["n", 600])}, "y", {"w": w})
+    model.predict(x)
+    if way == "pickled":
+        copy = pickle.loads(pickle.dumps(model))
+    else:
+        with pytest.warns(UserWarning, match="GraphLayer"):
+            tx.Sequential([model]).save(tmp_path / "whole")
+        copy = tx.load_model(tmp_path / "whole")
+    before = webgl.memory()["bytes_in_use"]
+    assert_allclose(copy.predict(x), x @ halved(w), atol=1e-3)
+    assert 2 * w.size <= webgl.memory()["bytes_in_use"] - before < 3 * w.size

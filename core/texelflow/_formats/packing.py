@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from texelflow._base.spec import Spec
+from texelflow._formats.small import has_small_weights, make_weights_small
 from texelflow._formats.tfjs.model import GraphModel
 from texelflow._graphs.model import BaseGraphModel
 from texelflow._runtime.tensor import from_host
@@ -19,6 +20,8 @@ def packed(model: Any) -> dict[str, Any]:
         parts = {"document": model._document, "weights": weights}
     else:
         parts = {"file": _onnx_file(model)}
+    if has_small_weights(model):
+        parts["small_weights"] = True
     return {"format": model._format, "max_iterations": model.max_iterations, **parts}
 
 
@@ -33,6 +36,8 @@ def unpacked(data: dict[str, Any]) -> BaseGraphModel:
     else:
         raise ValueError(f"it holds a graph of the unknown format {data['format']!r}")
     model.max_iterations = data["max_iterations"]
+    if data.get("small_weights"):
+        make_weights_small(model)
     return model
 
 
@@ -56,6 +61,8 @@ def _onnx_file(model: Any) -> bytes:
         again = _onnx_model(file)
     except Exception as error:  # The package has many kinds.
         raise ValueError(f"the ONNX model cannot be read from {path} ({error}); {advice}") from None
+    if has_small_weights(model):
+        make_weights_small(again)
     old, new = model._store.weights, again._store.weights
     if (again.nodes, new.keys()) != (model.nodes, old.keys()) or not all(
         np.array_equal(x._read(), new[name]._read(), equal_nan=x.spec.kind == "float")

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from texelflow._graphs.model import BaseGraphModel
 from texelflow._runtime.tensor import SmallCopies, Tensor
 
 #: Biases, statistics and tables of fewer elements are too small to matter, and stay exact.
@@ -26,3 +27,13 @@ def made_small(x: Tensor) -> Tensor:
             values.reshape(-1)[i : i + _BLOCK] = given[i : i + _BLOCK].astype(np.float16)
         values.flags.writeable = False
     return Tensor(x.spec, values, SmallCopies())
+
+
+def make_weights_small(model: BaseGraphModel) -> None:
+    weights = model._store.weights
+    for name in weights:
+        weights[name] = made_small(weights[name])
+
+
+def has_small_weights(model: BaseGraphModel) -> bool:
+    return any(type(x._copies) is SmallCopies for x in model._store.weights.values())

@@ -119,11 +119,13 @@ class Tensor(Operand):
         return self
 
     def __reduce__(self) -> tuple[Any, ...]:
-        state = None if self._mask is None else (None, {"_mask": self._mask})
+        slots: dict[str, Any] = {} if self._mask is None else {"_mask": self._mask}
+        if type(self._copies) is SmallCopies:
+            slots["_copies"] = SmallCopies()
         return (
             tensor if self.spec.dtype in BASIC else from_host,
             (self.numpy(), self.spec.dtype),
-            state,
+            (None, slots) if slots else None,
         )
 
     def __repr__(self) -> str:

@@ -8,7 +8,7 @@ from texelflow._base.text import printable_errors
 from texelflow._formats.files import open_model_files
 from texelflow._formats.foreign import onnx_file
 from texelflow._formats.keras import keras_files
-from texelflow._formats.small import made_small
+from texelflow._formats.small import made_small, make_weights_small
 from texelflow._formats.tfjs.model import GraphModel
 from texelflow._graphs.errors import ModelError
 from texelflow._graphs.model import BaseGraphModel
@@ -23,9 +23,7 @@ def load_model(path: str | os.PathLike[str], *, small_weights: bool = False) -> 
     """
     model = _loaded(path)
     if small_weights and isinstance(model, BaseGraphModel):
-        weights = model._store.weights
-        for name in weights:
-            weights[name] = made_small(weights[name])
+        make_weights_small(model)
     elif small_weights:
         for variable in model.weights:
             variable.assign(made_small(variable.value))

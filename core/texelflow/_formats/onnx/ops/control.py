@@ -30,7 +30,8 @@ def constant(store: Store, *, weight: str, moves: bool) -> Tensor:
     """A weight that `moves` leaves the host, if it is first used on a backend that can hold it."""
     x, backend = store.weights[weight], active_backend()
     if moves and backend.holds_weights and not x._copies and x.spec.kind != "string":
-        x = store.weights[weight] = Tensor(x.spec, None, {backend: x._data_on(backend)})
+        copies = type(x._copies)({backend: x._data_on(backend)})  # A small one stays marked.
+        x = store.weights[weight] = Tensor(x.spec, None, copies)
     return x
 
 
