@@ -21,7 +21,7 @@ from texelflow_webgl._ir.schedule import Draw, Shader
 from texelflow_webgl._running.device import MAX_BACKLOG, Device, Draws, Texture
 from texelflow_webgl._running.programs import Programs
 from texelflow_webgl._web.link import Batch, Link
-from texelflow_webgl._web.wire import plain_draw
+from texelflow_webgl._web.wire import plain_draw, plain_format
 
 # Beyond these, what has piled up is sent, which bounds the memory that it holds.
 _MAX_BYTES, _MAX_JOBS = 64 * 2**20, 4096
@@ -86,7 +86,7 @@ class BrowserDevice(Device[RemoteTexture]):
     def allocate(self, format: Format) -> RemoteTexture:
         self.counters["allocations"] += 1
         texture = RemoteTexture(format, number := next(self._numbers))
-        self._jobs.append(lambda: self._say("texture", number, format[:5]))
+        self._jobs.append(lambda: self._say("texture", number, plain_format(format)))
         release = _Release(texture, self._jobs.append)
         release.job = functools.partial(self._release, number)
         self._releases[number] = release

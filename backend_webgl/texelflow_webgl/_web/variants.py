@@ -20,7 +20,7 @@ from texelflow_webgl._ir.schedule import Draw, Schedule, Shader
 from texelflow_webgl._ir.target import Target
 from texelflow_webgl._ir.values import Map, Source, Value
 from texelflow_webgl._targets import usual_target
-from texelflow_webgl._web.wire import GL_VERSION, STYLE, plain_draw
+from texelflow_webgl._web.wire import GL_VERSION, STYLE, plain_draw, plain_format
 
 _LARGEST_SIDE = 16384
 
@@ -91,7 +91,7 @@ class Variants:
         renewed = [y.layout for y in call.outputs[len(frozen.outputs) :]]
 
         def formats(specs: Any) -> list[Any]:
-            return [_uploaded(x).format(real_spec(x).dtype, target)[:5] for x in specs]
+            return [plain_format(_uploaded(x).format(real_spec(x).dtype, target)) for x in specs]
 
         def picture(x: FrozenInput) -> object:
             draw = x.picture and _picture_draw(x, value_range(x, self._image_range), target)
@@ -114,7 +114,11 @@ class Variants:
 
     def _plain(self, made: Schedule) -> dict[str, Any]:
         draws, outputs = list(map(self._draw, made.draws)), [y.slot for y in made.outputs]
-        return {"formats": [x[:5] for x in made.formats], "draws": draws, "outputs": outputs}
+        return {
+            "formats": list(map(plain_format, made.formats)),
+            "draws": draws,
+            "outputs": outputs,
+        }
 
     def plain(self) -> dict[str, Any]:
         """Shaders have most lines in common, so each is stored as runs in one list of lines."""

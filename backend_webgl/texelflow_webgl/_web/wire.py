@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from texelflow_webgl._ir.layout import Format
 from texelflow_webgl._ir.schedule import Draw
 from texelflow_webgl._ir.target import Target
 
@@ -16,6 +17,11 @@ GL_VERSION = 400
 
 def shipped(name: str) -> str:
     return resources.files(__package__).joinpath("js", name).read_text("utf-8")
+
+
+def plain_format(format: Format) -> tuple[Any, ...]:
+    """Without `small`, since a browser's textures all hold 32 bits."""
+    return format[:-1]
 
 
 def plain_draw(draw: Draw, program: str | int) -> dict[str, Any]:
