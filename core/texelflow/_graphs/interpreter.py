@@ -134,7 +134,7 @@ class Interpreter:
         """
         key, known = _key(node, inputs), self.store.folded
         if found := known.get(key):
-            return found
+            return tuple(Tensor(*each) for each in found)
         with on_host():
             results = as_tuple(op(self.store, node, inputs))
         outputs = tuple(
@@ -143,7 +143,7 @@ class Interpreter:
         if key and all(y.size <= MAX_FOLDED_SIZE for y in outputs):
             if len(known) >= MAX_REMEMBERED:
                 known.clear()
-            known[key] = outputs
+            known[key] = [(y.spec, y._host) for y in outputs]
         return outputs
 
     def _serve(self, calls: Calls) -> Any:

@@ -48,8 +48,8 @@ class Store:
     weights: dict[str, Tensor]
     #: Only ops with effects may touch these.
     tables: dict[str, Any] = field(default_factory=dict)
-    #: The results of shape arithmetic, by node and inputs.
-    folded: dict[object, tuple[Tensor, ...]] = field(default_factory=dict)
+    #: The results of shape arithmetic, by node and inputs. Tensors would keep their textures too.
+    folded: dict[object, list[tuple[Any, Any]]] = field(default_factory=dict)
 
 
 class Call(NamedTuple):
