@@ -12,7 +12,7 @@ from texelflow_cpu._table import BUFFER, bound, quietly, reports_progress, run_c
 Step = Callable[[dict[int, Array]], None]
 
 # A smaller tensor gains nothing from a chain.
-_SMALLEST_CHAIN = 4096
+_SMALLEST_CHAIN = 1024
 
 
 def _chains(node: Node) -> bool:

@@ -38,6 +38,7 @@ def planned(*kernels: type[Kernel]) -> Callable[[Planner], Planner]:
         cached = functools.lru_cache(maxsize=256)(planner)
 
         @cpu.register(*kernels)
+        @functools.wraps(planner)
         def run(k: Kernel, *inputs: Array) -> Array:
             return cached(k, *[x.shape for x in inputs])(*inputs)
 

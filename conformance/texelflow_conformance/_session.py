@@ -1,5 +1,6 @@
 """Runs one backend's cases in this process, and shrinks and saves what fails."""
 
+import itertools
 import re
 import shlex
 from collections.abc import Iterator, Sequence
@@ -128,14 +129,19 @@ class Runner:
         self._gone: set[str] = set()
 
     def outcomes(self, job: Job) -> Iterator[Outcome]:
-        jobs = [replace(job, backend="cpu")] * job.with_cpu + [job] * (not job.given_up)
+        return itertools.chain.from_iterable(self.by_case(job))
+
+    def by_case(self, job: Job) -> Iterator[list[Outcome]]:
+        """From `start` on. A backend that is given up still gets those before its last crash."""
+        jobs = [replace(job, backend="cpu")] * job.with_cpu + [job]
         for position, case in enumerate(job.source.cases(job.start, job.spent), job.start):
-            if position in job.fatal:
-                continue
+            if job.given_up and position > max(job.fatal):
+                jobs = [each for each in jobs if each is not job]
             if not (jobs := [each for each in jobs if each.backend not in self._gone]):
                 return
-            yield from (self._outcome(each, case) for each in jobs)
-        yield from () if job.given_up else _stale_declarations(job)
+            alive = (each for each in jobs if each is not job or position not in job.fatal)
+            yield [self._outcome(each, case) for each in alive]
+        yield [] if job.given_up else list(_stale_declarations(job))
 
     def _outcome(self, job: Job, case: Any) -> Outcome:
         outcome = job.outcome(case, result := job.source.run(case, job.backend))

@@ -2,7 +2,6 @@
 
 import contextlib
 import gc
-import itertools
 import multiprocessing
 import os
 import signal
@@ -34,21 +33,18 @@ _BATCH_SECONDS = 0.1
 _GOOD_COMPANY = ("webgl", "webgl-unpacked", "gl-compute", "browser")
 
 
-def _batches(job: Job, outcomes: Iterator[Outcome], reached: Any) -> Iterator[list[Outcome]]:
+def _batches(cases: Iterator[list[Outcome]], reached: Any) -> Iterator[list[Outcome]]:
     """Whole cases, since a message for each would take a twentieth of a run.
 
     `reached` is shared with the parent, which so learns the case that a process died at.
     """
-    batch, due = [], time.monotonic() + _BATCH_SECONDS
-    for outcome in outcomes:
-        batch.append(outcome)
-        if outcome.result.backend == job.backend:
-            reached.value += 1
-            while reached.value in job.fatal:
-                reached.value += 1
-            if not outcome.result.ok or time.monotonic() > due:
-                yield batch
-                batch, due = [], time.monotonic() + _BATCH_SECONDS
+    batch, due = list[Outcome](), time.monotonic() + _BATCH_SECONDS
+    for outcomes in cases:
+        batch += outcomes
+        reached.value += 1
+        if time.monotonic() > due or not all(each.result.ok for each in outcomes):
+            yield batch
+            batch, due = [], time.monotonic() + _BATCH_SECONDS
     yield batch
 
 
@@ -66,7 +62,7 @@ def _serve(pipe: Connection, reached: Any) -> None:
     with contextlib.suppress(ConnectionError, EOFError):
         while job := pipe.recv():
             try:
-                for batch in _batches(job, runner.outcomes(job), reached):
+                for batch in _batches(runner.by_case(job), reached):
                     pipe.send((batch, reached.value))
             except (ValueError, BackendError) as error:
                 pipe.send(error)
@@ -110,7 +106,7 @@ class _Worker:
 
     def take(self, job: Job) -> None:
         self.job, self.done, self.began = job, job.start, time.monotonic()
-        self.reached.value = next(i for i in itertools.count(job.start) if i not in job.fatal)
+        self.reached.value = job.start
         self.tell(job)
         self.note_message()
 

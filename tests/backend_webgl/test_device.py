@@ -56,7 +56,6 @@ def test_many_short_draws_are_flushed_before_they_add_up(webgl, monkeypatch):
         loads[-1] += load
 
     monkeypatch.setattr(pacer, "admit", admitted)
-    monkeypatch.setattr(webgl._device, "_commands", webgl._device._record)
     monkeypatch.setattr(pacer, "flush", lambda: (flush(), loads.append(0)))
     with changed_context(backend=webgl.variant({"most_work": 2**14})):
         x = tx.tensor(whole(16, 16))
@@ -73,9 +72,10 @@ def test_a_barrier_comes_between_a_draw_and_a_dispatch(webgl, monkeypatch):
     monkeypatch.setattr(device._gl, "memory_barrier", lambda: events.append("barrier"))
     monkeypatch.setattr(device._direct, "MemoryBarrier", lambda bits: events.append("barrier"))
     monkeypatch.setattr(device._pacer, "admit", lambda load: events.append("work"))
-    monkeypatch.setattr(device, "_commands", device._record)
+    tx.clear_caches()
     with tx.backend(compute.name):
         (-(x * x)).numpy()
+    tx.clear_caches()  # Recorded draws hold what was patched.
     assert events == ["barrier", "work", "barrier", "work", "barrier"]
 
 
@@ -91,7 +91,7 @@ step = tx.jit(lambda x: [x := x @ x for _ in range({count})][-1])
 x = tx.eye(4)
 step(x).numpy()
 admit = Pacer.admit
-load_backend("webgl")._device._commands.cache_clear()
+load_backend("webgl")._device._era = object()
 Pacer.admit = lambda *arguments: (admit(*arguments), print("pass"), time.sleep(0.05))
 y = step(x)
 """

@@ -6,6 +6,7 @@ from numpy.testing import assert_array_equal
 
 import texelflow as tx
 from pretended_gpu import on_a_gpu
+from texelflow_webgl._gl.commands import Recording
 from texelflow_webgl._running import programs
 
 # Mesa has a cache of its own, and gives binaries out only while that is on.
@@ -46,10 +47,10 @@ def test_all_of_a_functions_shaders_are_started_before_any_is_awaited(webgl, mon
 
 def test_a_replay_sets_no_state_twice(webgl, monkeypatch):
     device, calls = webgl._device, []
-    record = device._record
     step = tx.jit(lambda x, w: [x := x @ w for _ in range(6)][-1])
-    monkeypatch.setattr(device, "_commands", lambda *given: calls.extend(record(*given)) or calls)
     assert_array_equal(step(np.eye(9), 2 * np.eye(9)), 64 * np.eye(9))
+    monkeypatch.setattr(Recording, "replay", lambda self, names: calls.extend(self.commands))
+    step(np.eye(9), np.eye(9)).numpy()
     names = {id(function): name for name, function in vars(device._direct).items()}
     made = [names.get(id(call.func)) for call in calls]
     counts = [made.count(name) for name in ("DrawArrays", "UseProgram", "Viewport", "Scissor")]

@@ -269,7 +269,6 @@ def test_a_crash_fails_one_draw_and_the_search_goes_on(run, tmp_path, monkeypatc
     failed = [r for r in results if r["status"] == "failed"]
     assert (status, len(failed)) == (1, 2)
     assert all(r["message"].startswith("the process died: exit status 7") for r in failed)
-    assert [r["case_id"] for r in results] == [
-        x.id for x in draws(len(results), seed=1, kernels=["Abs"])
-    ]
+    drawn = draws(len(results), seed=1, kernels=["Abs"])
+    assert sorted(r["case_id"] for r in results) == sorted(x.id for x in drawn)
     assert "Abs() of v" in text

@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -88,7 +89,7 @@ def score(folder, *arguments):
 @forks
 def test_numpy_mutants_are_judged_and_a_second_run_resumes(tmp_path):
     file = "texelflow_cpu/_kernels/unary.py"
-    wrong = mutant_id(file, "lambda x: 1 / ((1 - np.exp(-x)))")
+    wrong = mutant_id(file, "np.asarray(np.divide((2), y")
     unreached = mutant_id(file, "np.subtract((x >= 0)")
     arguments = [
         "--backends=cpu",
@@ -113,7 +114,7 @@ def test_a_shader_mutant_is_killed(tmp_path):
     wrong = mutant_id("texelflow_shaders/unary.glsl", "op_relu(ivec4 x) { return min(")
     _, outcomes = score(tmp_path, "--backends=webgl", "--kernels=Relu", "--only", wrong)
     assert outcomes[wrong]["verdict"] == "killed"
-    assert "Relu() on [int" in outcomes[wrong]["message"]
+    assert re.match(r"Relu\(\) on \[u?int", outcomes[wrong]["message"])
 
 
 @forks
@@ -133,7 +134,7 @@ def test_the_fates_of_mutants(tmp_path, replacement, verdict, message):
 import sys, mutation_score as script
 from mutation.sites import Mutant
 file = "texelflow_cpu/_kernels/unary.py"
-start = script.read_sources()[file].index("1 / (1 + np.exp(-x))")
+start = script.read_sources()[file].index("1, y, out=y")
 def only(sites, seed):
     site = next(s for s in sites if (s.file, s.start) == (file, start))
     return [Mutant(site._replace(replacements=({replacement!r},)), {replacement!r})]

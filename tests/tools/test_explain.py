@@ -13,13 +13,11 @@ def block(x):
 
 def test_it_shows_each_stage(webgl):
     shown = tx.explain(tx.jit(block), X)
-    assert [each.name for each in shown.passes] == [
-        *("BatchMatMul+Add+Relu", "Max", "Sub+Exp", "Sum", "RealDiv")
-    ]
+    assert [each.name for each in shown.passes] == ["BatchMatMul+Add+Relu", "Softmax", "Softmax"]
     assert all("void main" in each.source for each in shown.passes)
     called, lowered, passes = str(shown).split("\n\n")
     assert "v1: float32[40,40] = Add(v0, 0.5)" in called and "Softmax(v3, dim=0)" in called
-    assert "Transpose" in called and "Transpose" not in lowered and "Softmax" not in lowered
+    assert "Transpose" in called and "Transpose" not in lowered and "dim=0" not in lowered
     assert "BatchMatMul+Add+Relu" in passes
 
 

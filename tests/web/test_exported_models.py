@@ -78,11 +78,11 @@ def test_each_kind_of_browser_gets_pythons_result(loaded, before, targets):
 
 def test_a_long_tensor_fits_the_least_limits(loaded):
     page = loaded(
-        lambda x: tx.cumsum(tx.broadcast_to(x, (2**24,)))[-1],
+        lambda x: tx.cumsum(tx.broadcast_to(x, (2**24 - 4,)))[-1],
         np.ones(1),
         before=pretending(minimum=True),
     )
-    assert predict(page, [2.0])[0] == 2**25
+    assert predict(page, [2.0])[0] == 2**25 - 8
 
 
 def test_every_dtype_and_shape_comes_through(loaded):

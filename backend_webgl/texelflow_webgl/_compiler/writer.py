@@ -316,6 +316,8 @@ class _Writer:
         root, layouts, formats = self._stage.root, self._layouts, self._formats
         if self._stage.producer or known_value(value) is not None:
             return False
+        if any(x.unbounded for x in self._stage.computed):
+            return False  # Idle fragments would loop on whatever lies past the tensor's end.
         return all(
             layouts[x] == layouts[root] and formats[x].width == formats[root].width
             for x in (root.reads if self._stage.computed == {root} else [value])

@@ -1,8 +1,11 @@
 """Turns draws into the GL calls that run them, so that a repeat decides nothing."""
 
+import itertools
 import math
+import operator
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from ctypes import byref, c_uint, sizeof
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -21,11 +24,10 @@ Command = Callable[[], object]
 
 
 class Names(NamedTuple):
-    """All that commands know of a texture. So they serve any that takes its names over."""
+    """What GL calls a texture, and the framebuffer that has its layers."""
 
     layers: int
     target: int
-    integer: bool
 
 
 class Settings(NamedTuple):
@@ -40,18 +42,47 @@ class Settings(NamedTuple):
     flushes_between_targets: bool
 
 
-class Recorder:
-    """Takes nothing for granted of the state at its start, and then sets none twice."""
+class Recording:
+    """Takes nothing for granted of the state at its start, and then sets none twice.
 
-    def __init__(self, settings: Settings, draws: Sequence[Draw]) -> None:
-        self._settings, self._gl = settings, settings.gl
+    Its commands read the textures' names from a table, which each replay fills.
+    """
+
+    def __init__(
+        self,
+        settings: Settings,
+        draws: Sequence[Draw],
+        programs: Iterable[Program],
+        integer: Sequence[bool],
+    ) -> None:
+        """`integer` says of each slot whether it holds integers."""
+        self._settings, self._gl, self._integer = settings, settings.gl, integer
         self.commands: list[Command] = []
         self._admission, self._admitted = 0, math.inf
         self._state: dict[object, tuple[Any, ...]] = {}
+        self._table = (c_uint * sum(len(draw.inputs) + 1 for draw in draws))()
+        #: For each entry of the table, its place among all the slots' names.
+        self._places: list[int] = []
         # Blocks of fragments on an edge between triangles are shaded twice. So where it fits, one
         # triangle of a larger viewport covers the area, and the scissor trims it.
         sides = (sum(draw.extent) for draw in draws)
         self._side = max((side for side in sides if side <= settings.max_side), default=0)
+        for draw, program in zip(draws, programs, strict=True):
+            self._record(draw, program)
+        self._state.clear()
+        # Two more, so that it gives a tuple. They are not packed.
+        self._pick = operator.itemgetter(*self._places, 0, 0)
+        self._pack = struct.Struct(f"{len(self._places)}I").pack_into
+
+    def replay(self, names: Iterable[Names]) -> None:
+        self._pack(self._table, 0, *self._pick([*itertools.chain.from_iterable(names)])[:-2])
+        for command in self.commands:
+            command()
+
+    def _entry(self, slot: int, field: str = "layers") -> c_uint:
+        """The table's next entry, which is to hold a name of this slot."""
+        self._places.append(slot * len(Names._fields) + Names._fields.index(field))
+        return c_uint.from_buffer(self._table, (len(self._places) - 1) * sizeof(c_uint))
 
     def _add(self, function: Callable[..., object], *arguments: object) -> None:
         self.commands.append(partial(function, *arguments))
@@ -64,7 +95,7 @@ class Recorder:
         if self._changes(function, *arguments):
             self._add(getattr(self._gl, function), *arguments)
 
-    def record(self, draw: Draw, program: Program, textures: Sequence[Names]) -> None:
+    def _record(self, draw: Draw, program: Program) -> None:
         self._set("UseProgram", 0 if program.pipeline else program.name)
         if program.pipeline:
             self._set("BindProgramPipeline", program.pipeline)
@@ -75,20 +106,21 @@ class Recorder:
                     self._add(self._gl.ProgramUniform4iv, owner, *values)
                 else:
                     self._add(self._gl.Uniform4iv, *values)
-        self._bind([textures[slot].layers for slot in draw.inputs])
+        self._bind(draw.inputs)
         if draw.shader.vertex is None:
-            self._dispatch(draw, program, textures[draw.output])
+            self._dispatch(draw, program)
         else:
-            self._render(draw, textures[draw.output])
+            self._render(draw)
 
-    def _bind(self, names: Sequence[int]) -> None:
-        changed = [unit for unit, name in enumerate(names) if self._changes(unit, name)]
+    def _bind(self, slots: Sequence[int]) -> None:
+        changed = [unit for unit, slot in enumerate(slots) if self._changes(unit, slot)]
         if changed and self._settings.binds_many:
-            self._add(self._gl.BindTextures, 0, len(names), struct.pack(f"{len(names)}I", *names))
+            first, *_ = map(self._entry, slots)
+            self._add(self._gl.BindTextures, 0, len(slots), byref(first))
             return
         for unit in changed:
             self._set("ActiveTexture", _GL_TEXTURE0 + unit)
-            self._add(self._gl.BindTexture, _GL_TEXTURE_2D_ARRAY, names[unit])
+            self._add(self._gl.BindTexture, _GL_TEXTURE_2D_ARRAY, self._entry(slots[unit]))
 
     def _admit(self, load: float) -> None:
         """Light draws are admitted together, before the first of them."""
@@ -98,9 +130,10 @@ class Recorder:
         admit = partial(self._settings.pacer.admit, self._admitted)
         self.commands[self._admission : self._admission + 1] = [admit]
 
-    def _dispatch(self, draw: Draw, program: Program, output: Names) -> None:
-        format = _GL_RGBA32I if output.integer else _GL_RGBA32F
-        self._set("BindImageTexture", 0, output.layers, 0, 1, 0, _GL_WRITE_ONLY, format)
+    def _dispatch(self, draw: Draw, program: Program) -> None:
+        output = self._entry(draw.output)
+        format = _GL_RGBA32I if self._integer[draw.output] else _GL_RGBA32F
+        self._add(self._gl.BindImageTexture, 0, output, 0, 1, 0, _GL_WRITE_ONLY, format)
         for first, _, count, _ in draw.bands:
             self._admit(draw.load)
             if self._changes(("first", program.name), first):
@@ -108,13 +141,14 @@ class Recorder:
             self._add(self._gl.DispatchCompute, count, 1, 1)
         self._add(self._gl.MemoryBarrier, _GL_ALL_BARRIER_BITS)
 
-    def _render(self, draw: Draw, output: Names) -> None:
+    def _render(self, draw: Draw) -> None:
         if self._settings.flushes_between_targets:
             self._add(self._settings.pacer.flush)
         fits = sum(draw.extent) <= self._side
         self._set("BindVertexArray", self._settings.vertex_array)
         self._set("Enable", _GL_SCISSOR_TEST)
-        self._set("BindFramebuffer", _GL_DRAW_FRAMEBUFFER, output.target)
+        target = self._entry(draw.output, "target")
+        self._add(self._gl.BindFramebuffer, _GL_DRAW_FRAMEBUFFER, target)
         self._set("Viewport", 0, 0, *((self._side, self._side) if fits else draw.extent))
         for band in draw.bands:
             self._admit(draw.load)

@@ -16,7 +16,7 @@ import numpy as np
 from texelflow.extend import Array
 from texelflow_webgl._gl.binaries import Binaries, lacks_cache
 from texelflow_webgl._gl.canary import Canary
-from texelflow_webgl._gl.commands import Command, Names, Recorder, Settings
+from texelflow_webgl._gl.commands import Names, Recording, Settings
 from texelflow_webgl._gl.context import open_context
 from texelflow_webgl._gl.functions import Functions, written_by
 from texelflow_webgl._gl.pacer import Pacer
@@ -29,9 +29,6 @@ from texelflow_webgl._running.device import MAX_BACKLOG, Device, Draws, Texture
 from texelflow_webgl._running.programs import Programs
 
 _Result = TypeVar("_Result")
-
-#: How many lists of commands are kept. Draws have one for each choice of their textures.
-MAX_RECORDINGS = 512
 
 _names, _failure_of = operator.attrgetter("names"), operator.attrgetter("failure")
 _GL_FRAMEBUFFER, _GL_COLOR_ATTACHMENT0, _GL_FRAMEBUFFER_COMPLETE = 0x8D40, 0x8CE0, 0x8CD5
@@ -97,7 +94,8 @@ class GlDevice(Device[GlTexture]):
         self._settings = Settings(
             gl, self._pacer, vertex_array, self.max_side, self.gl_version >= 440, intel_mac
         )
-        self._commands = functools.lru_cache(MAX_RECORDINGS)(self._record)
+        #: What stands for the programs there are. A recording for an earlier one is made again.
+        self._era = object()
 
     @property
     def forked(self) -> bool:
@@ -117,7 +115,7 @@ class GlDevice(Device[GlTexture]):
         last = (format.width - 1, format.height - 1, 0, 1, 1, format.layers)
         layers.write(bytes(format.layers * format.lanes * format.element.itemsize), last)
         target = self._gl.framebuffer(self._placeholders[: format.layers])
-        texture = GlTexture(format, layers, Names(layers.glo, target.glo, format.integer))
+        texture = GlTexture(format, layers, Names(layers.glo, target.glo))
         target.use()
         for layer in range(min(format.layers, self.render_targets)):
             point = _GL_COLOR_ATTACHMENT0 + layer
@@ -161,7 +159,7 @@ class GlDevice(Device[GlTexture]):
 
     def _release_retired(self) -> None:
         while self._retired:
-            self._commands.cache_clear()
+            self._era = object()
             self._compiler.release(self._retired.pop())
 
     def drop_programs(self) -> None:
@@ -205,15 +203,12 @@ class GlDevice(Device[GlTexture]):
         if self._rendered and not renders:  # A draw may still be reading what a dispatch writes.
             self._gl.memory_barrier()
         self._rendered = renders
-        for command in self._commands(draws, *map(_names, textures)):
-            command()
+        if draws.prepared is None or draws.prepared[0] is not self._era:
+            programs = (self._compiler.finish(self.programs[draw.shader]) for draw in draws)
+            integer = [texture.format.integer for texture in textures]
+            draws.prepared = self._era, Recording(self._settings, draws, programs, integer)
+        draws.prepared[1].replay(map(_names, textures))
         self._release_retired()
-
-    def _record(self, draws: Draws, *textures: Names) -> list[Command]:
-        recorder = Recorder(self._settings, draws)
-        for draw in draws:
-            recorder.record(draw, self._compiler.finish(self.programs[draw.shader]), textures)
-        return recorder.commands
 
     def _loop_failure(self, texture: GlTexture, texels: int) -> Exception | None:
         self._pacer.finish()

@@ -2,8 +2,7 @@ import math
 
 from texelflow.kernels.fused import Fused
 from texelflow_webgl._ir.values import Value, webgl
-from texelflow_webgl._kernels.clip import clipped
-from texelflow_webgl._kernels.unary import lanewise
+from texelflow_webgl._kernels.unary import clipped, lanewise
 
 #: A product with no activation shares the program of those with one.
 _BOUNDS = {"linear": (-math.inf, math.inf), "relu": (0, math.inf), "relu6": (0, 6)}

@@ -27,9 +27,10 @@ class Texture:
 
 
 class Draws(tuple[Draw, ...]):
-    """Those that are handed over together. A device may cache by their identity."""
+    """Those that are handed over together."""
 
-    __hash__, __eq__ = object.__hash__, object.__eq__
+    #: What their device has worked out for them.
+    prepared: Any = None
 
     def __init__(self, draws: Iterable[Draw]) -> None:
         self.passes = sum(len(draw.bands) for draw in self)

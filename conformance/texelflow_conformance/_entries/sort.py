@@ -49,6 +49,7 @@ def topk(make: Maker, kind: type[TopK]) -> Iterator[Example]:
     yield Example(kind(19), np.full(19, -(2**31)))
     yield Example(kind(7), make.ints(3, 40) + 2**30)
     yield Example(kind(5), make.floats(PAST_LOOP_BUDGET))
+    yield Example(kind(4100), make.ints(4100))
     yield from (Invalid(kind(k), make.floats(2, 3)) for k in (-1, 4))
     yield Invalid(kind(1), 1.0)
     yield Invalid(kind(1), make.of("complex64", 3))
