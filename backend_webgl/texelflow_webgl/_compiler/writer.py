@@ -1,7 +1,6 @@
 """Writes the shader of a stage. Sizes and attributes are uniforms, so shaders are few."""
 
 import functools
-import math
 import re
 import string
 from collections.abc import Mapping
@@ -9,6 +8,7 @@ from typing import NamedTuple
 
 from texelflow_shaders import Snippet, definition, link_snippets, return_type, template
 from texelflow_webgl._compiler.fusion import Stage
+from texelflow_webgl._compiler.shortcuts import is_small, lies_as_output, may_wrap
 from texelflow_webgl._compiler.uniforms import PRECISIONS, Uniforms, vertex_shader
 from texelflow_webgl._ir.layout import Format, Layout, three_axes
 from texelflow_webgl._ir.schedule import CUT_SHORT, Shader
@@ -17,10 +17,7 @@ from texelflow_webgl._ir.values import Map, Pass, Value, View, known_value
 
 #: The invocations in a work group of a compute shader.
 GROUP_SIZE = 64
-_SMALL = 2**20
 _TYPE = r"\w+ "
-# A sampler may round its coordinates to 1/256 of a texel.
-_WIDEST_WRAPPED = 128
 
 
 class Written(NamedTuple):
@@ -149,7 +146,7 @@ class _Writer:
         layout, format = self._layouts[root], self._formats[root]
         lanes, uniforms = layout.lanes, self._uniforms
         self._define({"LANES": lanes, "LANE_BITS": lanes.bit_length() - 1, "TILE": layout.tile})
-        self._define({"SAMPLED": self._target.sampled, "SMALL": self._is_small()})
+        self._define({"SAMPLED": self._target.sampled, "SMALL": is_small(self._stage, layout)})
         uniforms.add("out_shape", layout[:3])
         word, last = (
             uniforms.fresh(_storage_word(layout, format)),
@@ -160,7 +157,8 @@ class _Writer:
         uniforms.derive("out_fold", "ivec2", f"ivec2(fold_of({word}).x + 1, {last})")
         body = self._producer(producer) if producer else ""
         self._expression("finished", "out_shape", root, producer)
-        self._define({"WRAPS": self._may_wrap()})
+        inputs = (self._formats[x] for x in self._inputs)
+        self._define({"WRAPS": may_wrap(self._stage, inputs, self._target)})
         step = "next_row(at, out_shape.y)" if layout.gapless else "at + ivec3(0, 1, 0)"
         rows = [
             f"finished({f'at = {step}' if row else 'at'}, place"
@@ -188,20 +186,6 @@ class _Writer:
             list(self._inputs),
             self._checked,
         )
-
-    def _is_small(self) -> bool:
-        """Whether `take_axis` may divide in floats."""
-        computed, layout = self._stage.computed, self._layouts[self._stage.root]
-        values = computed.union(*(value.reads for value in computed))
-        rows = max(layout.tiles * layout.tile, *(math.prod(x.shape[:-1]) for x in values))
-        return max(rows, layout.positions) <= _SMALL
-
-    def _may_wrap(self) -> bool:
-        if self._stage.producer and self._stage.producer.fetches:
-            return False  # One program then serves a reduction's large and small passes.
-        formats = [self._formats[x] for x in self._inputs]
-        narrow = all(x.width <= _WIDEST_WRAPPED and x.width * x.height <= _SMALL for x in formats)
-        return self._target.sampled and self._target.narrow and narrow
 
     def _define(self, constants: Mapping[str, int | str]) -> None:
         for name, value in constants.items():
@@ -293,7 +277,7 @@ class _Writer:
                     text = self._applied(value, list(map(variable, value.operands)), shape)
                 elif isinstance(value, View) and value in self._stage.computed:
                     text = f"{self._view(value, shape)}(at)"
-                elif is_output and self._lies_as_output(value):
+                elif is_output and lies_as_output(value, self._stage, self._layouts, self._formats):
                     text = f"{self._input(value, shape)}_placed(place, 0)"
                 else:
                     text = self._operand(
@@ -309,18 +293,6 @@ class _Writer:
         self._definitions += (
             f"{kind} {name}({parameters}) {{\n{''.join(statements)}"
             f"    return select(live_lanes(at.z, {shape}.z), {result}, {kind}(0));\n}}\n"
-        )
-
-    def _lies_as_output(self, value: Value) -> bool:
-        """Whether it needs no address, where that is worth a program. A lone map has only two."""
-        root, layouts, formats = self._stage.root, self._layouts, self._formats
-        if self._stage.producer or known_value(value) is not None:
-            return False
-        if any(x.unbounded for x in self._stage.computed):
-            return False  # Idle fragments would loop on whatever lies past the tensor's end.
-        return all(
-            layouts[x] == layouts[root] and formats[x].width == formats[root].width
-            for x in (root.reads if self._stage.computed == {root} else [value])
         )
 
     def _operand(self, value: Value, root: Value, shape: str, repeated: bool) -> str:
