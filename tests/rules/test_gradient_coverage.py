@@ -63,3 +63,9 @@ def test_only_step_functions_lack_a_slope():
 def test_factors_say_that_they_lack_one(name):
     with pytest.raises(tx.MissingGradientError):
         list(slopes(ENTRIES[name]))
+
+
+def test_a_clip_between_equal_bounds_has_no_slope():
+    x = np.float32([1, 2, 3])
+    assert tx.grad(lambda x: tx.clip(x, 2, 2).sum())(x).tolist() == [0, 0, 0]
+    assert tx.grad(lambda x: tx.clip(x, 2, 3).sum())(x).tolist() == [0, 1, 1]

@@ -141,6 +141,12 @@ def _like(x: Tensor, value: float) -> float:
     return int(min(max(value, info.min), info.max)) if info.kind == "integer" else value
 
 
+def _passes_through(k: ClipByValue, x: Tensor) -> Tensor:
+    """At a bound too, unless the bounds are equal and the result is a constant."""
+    low, high = k.clip_value_min, k.clip_value_max
+    return (x >= low) & (x <= high if low < high else x < high)
+
+
 #: From the kernel, the cotangent and one kept tensor to the input's cotangent.
 Rule = Callable[[Any, Tensor, Tensor], Tensor]
 
@@ -163,9 +169,7 @@ _FROM_INPUT: dict[type[Kernel], Rule] = {
     kernels.Erf: lambda k, dy, x: dy * (2 / math.sqrt(math.pi)) * ops.exp(-(x * x)),
     kernels.Softplus: lambda k, dy, x: dy * ops.sigmoid(x),
     kernels.LeakyRelu: lambda k, dy, x: ops.where(x > 0, dy, dy * k.alpha),
-    kernels.ClipByValue: lambda k, dy, x: ops.where(
-        (x >= k.clip_value_min) & (x <= k.clip_value_max), dy, 0
-    ),
+    kernels.ClipByValue: lambda k, dy, x: ops.where(_passes_through(k, x), dy, 0),
 }
 
 # The next kernel often keeps the output anyway, so these let the input go.
