@@ -169,7 +169,7 @@ def _folded(positions: int, max_side: int, narrow: bool) -> tuple[int, int] | No
     # A power of two, so that folding is a shift. Rasterisers shade blocks a few pixels high, and
     # software ones share out squares 64 wide, so all but the smallest tensors span two.
     if narrow and positions >= 400:
-        width, slenderness = 16 if positions >= 4096 else 8 if positions >= 2048 else 4, max_side
+        width, slenderness = 16 if positions >= 2**15 else 8 if positions >= 2**13 else 4, max_side
     else:
         width = 128 if positions >= 160 else 1 << max(2, (positions // 4).bit_length() - 1)
         slenderness = 4
