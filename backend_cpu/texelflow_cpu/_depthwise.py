@@ -4,6 +4,7 @@ The work goes block by block, so that the padded copy of the input stays in the 
 filter is several of stride 1, each over the columns of one remainder: its phase.
 """
 
+import functools
 import itertools
 import math
 from collections.abc import Callable
@@ -84,12 +85,12 @@ def filtering(
     batch: int, channels: int, window: Window
 ) -> Callable[[Array, Array, Progress | None], Array]:
     """What filters images by (height, width, channels) weights."""
-    layouts = {item: _layout(batch, channels, item, window) for item in (4, 8)}
+    layout = functools.cache(lambda item: _layout(batch, channels, item, window))
     shape = (batch, *window.output, channels)
     work = math.prod(shape) * math.prod(window.size)
 
     def filtered(x: Array, weights: Array, progress: Progress | None) -> Array:
-        joined, phases, pieces = layouts[x.itemsize]
+        joined, phases, pieces = layout(x.itemsize)
         # A pixel as one item, which numpy copies without a loop over its channels.
         pixels = np.ascontiguousarray(x).view(f"V{channels * x.itemsize}")[..., 0]
         tiled = weights[:, :, None].repeat(joined, 2).reshape(*window.size, -1)

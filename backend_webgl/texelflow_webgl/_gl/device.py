@@ -8,7 +8,7 @@ import weakref
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import moderngl
 import numpy as np
@@ -178,14 +178,14 @@ class GlDevice(Device[GlTexture]):
                 texture.layers.write(rows, (0, first, 0, texture.format.width, len(rows), 1))
                 first += len(rows)
 
-        self._submit(upload, (), [texture])
+        self._submit(upload, [texture])
 
     def draw(self, draws: Draws, textures: Sequence[GlTexture], first_written: int) -> None:
         if self._backlog > MAX_BACKLOG:
             self._call(lambda: None)
         self.counters["passes"] += draws.passes
         self._backlog += draws.load
-        self._submit(self._draw, (draws, textures), textures[first_written:])
+        self._submit(functools.partial(self._draw, draws, textures), textures[first_written:])
 
     def _draw(self, draws: Draws, textures: Sequence[GlTexture]) -> None:
         if not (draws.checked or any(map(_failure_of, textures))):
@@ -260,17 +260,13 @@ class GlDevice(Device[GlTexture]):
         self._backlog = 0
         return result
 
-    def _submit(
-        self, work: Callable[..., None], arguments: tuple[Any, ...], written: Sequence[GlTexture]
-    ) -> None:
+    def _submit(self, work: Callable[[], None], written: Sequence[GlTexture]) -> None:
         self._pacer.resume()
-        self.thread.submit(functools.partial(self._checked, work, arguments, written))
+        self.thread.submit(functools.partial(self._checked, work, written))
 
-    def _checked(
-        self, work: Callable[..., None], arguments: tuple[Any, ...], written: Sequence[GlTexture]
-    ) -> None:
+    def _checked(self, work: Callable[[], None], written: Sequence[GlTexture]) -> None:
         try:
-            work(*arguments)
+            work()
             failure = self._failure()
         except Exception as error:
             failure = RuntimeError(f"a GL call failed on {self.renderer}: {error!r}")

@@ -42,7 +42,7 @@ class OwnerThread:
         return os.getpid() != self._pid
 
     def require_same_process(self) -> None:
-        if os.getpid() != self._pid:
+        if self.forked:
             raise RuntimeError(FORKED)
 
     def submit(self, job: Callable[[], object]) -> None:

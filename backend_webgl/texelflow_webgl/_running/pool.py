@@ -130,10 +130,7 @@ class Pool:
     def _open_shelf(self) -> _Shelf:
         """The shelf, with what has been returned. The caller puts it back."""
         shelf, self._shelf = self._shelf, None
-        shelf = shelf or _Shelf()
-        if self._returned:
-            self._shelve_returned(shelf)
-        return shelf
+        return self._shelve_returned(shelf or _Shelf())
 
     def _shelve_returned(self, shelf: _Shelf) -> _Shelf:
         while self._returned:
