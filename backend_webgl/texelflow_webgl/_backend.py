@@ -7,8 +7,10 @@ from typing import ClassVar
 
 import numpy as np
 
-from texelflow.extend import Array, BackendError
+from texelflow.extend import Array, BackendError, Quantization
 from texelflow_webgl._gl.device import shared_device
+from texelflow_webgl._ir.layout import Coding, Layout, three_axes
+from texelflow_webgl._ir.quantized import to_words
 from texelflow_webgl._ir.target import Target
 from texelflow_webgl._running.pool import Pool
 from texelflow_webgl._running.runner import Stored
@@ -17,6 +19,7 @@ from texelflow_webgl._shader_backend import ShaderBackend
 # By process, since a lock that is held at a fork stays held in the child.
 _starting: dict[int, threading.Lock] = {}
 _shared_pool = functools.cache(Pool)
+_BYTES = ("i1", "u1")
 
 
 @np.errstate(all="ignore")
@@ -43,8 +46,15 @@ class WebglBackend(ShaderBackend):
 
     def upload_small(self, array: Array) -> Stored:
         """A sampler widens what it reads, so no kernel knows."""
-        kinds = ("i1", "u1", "f2") if array.dtype.kind == "f" else ("i1", "u1")
+        kinds = (*_BYTES, "f2") if array.dtype.kind == "f" else _BYTES
         return self._upload(array, next((kind for kind in kinds if _holds(kind, array)), ""))
+
+    def upload_quantized(self, array: Array, quantization: Quantization) -> Stored:
+        if any(_holds(kind, array) for kind in _BYTES):  # Those take one fetch, and not three.
+            return self.upload_small(array)
+        coding = Coding(quantization.bits, *quantization.group)
+        layout = Layout(*three_axes(array.shape), self._target.lanes, coding=coding)
+        return Stored(self.upload(to_words(array, quantization, layout)).lease, layout)
 
 
 class PackedBackend(WebglBackend):

@@ -10,6 +10,7 @@ import numpy as np
 from texelflow.extend import Array, Call, Graph, PassInfo, Plan, Spec, Tunable
 from texelflow_webgl._compiler.lowering import Lowered, schedule_call
 from texelflow_webgl._ir.layout import Layout, real_spec, three_axes
+from texelflow_webgl._ir.quantized import from_words
 from texelflow_webgl._ir.schedule import Schedule
 from texelflow_webgl._ir.target import Target
 from texelflow_webgl._ir.values import webgl
@@ -23,6 +24,8 @@ MAX_PLANS = 2048
 
 
 def _unpacked(texels: Array, layout: Layout, spec: Spec) -> Array:
+    if layout.coding:
+        return from_words(layout.words.unpack(texels, "int32"), layout).reshape(spec.shape)
     values = layout.unpack(texels, real_spec(spec).dtype)
     if spec.kind == "complex":
         values = np.ascontiguousarray(values.reshape(2, -1).T).view(np.complex64)

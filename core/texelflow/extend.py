@@ -8,6 +8,7 @@ from texelflow._base.dtypes import DTYPES, NUMPY_DTYPES, DType
 from texelflow._base.extras import import_extra
 from texelflow._base.kernel import KERNELS, HostKernel, Kernel, KernelTable, Trait, import_families
 from texelflow._base.order import in_order, last_uses
+from texelflow._base.quantized import Quantization
 from texelflow._base.spec import Array, Shape, Spec, splice
 from texelflow._base.text import printable
 from texelflow._base.writing import write_file
@@ -60,6 +61,7 @@ __all__ = [
     "Plan",
     "Pullback",
     "Pullbacks",
+    "Quantization",
     "Replay",
     "Route",
     "SavedCase",

@@ -7,7 +7,7 @@ ivec2 transposed_blocks_at(int plane, int texel) { return b_start(ivec2(plane, t
 // The rows of b that meet the lanes of the left factor's texel `inner`; zeros past its last row.
 void fetch_block(ivec2 start, int inner, out T block[LANES]) {
     ivec2 first = b_below(start, inner * LANES);
-    EACH_LANES(k, block[k] = b_or_zero(b_below(first, k), k == 0 || inner * LANES + k < b_shape.y);)
+    EACH_LANES(k, block[k] = b_of_block(first, k, k == 0 || inner * LANES + k < b_shape.y);)
 }
 
 // The same for a b that is stored transposed.

@@ -1,5 +1,6 @@
 """Weights that take fewer bits on a GPU."""
 
+import math
 import pickle
 
 import numpy as np
@@ -10,8 +11,19 @@ from onnx.reference import ReferenceEvaluator
 
 import texelflow as tx
 from onnx_builder import floats, node, proto
+from texelflow._formats.small import made_small
 
 WHOLE = np.random.default_rng(0).integers(-128, 128, (130, 201))
+
+
+def quantized(shape, bits, group, seed=0):
+    """Each group has a scale and a zero point of its own. The first is all zeros."""
+    random, (rows, columns) = np.random.default_rng(seed), (math.prod(shape[:-1]), shape[-1])
+    groups = np.ix_(np.arange(rows) // group[0], np.arange(columns) // group[1])
+    scales = random.uniform(-0.01, 0.02, (rows, columns)).astype(np.float32)
+    scales[0, 0] = 0
+    codes, zeros = random.integers(0, 2**bits, (2, rows, columns))
+    return ((codes - zeros[groups]).astype(np.float32) * scales[groups]).reshape(shape)
 
 
 def halved(x):
@@ -64,6 +76,80 @@ def test_a_quantised_product_stays_exact_in_bytes(gpu, tmp_path):
     before = gpu.memory()["bytes_in_use"]
     assert_array_equal(model.predict(x), x.astype(int) @ WHOLE)
     assert gpu.memory()["bytes_in_use"] - before < 1.5 * WHOLE.size
+
+
+GROUPS = [(8, (999, 999)), (8, (999, 1)), (8, (1, 999)), (8, (64, 1)), (4, (32, 1)), (4, (1, 16))]
+
+
+@pytest.mark.parametrize(("bits", "group"), GROUPS, ids=str)
+def test_a_quantised_weight_keeps_its_size_and_its_values(gpu, bits, group):
+    w = quantized((390, 301), bits, group)
+    small = made_small(tx.tensor(w))
+    assert_allclose(small.numpy(), w, rtol=1e-6)
+    data = small._data_on(gpu)
+    assert data.lease.texture.nbytes * 8 < 1.2 * w.size * (bits + 64 / max(group))
+    assert gpu.download(data, small.spec).tobytes() == small.numpy().tobytes()
+
+
+@pytest.mark.parametrize(("bits", "group"), GROUPS[1:], ids=str)
+def test_kernels_read_a_quantised_weight(gpu, bits, group):
+    given = [quantized(s, bits, group) for s in ((101, 83), (3, 3, 20, 37), (2, 37, 70))]
+    x, image = floats(9, 101), floats(1, 5, 19, 20)
+
+    def results(w, filter, batch):
+        return [
+            x @ w,
+            tx.matmul(x[:, :83], w, transpose_b=True),
+            w @ x[:, :83].T,
+            x[:, :37] @ batch,
+            tx.conv2d(image, filter, pad="same"),
+            tx.gather(w, np.int32([100, 0, 33])),
+            tx.sum(w, 1),
+            tx.max(-abs(w) - 1, 1),
+            w + w,
+            batch.reshape(74, 70),
+            batch.reshape(37, 2, 70) * 2,
+            filter.reshape(-1),
+        ]
+
+    small = [made_small(tx.tensor(w)) for w in given]
+    assert all(w._data_on(gpu).layout.coding for w in small)
+    found = results(*small), tx.jit(results)(*small)
+    with tx.backend("cpu"):
+        wanted = results(*map(tx.tensor, given))
+    for eager, jitted, want in zip(*found, wanted, strict=True):
+        assert_allclose([eager.numpy(), jitted.numpy()], [want.numpy()] * 2, 1e-5, 2e-4)
+
+
+def test_a_weight_with_one_value_off_its_grid_is_not_moved_onto_it():
+    w = quantized((390, 401), 8, (999, 1))
+    w[-1, -1] *= np.float32(1.0001)
+    assert_array_equal(made_small(tx.tensor(w)).numpy(), halved(w))
+
+
+def test_onnx_weights_of_4_and_8_bits_stay_that_small(webgl, tmp_path):
+    random, given = np.random.default_rng(0), {"x": floats(1, 128, 3, 256)}
+    weights = {
+        "codes": random.integers(-127, 128, (64, 128, 3, 3), np.int8),
+        "steps": floats(64) / 1000,
+        **{name: abs(floats(64)) + 1 for name in ("scale", "offset", "mean", "variance")},
+        "pairs": random.integers(0, 256, (400, 8, 16), np.uint8),
+        "sizes": floats(400, 8) / 100,
+    }
+    nodes = [
+        node("DequantizeLinear", "codes steps", "filter", axis=0),
+        node("Conv", "x filter", "a", pads=[1] * 4),
+        node("BatchNormalization", "a scale offset mean variance", "b"),
+        node("com.microsoft.MatMulNBits", "b pairs sizes", K=256, N=400, block_size=32),
+    ]
+    model = loaded(tmp_path, nodes, given, "y", weights)
+    before = webgl.memory()["bytes_in_use"]
+    y = model.predict(given)
+    held = weights["codes"].nbytes + weights["pairs"].nbytes + 2 * weights["sizes"].nbytes
+    assert webgl.memory()["bytes_in_use"] - before < 1.2 * held
+    with tx.backend("cpu"):
+        assert_allclose(y, tx.load_model(tmp_path / "m.onnx").predict(given), atol=1e-4)
+        assert_allclose(y, pickle.loads(pickle.dumps(model)).predict(given), atol=1e-4)
 
 
 @pytest.mark.parametrize("scale", [1e-6, 1e6, np.inf])

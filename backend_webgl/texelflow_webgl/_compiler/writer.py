@@ -11,6 +11,7 @@ from texelflow_webgl._compiler.fusion import Stage
 from texelflow_webgl._compiler.shortcuts import is_small, lies_as_output, may_wrap
 from texelflow_webgl._compiler.uniforms import PRECISIONS, Uniforms, vertex_shader
 from texelflow_webgl._ir.layout import Format, Layout, three_axes
+from texelflow_webgl._ir.quantized import decoder
 from texelflow_webgl._ir.schedule import CUT_SHORT, Shader
 from texelflow_webgl._ir.target import Target
 from texelflow_webgl._ir.values import Map, Pass, Value, View, known_value
@@ -76,6 +77,7 @@ def _aliases(name: str, fetch: str, kind: str) -> str:
         f"{returns.replace('$T', kind)} {name}{ending}({parameters}) "
         f"{{ return {fetch}{ending}({re.sub(_TYPE, '', parameters)}); }}\n"
         for returns, ending, parameters in signatures
+        if ending != "_placed"  # It is for maps alone.
     )
 
 
@@ -314,12 +316,13 @@ class _Writer:
     def _input(self, value: Value, shape: str) -> str:
         """The function that fetches from a stored value, which broadcasts to this shape."""
         if value not in self._inputs:
-            unit, format = len(self._inputs), self._formats[value]
-            name = self._inputs[value] = f"in{unit}"
+            unit, layout, format = len(self._inputs), self._layouts[value], self._formats[value]
+            name = f"in{unit}"
+            fetch = self._inputs[value] = f"{name}_weight" if layout.coding else name
             prefix = format.element.kind.strip("f")
             self._samplers += f"uniform {prefix}sampler2DArray {_sampler_name(unit)};\n"
-            word = self._uniforms.fresh(_storage_word(self._layouts[value], format))
-            long = self._uniforms.derive(f"{name}_long", "ivec3", f"long_axes_of({word})")
+            word = self._uniforms.fresh(_storage_word(layout, format))
+            long = self._uniforms.derive(f"{fetch}_long", "ivec3", f"long_axes_of({word})")
             tiling = "0" if value in self._untiled and format.layers == 1 else word
             self._uniforms.derive(
                 f"{name}_grid", "ivec4", f"grid_of(max({shape} * {long}, 1), {tiling})"
@@ -328,6 +331,9 @@ class _Writer:
             self._uniforms.derive(f"{name}_scale", "vec2", f"scale_of({word})")
             self._uniforms.derive(f"{name}_step", "vec2", f"step_of({name}_scale)")
             self._definitions += _instantiated("fetch", name, format.integer)
+            if layout.coding:
+                self._uniforms.add(f"{fetch}_groups", (layout.code_positions, layout.groups_across))
+                self._definitions += decoder(fetch, name, layout)
         return self._inputs[value]
 
 

@@ -72,6 +72,14 @@ def ceil_div(n: int, d: int) -> int:
     return -(-n // d)
 
 
+class Coding(NamedTuple):
+    """Of a quantised weight: the bits of a code, and the rows and columns that share a scale."""
+
+    bits: int
+    down: int
+    across: int
+
+
 class Layout(NamedTuple):
     planes: int
     rows: int
@@ -81,6 +89,8 @@ class Layout(NamedTuple):
     gapless: bool = False
     #: As in `Format`.
     small: str = ""
+    #: With this, the texture holds `words` in place of the elements.
+    coding: Coding | None = None
 
     @property
     def texels(self) -> int:
@@ -100,13 +110,34 @@ class Layout(NamedTuple):
     def positions(self) -> int:
         return self.tiles * self.texels
 
+    @property
+    def code_positions(self) -> int:
+        assert self.coding
+        return ceil_div(self.planes * self.rows, 32 // self.coding.bits) * self.texels
+
+    @property
+    def groups_across(self) -> int:
+        """The groups in a row, where those of a texel's columns count as one."""
+        assert self.coding
+        return ceil_div(self.columns, max(self.coding.across, self.lanes))
+
+    @property
+    def words(self) -> "Layout":
+        """Of the integers that quantized.py describes."""
+        assert self.coding
+        groups = ceil_div(self.planes * self.rows, self.coding.down) * self.groups_across
+        pairs = groups if self.coding.across == 1 else ceil_div(groups, self.lanes)
+        return Layout(1, self.code_positions + 2 * pairs, self.lanes, self.lanes)
+
     def viewed_as(self, shape: Shape) -> "Layout | None":
         """The layout of the same texture for another shape, if no element has to move."""
         gapless = self.pitch == self.rows or self.planes == 1
         planes, rows, columns = three_axes(shape)
         runs_on = gapless and rows % self.tile > 0
-        view = Layout(planes, rows, columns, self.lanes, self.tile, runs_on, self.small)
-        if columns == self.columns:
+        view = Layout(planes, rows, columns, self.lanes, self.tile, runs_on, *self[6:])
+        if self.coding:
+            fits = columns == self.columns
+        elif columns == self.columns:
             fits = gapless or rows == self.rows
         else:
             fits = self.tile == 1 and columns % self.lanes == self.columns % self.lanes == 0
@@ -114,6 +145,8 @@ class Layout(NamedTuple):
 
     @functools.lru_cache(maxsize=4096)  # noqa: B019 (layouts are plain values)
     def format(self, dtype: DType, target: Target) -> Format:
+        if self.coding:
+            return self.words.format("int32", target)
         size = _folded(self.positions + 1, target.max_side, target.narrow)
         if size is None or self.positions * self.tile * self.lanes > MAX_ELEMENTS:
             limit = min(MAX_ELEMENTS, target.max_side**2 * self.lanes)

@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from texelflow._base.quantized import quantization_of
+from texelflow._base.spec import Array
 from texelflow._graphs.model import BaseGraphModel
 from texelflow._runtime.tensor import SmallCopies, Tensor
 
@@ -15,18 +17,28 @@ _BLOCK = 2**18
 
 
 def made_small(x: Tensor) -> Tensor:
-    """A float32 weight is rounded to float16 here, so that every backend gets the same values."""
+    """A float32 weight is rounded here, so that every backend gets the same values."""
     if x.ndim < 2 or x.size < _FEWEST or x.spec.kind not in ("float", "integer"):
         return x
     values: Any = x._read()
+    quantization = None
     if x.spec.dtype == "float32":
-        if not _HALF_RANGE[0] <= max(values.max(), -values.min()) <= _HALF_RANGE[1]:
+        matrix = values.reshape(-1, x.shape[-1])
+        if quantization := quantization_of(matrix):
+            values = quantization.decode(quantization.encode(matrix)).reshape(x.shape)
+        elif _HALF_RANGE[0] <= max(values.max(), -values.min()) <= _HALF_RANGE[1]:
+            values = _rounded_to_half(values)
+        else:
             return x
-        given, values = values.reshape(-1), np.empty(x.shape, np.float32)
-        for i in range(0, x.size, _BLOCK):
-            values.reshape(-1)[i : i + _BLOCK] = given[i : i + _BLOCK].astype(np.float16)
         values.flags.writeable = False
-    return Tensor(x.spec, values, SmallCopies())
+    return Tensor(x.spec, values, SmallCopies(quantization))
+
+
+def _rounded_to_half(values: Array) -> Array:
+    given, rounded = values.reshape(-1), np.empty(values.size, np.float32)
+    for i in range(0, values.size, _BLOCK):
+        rounded[i : i + _BLOCK] = given[i : i + _BLOCK].astype(np.float16)
+    return rounded.reshape(values.shape)
 
 
 def make_weights_small(model: BaseGraphModel) -> None:

@@ -7,6 +7,7 @@ from typing import Generic, Self
 from texelflow._base.arrays import frozen_copy
 from texelflow._base.dtypes import BASIC, DType
 from texelflow._base.kernel import KernelTable
+from texelflow._base.quantized import Quantization
 from texelflow._base.spec import Array, Spec
 from texelflow._runtime.graph import Call, Data, Graph
 from texelflow._runtime.plan import PassInfo, Plan
@@ -53,6 +54,10 @@ class Backend(ABC, Generic[Data]):
     def upload_small(self, array: Array) -> Data:
         """`upload` for a weight, which is worth storing in fewer bits where that loses nothing."""
         return self.upload(array)
+
+    def upload_quantized(self, array: Array, quantization: Quantization) -> Data:
+        """`upload_small` for a float32 weight whose very bits follow from codes and scales."""
+        return self.upload_small(array)
 
     def download_all(self, data: Sequence[Data], specs: Sequence[Spec]) -> list[Array]:
         """`download` for several, which lets a device that is slow to answer be asked once."""

@@ -23,6 +23,7 @@ from texelflow._base.dtypes import (
     dtype_for,
     exact_dtype,
 )
+from texelflow._base.quantized import Quantization
 from texelflow._base.spec import Array, Spec
 from texelflow._runtime.backend import Backend
 from texelflow._runtime.operators import OPS, Operand
@@ -44,6 +45,9 @@ class TracingError(RuntimeError):
 
 class SmallCopies(dict[Backend[Any], Any]):
     """Marks a tensor, and its aliases, as one that backends are to store in few bits."""
+
+    def __init__(self, quantization: Quantization | None = None) -> None:
+        self.quantization = quantization
 
 
 class Tensor(Operand):
@@ -101,8 +105,13 @@ class Tensor(Operand):
         if data is None:
             is_carried = stored_spec(self.spec, backend) is not self.spec
             array = to_carrier(self._read()) if is_carried else self._read()
-            upload = backend.upload_small if type(self._copies) is SmallCopies else backend.upload
-            data = self._copies[backend] = upload(array)
+            if type(self._copies) is not SmallCopies:
+                data = backend.upload(array)
+            elif self._copies.quantization:
+                data = backend.upload_quantized(array, self._copies.quantization)
+            else:
+                data = backend.upload_small(array)
+            self._copies[backend] = data
         return data
 
     def _alias(self, mask: "Tensor | None" = None) -> "Tensor":
@@ -121,7 +130,7 @@ class Tensor(Operand):
     def __reduce__(self) -> tuple[Any, ...]:
         slots: dict[str, Any] = {} if self._mask is None else {"_mask": self._mask}
         if type(self._copies) is SmallCopies:
-            slots["_copies"] = SmallCopies()
+            slots["_copies"] = SmallCopies(self._copies.quantization)
         return (
             tensor if self.spec.dtype in BASIC else from_host,
             (self.numpy(), self.spec.dtype),

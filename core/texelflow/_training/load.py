@@ -18,8 +18,8 @@ def load_model(path: str | os.PathLike[str], *, small_weights: bool = False) -> 
     """Load an .onnx or .keras file, or a TensorFlow.js model's JSON file, folder or zip file.
 
     Gives an `OnnxModel`, a `GraphModel` or, for layers, a `Model`. A damaged or unsupported one
-    raises `ModelError`. With `small_weights`, large weights are rounded to float16, and a GPU
-    holds them in 16 or 8 bits.
+    raises `ModelError`. With `small_weights`, a GPU holds quantised weights in 8 or 4 bits, and
+    other large ones are rounded to float16.
     """
     model = _loaded(path)
     if small_weights and isinstance(model, BaseGraphModel):

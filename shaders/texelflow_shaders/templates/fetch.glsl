@@ -50,5 +50,8 @@ $T ${x}_or_zero(ivec2 start, bool real) {
     return ${x}_at(ivec2(real ? start.x : ${x}_fold.z, start.y));
 }
 
+// The same for row k of a block: LANES rows, whose first is a multiple of that in its plane.
+$T ${x}_of_block(ivec2 first, int k, bool real) { return ${x}_or_zero(${x}_below(first, k), real); }
+
 // The texel at (plane, row, texel). Outside the tensor it is unspecified.
 $T $x(ivec3 at) { return ${x}_at(${x}_start(at.xy) + ivec2(at.z, 0)); }

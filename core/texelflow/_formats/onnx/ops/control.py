@@ -3,6 +3,7 @@
 A subgraph's node takes the `captured` values from outside it as its last inputs.
 """
 
+import copy
 import itertools
 from collections.abc import Sequence
 from typing import Any
@@ -30,7 +31,8 @@ def constant(store: Store, *, weight: str, moves: bool) -> Tensor:
     """A weight that `moves` leaves the host, if it is first used on a backend that can hold it."""
     x, backend = store.weights[weight], active_backend()
     if moves and backend.holds_weights and not x._copies and x.spec.kind != "string":
-        copies = type(x._copies)({backend: x._data_on(backend)})  # A small one stays marked.
+        copies = copy.copy(x._copies)  # A small one stays marked.
+        copies[backend] = x._data_on(backend)
         x = store.weights[weight] = Tensor(x.spec, None, copies)
     return x
 
