@@ -18,8 +18,8 @@ from texelflow._training.formats.loading import network_from
 from texelflow._training.trainable import Trainable
 from texelflow._training.weight_files import load_weights, save_weights
 from texelflow.layers._coded import Coded
-from texelflow.layers._layer import LAYERS
 from texelflow.layers._network import Functional, Stack
+from texelflow.layers._registry import LAYERS
 
 _METADATA = "userDefinedMetadata"
 

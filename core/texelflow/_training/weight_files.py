@@ -14,7 +14,7 @@ from texelflow._runtime.tensor import as_tensor
 from texelflow._runtime.variable import Variable, whole_or_undone
 from texelflow._training.formats.layers_format import named_weights
 from texelflow._training.formats.weight_names import misfits
-from texelflow.layers._layer import default_stem
+from texelflow.layers._names import default_stem
 from texelflow.layers._network import Network
 
 

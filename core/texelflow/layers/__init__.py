@@ -51,7 +51,7 @@ from texelflow.layers._conv import (
 )
 from texelflow.layers._graph import GraphLayer
 from texelflow.layers._input import Input, InputLayer
-from texelflow.layers._layer import Layer, register
+from texelflow.layers._layer import Layer
 from texelflow.layers._linear import Dense, EinsumDense, Embedding
 from texelflow.layers._lookup import IntegerLookup, StringLookup, TextVectorization
 from texelflow.layers._merge import (
@@ -105,6 +105,7 @@ from texelflow.layers._recurrent import (
     ConvLSTM3D,
     SimpleRNN,
 )
+from texelflow.layers._registry import register
 from texelflow.layers._reshape import (
     Cropping1D,
     Cropping2D,

@@ -13,9 +13,10 @@ from texelflow.layers._fields import (
     InitializerLike,
     RegularizerLike,
 )
-from texelflow.layers._layer import Elementwise, register, with_fields
+from texelflow.layers._layer import Elementwise, with_fields
 from texelflow.layers._parts import activations
 from texelflow.layers._parts.regularizers import L1L2
+from texelflow.layers._registry import register
 from texelflow.layers._run import activate
 from texelflow.layers._symbols import OpenShape, fixed_length
 

@@ -13,9 +13,10 @@ from texelflow._ops import every as ops
 from texelflow._ops.attention import attention_scores, attention_weights, headwise_product
 from texelflow._runtime.tensor import Tensor, TensorLike, as_tensor
 from texelflow.layers._fields import Count, Counts, Rate, whole
-from texelflow.layers._layer import DIALECT, ranks, register, with_fields
+from texelflow.layers._layer import DIALECT, ranks, with_fields
 from texelflow.layers._linear import WithBias, WithKernel
 from texelflow.layers._noise import Seeded
+from texelflow.layers._registry import register
 from texelflow.layers._run import mask_of, set_mask
 from texelflow.layers._symbols import OpenShape, fixed_length
 

@@ -10,9 +10,10 @@ from texelflow._ops import every as ops
 from texelflow._runtime.tensor import Tensor, TensorLike
 from texelflow.kernels.image import FillMode
 from texelflow.layers._fields import Count, Interpolation
-from texelflow.layers._layer import register, with_fields
+from texelflow.layers._layer import with_fields
 from texelflow.layers._noise import Seeded
 from texelflow.layers._preprocess import OnImages, in_proportion
+from texelflow.layers._registry import register
 from texelflow.layers._reshape import resized
 from texelflow.layers._symbols import Symbol
 

@@ -19,9 +19,10 @@ from texelflow.layers._fields import (
     Rate,
     RegularizerLike,
 )
-from texelflow.layers._layer import Layer, ranks, register, with_fields
+from texelflow.layers._layer import Layer, ranks, with_fields
 from texelflow.layers._linear import WithBias, WithKernel
 from texelflow.layers._noise import Seeded
+from texelflow.layers._registry import register
 from texelflow.layers._symbols import OpenShape, Symbol, fixed_length
 
 States = list[Tensor]

@@ -8,8 +8,9 @@ from texelflow._base.tree import flatten, map_leaves, unflatten
 from texelflow._runtime.context import changed_context
 from texelflow._runtime.tensor import Tensor
 from texelflow.layers._input import Input
-from texelflow.layers._layer import Layer, Renames
+from texelflow.layers._layer import Layer
 from texelflow.layers._literals import from_json, to_json
+from texelflow.layers._names import Renames
 from texelflow.layers._network import Network
 from texelflow.layers._run import Notes
 from texelflow.layers._summary import summary_lines

@@ -18,8 +18,9 @@ from texelflow.layers._fields import (
     per_axis,
     whole,
 )
-from texelflow.layers._layer import Layer, register, with_fields
+from texelflow.layers._layer import Layer, with_fields
 from texelflow.layers._linear import WithBias, WithKernel
+from texelflow.layers._registry import register
 from texelflow.layers._run import activate, split_activation
 from texelflow.layers._spatial import Spatial
 from texelflow.layers._symbols import OpenShape

@@ -13,8 +13,9 @@ from texelflow._graphs.tensor_info import TensorInfo, paired_inputs
 from texelflow._mapping.vmap import vmap
 from texelflow._ops import every as ops
 from texelflow._runtime.tensor import Tensor
-from texelflow.layers._layer import Layer, register, with_fields
+from texelflow.layers._layer import Layer, with_fields
 from texelflow.layers._literals import from_json, to_json
+from texelflow.layers._registry import register
 from texelflow.layers._symbols import HOOKS, Symbol
 
 

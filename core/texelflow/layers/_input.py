@@ -7,8 +7,9 @@ from texelflow._base.dtypes import KEPT_DTYPES, REAL
 from texelflow._graphs.tensor_info import TensorInfo
 from texelflow._runtime.tensor import Tensor, as_tensor, from_host
 from texelflow._transforms.tape import needs_gradient
-from texelflow.layers._layer import Layer, register
+from texelflow.layers._layer import Layer
 from texelflow.layers._linear import check_indices
+from texelflow.layers._registry import register
 from texelflow.layers._symbols import Application, Symbol, fits, fitted_shape
 
 _EXACT_IN_FLOAT32 = 2**24

@@ -2,12 +2,9 @@
 
 import contextlib
 import functools
-import re
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextvars import ContextVar
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
+from typing import Any, ClassVar, Self, dataclass_transform
 
 from texelflow._base.dtypes import BASIC, FLOATS, as_dtype
 from texelflow._base.fields import checked_field
@@ -18,13 +15,9 @@ from texelflow._runtime.tensor import Tensor, TensorLike, TracingError, as_tenso
 from texelflow._runtime.variable import Variable
 from texelflow.layers._calls import as_tensors, bound, positional_names, shaping, takes
 from texelflow.layers._fields import RegularizerLike, whole
-from texelflow.layers._parts.configs import (
-    Configurable,
-    MissingCodeError,
-    Registry,
-    is_built_in,
-    serialized,
-)
+from texelflow.layers._names import Renames, claim_name
+from texelflow.layers._parts.configs import Configurable, MissingCodeError, is_built_in, serialized
+from texelflow.layers._registry import LAYERS, identity_of, with_layers_built
 from texelflow.layers._run import mask_of, with_mask
 from texelflow.layers._symbols import (
     Application,
@@ -34,25 +27,14 @@ from texelflow.layers._symbols import (
     traced_symbols,
     with_symbols_replaced,
 )
-from texelflow.layers._tfjs import TFJS_LAYERS
 from texelflow.layers._weighted import Weighted
 
-LAYERS = Registry("layer", reserved=TFJS_LAYERS)
 #: The key in a config for `Layer._dialect`. A loader may give it to any built-in layer.
 DIALECT = "texelflow_dialect"
 #: The same for `Layer._ends_masks`.
 ENDS_MASKS = "texelflow_ends_masks"
 #: An option of a call, for which `call` gets no `mask` although its input has one.
 WITHOUT_MASK = "texelflow_without_mask"
-#: The key of an entry that tells which of those in a file are one layer.
-SHARED_ID = "shared_object_id"
-#: While a model is saved, its value for each layer, by the layer's id.
-OBJECT_IDS: ContextVar[Mapping[int, int] | None] = ContextVar("texelflow.object_ids", default=None)
-#: While a file is loaded, the layers that it lists in several places, by that value.
-SHARED: ContextVar[dict[Any, "Layer"] | None] = ContextVar("texelflow.shared", default=None)
-
-#: The names that layers get in a file, by their id, where these differ from their own.
-Renames = Mapping[int, str]
 
 _COMMON = ("name", "trainable", "dtype", "batch_input_shape", "activity_regularizer")
 _SHORTHANDS = ("input_shape", "batch_size")
@@ -64,60 +46,12 @@ _SHAPING = frozenset(
     | {"output_shape", "use_gate", "use_scale", "score_mode", "equation", "bias_axes"}
     | {"rms_scaling"}
 )
-_name_counts: Counter[str] = Counter()
-
-_Class = TypeVar("_Class", bound=type["Layer"])
-
-
-def register(cls: _Class) -> _Class:
-    """Decorate a subclass of Layer, so that models that use it can be loaded."""
-    LAYERS.add(cls)
-    return cls
 
 
 @dataclass_transform(eq_default=False)
 def with_fields(cls: type[Any]) -> Any:
     """Makes a dataclass that, like every layer, is equal only to itself."""
     return dataclass(eq=False, repr=False)(cls)
-
-
-def default_stem(class_name: str) -> str:
-    stem = re.sub("(?<=[a-z])(?=[A-Z])|(?<=[0-9]D)(?=[A-Z])", "_", class_name.strip("_"))
-    return stem.lower().replace("re_lu", "relu")
-
-
-def claim_name(name: str, class_name: str) -> str:
-    """The given name, or a new one that no earlier layer has, loaded ones included."""
-    if not name:
-        stem = default_stem(class_name)
-        name = f"{stem}_{_name_counts[stem] + 1}"
-    if not isinstance(name, str):
-        raise TypeError(f"a layer's name is a string, got {name!r}")
-    if numbered := re.fullmatch(r"(.+)_([0-9]{1,9})", name):
-        _name_counts[numbered[1]] = max(_name_counts[numbered[1]], int(numbered[2]))
-    return name
-
-
-def layer_from(entry: Mapping[str, Any]) -> "Layer":
-    shared, key = SHARED.get(), entry.get(SHARED_ID)
-    if shared is not None and key in shared:
-        return shared[key]
-    try:
-        layer: Layer = LAYERS.get(dict(entry))
-    except (ValueError, TypeError) as error:
-        config = entry.get("config")
-        name = config.get("name") if isinstance(config, Mapping) else entry.get("name")
-        raise ValueError(f"the layer {name!r}: {error}") from error
-    if shared is not None and key is not None:
-        shared[key] = layer
-    return layer
-
-
-def _with_layers_built(value: Any) -> Any:
-    if isinstance(value, list):
-        return list(map(_with_layers_built, value))
-    is_layer = isinstance(value, dict) and str(value.get("class_name")) in LAYERS
-    return layer_from(value) if is_layer else value
 
 
 def _noting(method: Callable[..., None], name: str) -> Callable[..., None]:
@@ -468,12 +402,8 @@ class Layer(Weighted, Configurable):
         dialect = {key: mark for key, mark in marks.items() if mark}
         return {key: value for key, value in common.items() if value is not None} | config | dialect
 
-    def _identity(self) -> dict[str, int]:
-        key = (OBJECT_IDS.get() or {}).get(id(self))
-        return {} if key is None else {SHARED_ID: key}
-
     def _serialized(self) -> dict[str, Any]:
-        return super()._serialized() | self._identity()
+        return super()._serialized() | identity_of(self)
 
     def _entry(self, renames: Renames) -> dict[str, Any]:
         """The layer as a model's config lists it."""
@@ -496,7 +426,7 @@ class Layer(Weighted, Configurable):
                 continue  # A dict is a Keras precision policy; everything here is float32.
             elif value is not None or key in cls._nullable_keys or not (built_in or key in _COMMON):
                 is_rule = key.endswith(("initializer", "regularizer", "constraint"))
-                settings[key] = value if is_rule else _with_layers_built(value)
+                settings[key] = value if is_rule else with_layers_built(value)
         later = {
             k: settings.pop(k) for k in _COMMON if k in settings and not takes(cls.__init__, k)
         }

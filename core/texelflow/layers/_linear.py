@@ -19,8 +19,9 @@ from texelflow.layers._fields import (
     RegularizerLike,
     whole,
 )
-from texelflow.layers._layer import Layer, ranks, register, with_fields
+from texelflow.layers._layer import Layer, ranks, with_fields
 from texelflow.layers._parts.initializers import VarianceScaling
+from texelflow.layers._registry import register
 from texelflow.layers._run import activate, split_activation
 from texelflow.layers._symbols import OpenShape, fixed_length
 

@@ -19,7 +19,8 @@ from texelflow._ops import every as ops
 from texelflow._runtime.tensor import Tensor, from_host
 from texelflow.layers._adapt import batches_of
 from texelflow.layers._fields import whole
-from texelflow.layers._layer import Layer, ranks, register, with_fields
+from texelflow.layers._layer import Layer, ranks, with_fields
+from texelflow.layers._registry import register
 from texelflow.layers._symbols import OpenShape, Symbol
 
 OutputMode = Literal["int", "one_hot", "multi_hot", "count", "tf_idf"]

@@ -8,7 +8,8 @@ from typing import Any, ClassVar
 from texelflow._base.spec import normalize_axis
 from texelflow._ops import every as ops
 from texelflow._runtime.tensor import Tensor
-from texelflow.layers._layer import Layer, register, with_fields
+from texelflow.layers._layer import Layer, with_fields
+from texelflow.layers._registry import register
 from texelflow.layers._symbols import Symbol
 
 

@@ -15,8 +15,10 @@ from texelflow._runtime.tensor import Tensor
 from texelflow.layers._flow import Flow, called
 from texelflow.layers._graph import GraphLayer
 from texelflow.layers._input import Input, InputInfo, InputLayer, reshaped
-from texelflow.layers._layer import Layer, Renames, layer_from
+from texelflow.layers._layer import Layer
 from texelflow.layers._linear import TakesIndices
+from texelflow.layers._names import Renames
+from texelflow.layers._registry import identity_of, layer_from
 from texelflow.layers._run import Logits, Notes, logits_of, mask_of, with_mask
 from texelflow.layers._summary import summary_lines
 from texelflow.layers._symbols import (
@@ -240,7 +242,7 @@ class Network(Layer):
     def _entry(self, renames: Renames) -> dict[str, Any]:
         config = {"name": renames.get(id(self), self.name), "trainable": self.trainable}
         config |= self._layout(renames)
-        return {"class_name": self._class_name, "config": config, **self._identity()}
+        return {"class_name": self._class_name, "config": config, **identity_of(self)}
 
     def _passed(self) -> dict[str, Any]:
         return {}  # The config is made from the layers.

@@ -11,7 +11,8 @@ from texelflow._ops.random import _normal, _uniform
 from texelflow._runtime.tensor import Tensor
 from texelflow._transforms.trace import fresh
 from texelflow.layers._fields import Rate
-from texelflow.layers._layer import Elementwise, Layer, register, with_fields
+from texelflow.layers._layer import Elementwise, Layer, with_fields
+from texelflow.layers._registry import register
 from texelflow.layers._spatial import Spatial
 
 # What SELU gives for very negative inputs.

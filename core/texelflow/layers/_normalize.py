@@ -9,7 +9,8 @@ from texelflow._ops._arguments import promoted
 from texelflow._runtime.tensor import Tensor, TensorLike
 from texelflow._runtime.variable import Variable
 from texelflow.layers._fields import ConstraintLike, InitializerLike, RegularizerLike, whole
-from texelflow.layers._layer import Elementwise, Layer, ranks, register, with_fields
+from texelflow.layers._layer import Elementwise, Layer, ranks, with_fields
+from texelflow.layers._registry import register
 from texelflow.layers._symbols import OpenShape, fixed_length
 
 

@@ -14,9 +14,11 @@ from texelflow._base.tree import flatten, map_leaves
 from texelflow._ops import every as ops
 from texelflow._runtime.tensor import Tensor
 from texelflow._runtime.variable import Variable
-from texelflow.layers._layer import Layer, claim_name, register, with_fields
+from texelflow.layers._layer import Layer, with_fields
 from texelflow.layers._literals import from_json, to_json
+from texelflow.layers._names import claim_name
 from texelflow.layers._parts import activations
+from texelflow.layers._registry import register
 from texelflow.layers._run import mask_of
 from texelflow.layers._symbols import HOOKS, Symbol, symbols_in, traced_symbols
 

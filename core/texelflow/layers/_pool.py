@@ -8,7 +8,8 @@ from texelflow._ops import every as ops
 from texelflow._ops._arguments import unhalved
 from texelflow._runtime.tensor import Tensor
 from texelflow.layers._fields import Counts, per_axis
-from texelflow.layers._layer import register, with_fields
+from texelflow.layers._layer import with_fields
+from texelflow.layers._registry import register
 from texelflow.layers._spatial import Spatial
 
 

@@ -8,8 +8,9 @@ from texelflow._base.dtypes import exact_dtype, working_float
 from texelflow._ops import every as ops
 from texelflow._runtime.tensor import Tensor, TensorLike
 from texelflow.layers._fields import Count, DataFormat, Interpolation
-from texelflow.layers._layer import Elementwise, Layer, ranks, register, with_fields
+from texelflow.layers._layer import Elementwise, Layer, ranks, with_fields
 from texelflow.layers._linear import TakesIndices
+from texelflow.layers._registry import register
 from texelflow.layers._reshape import resized
 from texelflow.layers._symbols import Symbol
 

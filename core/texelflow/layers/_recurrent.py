@@ -21,7 +21,8 @@ from texelflow.layers._cells import (
     require_cell,
     select,
 )
-from texelflow.layers._layer import Layer, ranks, register, with_fields
+from texelflow.layers._layer import Layer, ranks, with_fields
+from texelflow.layers._registry import register
 from texelflow.layers._symbols import OpenShape, Symbol
 from texelflow.layers._weighted import reserve
 

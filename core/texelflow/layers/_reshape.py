@@ -8,7 +8,8 @@ from typing import Any
 from texelflow._ops import every as ops
 from texelflow._runtime.tensor import Tensor
 from texelflow.layers._fields import Count, Counts, DataFormat, Interpolation, per_axis, whole
-from texelflow.layers._layer import Elementwise, Layer, ranks, register, with_fields
+from texelflow.layers._layer import Elementwise, Layer, ranks, with_fields
+from texelflow.layers._registry import register
 from texelflow.layers._spatial import Spatial
 from texelflow.layers._symbols import Symbol
 

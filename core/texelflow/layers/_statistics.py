@@ -14,8 +14,9 @@ from texelflow._runtime.tensor import Tensor, TensorLike, as_tensor
 from texelflow._runtime.variable import Variable
 from texelflow.layers._adapt import batches_of
 from texelflow.layers._fields import whole
-from texelflow.layers._layer import Elementwise, Layer, ranks, register, with_fields
+from texelflow.layers._layer import Elementwise, Layer, ranks, with_fields
 from texelflow.layers._preprocess import encoded
+from texelflow.layers._registry import register
 from texelflow.layers._symbols import OpenShape, Symbol, fixed_length
 
 _LEAST_DEVIATION = 1e-7

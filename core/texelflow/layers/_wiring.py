@@ -7,8 +7,10 @@ from typing import Any
 from texelflow._base.order import in_order
 from texelflow._base.tree import flatten, map_leaves
 from texelflow.layers._input import InputLayer
-from texelflow.layers._layer import Layer, Renames, layer_from
+from texelflow.layers._layer import Layer
+from texelflow.layers._names import Renames
 from texelflow.layers._parts.configs import is_built_in, serialized
+from texelflow.layers._registry import layer_from
 from texelflow.layers._symbols import Application, Symbol, source_of, symbols_in
 
 # An option of ours in a config, which cannot otherwise tell one input from a list of one.

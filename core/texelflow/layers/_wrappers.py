@@ -8,8 +8,10 @@ from typing import Any, Literal
 from texelflow._base.tree import flatten, map_leaves
 from texelflow._ops import every as ops
 from texelflow._runtime.tensor import Tensor
-from texelflow.layers._layer import Layer, Renames, ranks, register, with_fields
+from texelflow.layers._layer import Layer, ranks, with_fields
+from texelflow.layers._names import Renames
 from texelflow.layers._recurrent import Loop, OverSteps
+from texelflow.layers._registry import register
 from texelflow.layers._run import logits_of, mask_of, set_logits, set_mask, with_mask
 from texelflow.layers._symbols import OpenShape, Symbol
 

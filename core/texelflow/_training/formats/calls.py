@@ -20,8 +20,9 @@ from texelflow._training.formats.entries import (
     snake,
 )
 from texelflow.layers._calls import positional_names, takes
-from texelflow.layers._layer import LAYERS, WITHOUT_MASK
+from texelflow.layers._layer import WITHOUT_MASK
 from texelflow.layers._recurrent import OverSteps
+from texelflow.layers._registry import LAYERS
 from texelflow.layers._wiring import LIST_OF_ONE
 
 _CONSTANT = "_CONSTANT_VALUE"

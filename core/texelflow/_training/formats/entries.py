@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from texelflow._graphs.errors import ModelError
-from texelflow.layers._layer import LAYERS
 from texelflow.layers._parts.configs import CUSTOM, is_built_in
+from texelflow.layers._registry import LAYERS
 
 Json = dict[str, Any]
 

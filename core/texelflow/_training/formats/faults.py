@@ -9,7 +9,8 @@ from texelflow._base.tree import map_leaves
 from texelflow._graphs.errors import ModelError
 from texelflow._training.formats.entries import MODELS, Json, built_in_class, entries_of, name_of
 from texelflow._training.formats.settings import needed_settings
-from texelflow.layers._layer import LAYERS, Layer
+from texelflow.layers._layer import Layer
+from texelflow.layers._registry import LAYERS
 from texelflow.layers._symbols import Application, Symbol, shapes_of
 
 _FEW = 3

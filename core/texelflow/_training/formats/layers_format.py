@@ -11,8 +11,10 @@ from texelflow._base.interrupts import Switch
 from texelflow._runtime.variable import Variable
 from texelflow._training.formats.entries import Source, entries_of
 from texelflow._training.formats.layers_gaps import gaps_in, numeric_differences
-from texelflow.layers._layer import OBJECT_IDS, SHARED_ID, Layer, Renames
+from texelflow.layers._layer import Layer
+from texelflow.layers._names import Renames
 from texelflow.layers._network import Network
+from texelflow.layers._registry import OBJECT_IDS, SHARED_ID
 from texelflow.layers._wrappers import TimeDistributed
 
 # TensorFlow.js refuses a layer with an activity regularizer, though only training would use it.

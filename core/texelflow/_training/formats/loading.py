@@ -31,10 +31,10 @@ from texelflow._training.formats.keras.weights import fill_by_position, is_by_po
 from texelflow._training.formats.layers_format import ACTIVITY, HIDDEN_ACTIVITY
 from texelflow._training.formats.layers_gaps import numeric_differences
 from texelflow._training.formats.weight_names import fill_by_name
-from texelflow.layers._layer import LAYERS, SHARED
 from texelflow.layers._network import Network
 from texelflow.layers._operations import OPERATIONS
 from texelflow.layers._parts.configs import CUSTOM, is_built_in
+from texelflow.layers._registry import LAYERS, SHARED
 from texelflow.layers._tfjs import TFJS_LAYERS
 from texelflow.layers._weighted import ALLOWANCE, Allowance
 

@@ -21,10 +21,11 @@ from texelflow._training.formats.entries import (
     snake,
     with_snake_keys,
 )
-from texelflow.layers._layer import DIALECT, ENDS_MASKS, LAYERS, Layer
+from texelflow.layers._layer import DIALECT, ENDS_MASKS, Layer
 from texelflow.layers._operations import SymbolicOp
 from texelflow.layers._parts import activations, constraints, initializers, regularizers
 from texelflow.layers._parts.configs import CUSTOM, Registry, is_built_in
+from texelflow.layers._registry import LAYERS
 
 _REGISTRIES: dict[str, Registry] = {
     "initializer": initializers._INITIALIZERS,

@@ -20,11 +20,12 @@ from texelflow._training.formats.entries import (
     name_of,
 )
 from texelflow._training.formats.keras.weights import numbered
-from texelflow.layers._layer import DIALECT, ENDS_MASKS, LAYERS
+from texelflow.layers._layer import DIALECT, ENDS_MASKS
 from texelflow.layers._merge import _Merge
 from texelflow.layers._parts import activations
 from texelflow.layers._parts.configs import CUSTOM, is_built_in
 from texelflow.layers._recurrent import OverSteps
+from texelflow.layers._registry import LAYERS
 from texelflow.layers._wrappers import TimeDistributed
 
 _KERAS_MODULE = re.compile(r"(keras|tf_keras|tensorflow|torch|jax)(\.|$)")

@@ -6,9 +6,10 @@ from typing import Any
 from texelflow._base.spec import Shape
 from texelflow._runtime.tensor import Tensor
 from texelflow.layers._fields import Count, Rate
-from texelflow.layers._layer import LAYERS, Layer, with_fields
+from texelflow.layers._layer import Layer, with_fields
 from texelflow.layers._noise import Seeded
 from texelflow.layers._parts.initializers import Constant
+from texelflow.layers._registry import LAYERS
 
 
 @with_fields

@@ -15,9 +15,9 @@ from texelflow._training.formats.calls import (
 )
 from texelflow._training.formats.entries import Json, name_of
 from texelflow._training.formats.keras import keras_ops, tf_ops  # noqa: F401
-from texelflow.layers._layer import LAYERS
 from texelflow.layers._literals import to_json
 from texelflow.layers._operations import OPERATIONS
+from texelflow.layers._registry import LAYERS
 
 _TF_LAYERS = ("TFOpLambda", "SlicingOpLambda")
 _OP_MODULE = re.compile(r"keras\.(src\.)?(ops|activations)\b")
