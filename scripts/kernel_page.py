@@ -33,8 +33,10 @@ op ([ops.md](ops.md)), or by name with `tx.run_kernel`. A backend runs it in one
 - **host**: in numpy or Python, after reading its inputs back. These cannot run on traced values
   under `jit`. Any kernel that is given strings also runs there, which the table leaves out.
 
-Routes are those that the kernel's conformance examples take. Some calls of a native kernel are
-first rewritten for every backend alike, such as those on complex numbers or with channels first.
+A kernel counts as native if any of its conformance examples runs so. Other calls may be decomposed:
+on every backend, as those on complex numbers or with channels first are, or on some, as a `Softmax`
+along long rows is on a GPU. `texelflow.extend.route_of` gives the route of one call. An op may also
+do without the kernel that it is listed with, as `qr` of real matrices does.
 
 A gradient is the kernel's own **rule**, or **derived** from the kernels that it decomposes into.
 A dash means that no gradient passes, mostly because the inputs or the outputs are not floats.

@@ -36,10 +36,17 @@ Unless a kernel says otherwise:
 - Integers and bools are exact, and int32 arithmetic wraps round.
 - A negative axis counts from the end. Any rank may occur, and inputs may be empty.
 
-The dtypes are all that reach a backend that declares no further `dtypes`. One that does also gets
-those wherever a basic dtype of their kind is listed, but indices are always int32, and float16
-comes only to `Cast`, `Fill` and the kernels that move elements. A ULP here is 2^-23 of a size;
-[conformance.md](conformance.md#dtypes) has the accuracy in other dtypes.
+Each kernel has some of these lines:
+
+- **Inputs**, in the order that a backend's function gets them. `name[]` is any number of tensors.
+- **Attributes**, with their defaults. They are fields of the kernel object `k`, and the lines that
+  start with `k.` are helpers that normalise them.
+- **Dtypes**: all that reach a backend by default. One that declares
+  [more dtypes](writing-a-backend.md#more-dtypes) also gets those wherever a basic dtype of their
+  kind is listed, but indices are always int32, and float16 comes only to `Cast`, `Fill` and the
+  kernels that move elements.
+- **Floats**: the accuracy that float32 results must have. One ULP of a number is 2^-23 times its
+  magnitude. [conformance.md](conformance.md#dtypes) has the accuracy in other dtypes.
 
 """
 
