@@ -11,7 +11,7 @@ from texelflow.kernels.reduce import Reduction
 from texelflow_cpu._table import bound, run_call, takes_out
 from texelflow_cpu._threads import in_parallel
 
-_BLOCK = 1 << 16
+_BLOCK = 1 << 18
 # numpy pays for each row of a broadcast, so a short operand such as a bias is repeated this far.
 _ROW = 1 << 12
 # A smaller tensor is reduced sooner in one call than block by block.
@@ -98,6 +98,7 @@ class Chain:
     """Nodes of one output shape, which stores the slots that are `needed` afterwards.
 
     `spare` slots hold arrays that nothing else refers to or needs later, and may be overwritten.
+    `slices` may be strided, so a chain that reads one keeps its axes, to copy nothing.
     The last node may reduce the rows of another's result.
     """
 
@@ -107,6 +108,7 @@ class Chain:
         needed: Container[int],
         spare: Container[int],
         constants: Mapping[int, Array],
+        slices: Container[int] = (),
     ) -> None:
         self._shape = nodes[0].call.outputs[0].shape
         self._size = size = math.prod(self._shape)
@@ -122,8 +124,14 @@ class Chain:
             if slot not in made
         }
         periods = [spec.size for spec in specs.values()]
-        self._row = _row_length(size, periods + [self._shape[-1]] * bool(self._reduction))
         self._whole = [slot for slot, spec in specs.items() if spec.size == size]
+        axes = [length for length in self._shape if length > 1]
+        if len(axes) > 1 and any(slot in slices for slot in self._whole):
+            self._row_shape = axes[1:]
+        else:
+            lines = [self._shape[-1]] * bool(self._reduction)
+            self._row_shape = [_row_length(size, periods + lines)]
+        self._row = math.prod(self._row_shape)
         short = [slot for slot, spec in specs.items() if spec.size < size]
         self._fixed = {slot: self._repeated(constants[slot]) for slot in short if slot in constants}
         self._short = [slot for slot in short if slot not in constants]
@@ -145,15 +153,16 @@ class Chain:
         ]
 
     def _repeated(self, x: Array) -> Array:
-        return x.reshape(1, -1).repeat(self._row // x.size, 0).reshape(-1)
+        return x.reshape(1, -1).repeat(self._row // x.size, 0).reshape(self._row_shape)
 
     def _start(self, slots: dict[int, Array]) -> Callable[[slice], None]:
         """Put the results' arrays in their slots, and give what fills some rows of them."""
-        rows = {slot: slots[slot].reshape(-1, self._row) for slot in self._whole}
-        short = self._fixed | {slot: self._repeated(slots[slot]) for slot in self._short}
         count, targets = self._size // self._row, {}
+        frame = count, *self._row_shape
+        rows = {slot: slots[slot].reshape(frame) for slot in self._whole}
+        short = self._fixed | {slot: self._repeated(slots[slot]) for slot in self._short}
         for slot, dtype, donor in self._targets:
-            targets[slot] = np.empty((count, self._row), dtype) if donor is None else rows[donor]
+            targets[slot] = np.empty(frame, dtype) if donor is None else rows[donor]
             slots[slot] = targets[slot].reshape(self._shape)
         if last := self._reduction:
             [spec] = last.call.outputs

@@ -1,7 +1,8 @@
 """Filters each channel by itself, which BLAS cannot do.
 
 The work goes block by block, so that the padded copy of the input stays in the cache. A strided
-filter is several of stride 1, each over the columns of one remainder: its phase.
+filter is several of stride 1, each over the columns of one remainder: its phase. That makes long
+runs of few channels; many are a long run already.
 """
 
 import functools
@@ -18,7 +19,8 @@ from texelflow_cpu._table import Progress
 from texelflow_cpu._threads import blocks, in_parallel, threads_for
 
 # einsum pays for each run of its inner loop, so pixels are joined into runs of about this length.
-_RUN = 1024
+_RUN = 2700
+_MANY_CHANNELS = 192
 
 
 class _Phase(NamedTuple):
@@ -57,23 +59,26 @@ def _layout(batch: int, channels: int, item: int, window: Window) -> tuple[int, 
         window.strides,
         window.dilations,
     )
-    phases = across // math.gcd(across, gap)
-    joined, pixel = _joined_pixels(width, channels), channels * item
+    skip = across if channels < _MANY_CHANNELS else 1
+    # einsum would make the taps its inner loop if they lay one element apart.
+    phases = skip // math.gcd(skip, gap) * (2 if channels == 1 else 1)
+    stride, pixel = across // skip, channels * item
+    joined = _joined_pixels(width, channels) if stride == 1 else 1
 
     def phase_of(images: slice, rows: slice, phase: int) -> _Phase:
         count, own = len(range(batch)[images]), range(height)[rows]
-        taps, step = len(range(phase, window.size[1], phases)), gap * phases // across
+        taps, step = len(range(phase, window.size[1], phases)), gap * phases // skip
         top, left = own.start * down - window.before[0], phase * gap - window.before[1]
         seen_rows = range(top, top + (len(own) - 1) * down + (window.size[0] - 1) * row_gap + 1)
-        seen_columns = range(left, left + (width + (taps - 1) * step) * across, across)
+        seen_columns = range(left, left + (width - 1) * across + (taps - 1) * step * skip + 1, skip)
         source, target = zip(*map(_real_part, (seen_rows, seen_columns), window.input), strict=True)
-        row = len(seen_columns) * pixel
+        row, run = len(seen_columns) * pixel, joined * stride * pixel
         return _Phase(
             (count, len(seen_rows), len(seen_columns)),
             (images, *source),
             (slice(None), *target),
             (count, len(own), width // joined, window.size[0], taps, joined * channels),
-            (len(seen_rows) * row, row * down, joined * pixel, row * row_gap, step * pixel, item),
+            (len(seen_rows) * row, row * down, run, row * row_gap, step * pixel, item),
         )
 
     used = range(min(phases, window.size[1]))

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence, Set
 import numpy as np
 
 from texelflow.extend import NUMPY_DTYPES, Array, Graph, Node, PassInfo, Plan, Trait, last_uses
+from texelflow.kernels.slicing import Slicing
 from texelflow_cpu._chain import Chain, can_chain, can_end_chain
 from texelflow_cpu._table import BUFFER, bound, quietly, reports_progress, run_call
 
@@ -13,10 +14,16 @@ Step = Callable[[dict[int, Array]], None]
 
 # A smaller tensor gains nothing from a chain.
 _SMALLEST_CHAIN = 1024
+_LONG_ROW = 128
 
 
 def _chains(node: Node) -> bool:
     return can_chain(node.call) and node.call.outputs[0].size >= _SMALLEST_CHAIN
+
+
+def _is_slice(node: Node) -> bool:
+    """One with rows so long that a chain reads them sooner in place than from a copy."""
+    return isinstance(node.call.kernel, Slicing) and node.call.outputs[0].shape[-1:] >= (_LONG_ROW,)
 
 
 def _joins(group: Sequence[Node], node: Node) -> bool:
@@ -29,10 +36,13 @@ def _joins(group: Sequence[Node], node: Node) -> bool:
 def _groups(nodes: Sequence[Node]) -> list[list[Node]]:
     """Runs of elementwise nodes of one shape, each with any convolution before and reduction after.
 
-    Every other node is alone.
+    Every other node is alone. A slice that would break a run, as in a stencil, goes before it.
     """
     groups: list[list[Node]] = []
     for node in nodes:
+        if groups and _is_slice(node) and not any(node.inputs[0] in n.outputs for n in groups[-1]):
+            groups.insert(-1, [node])
+            continue
         if not (groups and _joins(groups[-1], node)):
             groups.append([])
         groups[-1].append(node)
@@ -54,11 +64,15 @@ def _alone(node: Node) -> Step:
 
 
 def _step(
-    group: Sequence[Node], needed: Set[int], spare: Set[int], constants: Mapping[int, Array]
+    group: Sequence[Node],
+    needed: Set[int],
+    spare: Set[int],
+    constants: Mapping[int, Array],
+    slices: Set[int],
 ) -> Step:
     first, *others = group
     if _chains(first):
-        return Chain(group, needed, spare, constants)
+        return Chain(group, needed, spare, constants, slices)
     if not others:
         return _alone(first)
     # The first node is still reading its inputs while the chain writes.
@@ -86,12 +100,13 @@ class CpuPlan(Plan[Array]):
         self._steps: list[tuple[Step, list[int]]] = []
         self._passes: list[PassInfo] = []
         groups, unshared = _groups(graph.nodes), _unshared(graph.nodes)
+        slices = {node.outputs[0] for node in graph.nodes if _is_slice(node)}
         touched = ([s for node in group for s in node.inputs + node.outputs] for group in groups)
         for group, finished in zip(groups, last_uses(touched, set(graph.outputs)), strict=True):
             made = {s: y for n in group for s, y in zip(n.outputs, n.call.outputs, strict=True)}
             needed = made.keys() - finished
             spare = unshared.intersection(finished)
-            self._steps.append((_step(group, needed, spare, self._constants), finished))
+            self._steps.append((_step(group, needed, spare, self._constants, slices), finished))
             self._passes.append(PassInfo(tuple(group), tuple(made[s] for s in sorted(needed))))
 
     def passes(self, inputs: Sequence[Array]) -> Sequence[PassInfo]:

@@ -16,7 +16,7 @@ _Piece = TypeVar("_Piece")
 # BLAS keeps its own threads spinning between products.
 _WORK_PER_THREAD = 1 << 22
 _MAX_THREADS = 8
-_BLOCK = 1 << 17
+_BLOCK = 1 << 18
 
 
 def blocks(batch: int, rows: int, row_size: int, least: int = 0) -> Iterator[tuple[slice, slice]]:

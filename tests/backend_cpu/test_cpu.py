@@ -24,8 +24,10 @@ def test_selecting_by_bits_keeps_every_value(dtype, other):
 
 
 @pytest.mark.parametrize(("stride", "gap"), [(1, 1), (2, 1), (3, 1), (1, 3), (2, 3), (4, 2)])
-def test_a_depthwise_filter_joins_its_blocks_and_phases(stride, gap):
-    x, filter = RANDOM.integers(-4, 5, (2, 150, 61, 48)), RANDOM.integers(-4, 5, (3, 4, 48, 1))
+@pytest.mark.parametrize("channels", [1, 48, 200])
+def test_a_depthwise_filter_joins_its_blocks_and_phases(stride, gap, channels):
+    x = RANDOM.integers(-4, 5, (2, 150, 61, channels))
+    filter = RANDOM.integers(-4, 5, (3, 4, channels, 1))
     pad = [(0, 0), (7, 1), (2, 9), (0, 0)]
     size = (2 * gap + 1, 3 * gap + 1)
     seen = np.lib.stride_tricks.sliding_window_view(np.pad(x, pad), size, (1, 2))
@@ -126,7 +128,7 @@ def test_a_long_running_sum_is_rounded_once_and_spreads_nothing_backwards(odd):
 
 @pytest.mark.parametrize("convolve", [tx.conv2d, tx.depthwise_conv2d])
 def test_a_chain_follows_a_convolution_block_by_block(convolve):
-    x = RANDOM.integers(-4, 5, (2, 70, 61, 24)).astype(np.float32)
+    x = RANDOM.integers(-4, 5, (2, 190, 61, 24)).astype(np.float32)
     filter = RANDOM.integers(-4, 5, (3, 3, 24, 24 if convolve is tx.conv2d else 1))
 
     def block(x):
@@ -148,3 +150,26 @@ def test_a_chain_feeds_a_reduction_without_storing_its_terms(reduce):
     [only] = tx.explain(total, x).passes
     assert [spec.shape for spec in only.outputs] == [(7, 3001)]
     assert_array_equal(tx.jit(total)(x), total(tx.tensor(x)))
+
+
+@pytest.mark.parametrize("shape", [(700, 500), (1, 9, 300, 131), (3, 2000)])
+def test_a_stencil_is_one_chain_over_its_slices(shape):
+    x, row = (RANDOM.integers(-4, 5, s).astype(np.float32) for s in (shape, shape[-1] - 2))
+
+    def stencil(x):
+        x = x * 2  # A chain must not overwrite it while slices still read it.
+        y = (x[..., 1:-1, 2:] + x[..., 1:-1, :-2] - x[..., 2:, 1:-1]) * row + x[..., :-2, -2:0:-1]
+        return y, y[..., 1:] + 1
+
+    chains = [each.name for each in tx.explain(stencil, x).passes if "+" in each.name]
+    assert chains == ["Add+Sub+Multiply+Add"]
+    for actual, wanted in zip(tx.jit(stencil)(x), stencil(x), strict=True):
+        assert_array_equal(actual, wanted)
+
+
+@pytest.mark.parametrize("slope", [-3, 0, 1, 2, np.inf])
+def test_a_large_prelu_is_right_for_every_slope(slope):
+    x = RANDOM.choice(np.float32([np.nan, np.inf, -np.inf, 0, 2, -2]), (300, 100))
+    alpha = np.float32([slope, *RANDOM.uniform(-1, 1, 99)])
+    with np.errstate(all="ignore"):
+        assert_array_equal(tx.prelu(x, alpha), np.where(x > 0, x, x * alpha))

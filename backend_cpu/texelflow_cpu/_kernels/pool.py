@@ -1,17 +1,32 @@
+import math
+from collections.abc import Callable
+
 import numpy as np
 
-from texelflow.extend import Array, splice
+from texelflow.extend import Array, Shape, splice
 from texelflow.kernels.pool import AvgPooling, MaxPooling
+from texelflow.kernels.reduce import Sum
 from texelflow.kernels.window import Window
-from texelflow_cpu._kernels.reduce import LONGEST_RUN
+from texelflow_cpu._kernels.reduce import LONGEST_RUN, reduce
 from texelflow_cpu._kernels.window import lowest
-from texelflow_cpu._table import cpu
+from texelflow_cpu._table import planned
+
+# numpy pays more for a run of fewer channels than it does to copy them as one item.
+_SHORT_RUN = 32
 
 
 def _combine(combine: np.ufunc, x: Array, window: Window, fill: float) -> Array:
     """One spatial axis at a time, which takes the sum of the window's sides, not their product."""
     axes = zip(window.size, window.strides, window.before, window.output, strict=True)
     for axis, (size, stride, before, count) in enumerate(axes, 1):
+        inside = not before and (count - 1) * stride + size <= x.shape[axis]
+        if (
+            axis == x.ndim - 2
+            and inside
+            and 1 < x.shape[-1] < _SHORT_RUN
+            and 1 < size == stride < 5
+        ):
+            return _combine_pixels(combine, x, size, count)
         y = np.empty(splice(x.shape, axis, count), x.dtype)
         cells, totals = x.swapaxes(0, axis), y.swapaxes(0, axis)
         drifts = combine is np.add and size > LONGEST_RUN
@@ -23,6 +38,17 @@ def _combine(combine: np.ufunc, x: Array, window: Window, fill: float) -> Array:
             _combine_taps(combine, cells, totals, range(-before, size - before), stride, fill)
         x = y
     return x
+
+
+def _combine_pixels(combine: np.ufunc, x: Array, size: int, count: int) -> Array:
+    """Windows that lie side by side: from every pixel on in one long run, and then picked out."""
+    cells, channels = x.reshape(-1), x.shape[-1]
+    totals = np.empty(x.shape, x.dtype)
+    run = totals.reshape(-1)[: cells.size - (size - 1) * channels]
+    for tap in range(1, size):
+        combine(run if tap > 1 else cells[: len(run)], cells[tap * channels :][: len(run)], out=run)
+    pixels = totals.view(f"V{channels * x.itemsize}")[..., : count * size : size, :]
+    return pixels.copy().view(x.dtype)
 
 
 def _combine_taps(
@@ -50,12 +76,22 @@ def real_cells(window: Window) -> Array:
     return np.maximum(_combine(np.add, np.ones((1, *window.input, 1), np.float32), window, 0), 1)
 
 
-@cpu.register(MaxPooling)
-def max_pool(k: MaxPooling, x: Array) -> Array:
-    return _combine(np.maximum, x, k.window(x.shape), lowest(x))
+@planned(MaxPooling)
+def max_pool(k: MaxPooling, shape: Shape) -> Callable[[Array], Array]:
+    window = k.window(shape)
+    return lambda x: _combine(np.maximum, x, window, lowest(x))
 
 
-@cpu.register(AvgPooling)
-def avg_pool(k: AvgPooling, x: Array) -> Array:
-    window = k.window(x.shape)
-    return _combine(np.add, x, window, 0) / real_cells(window)
+@planned(AvgPooling)
+def avg_pool(k: AvgPooling, shape: Shape) -> Callable[[Array], Array]:
+    window = k.window(shape)
+    counts = real_cells(window)
+    everything = Sum(axis=tuple(range(1, len(shape) - 1)), keep_dims=True)
+    is_global = counts.size == 1 and counts.item() == math.prod(window.input) and all(window.input)
+    divisor = counts.max() if counts.min() == counts.max() else counts  # No loop over channels.
+
+    def averaged(x: Array) -> Array:
+        sums = reduce(everything, x) if is_global else _combine(np.add, x, window, 0)
+        return np.divide(sums, divisor, out=sums)
+
+    return averaged

@@ -25,7 +25,10 @@ def _sum_in_runs(terms: Array, run: int) -> Array:
     """Along the middle one of three axes. Only the runs' sums pay for float64."""
     outer, length, inner = terms.shape
     whole = length - length % run
-    runs = np.einsum("abcd->abd", terms[:, :whole].reshape(outer, whole // run, run, inner))
+    if 1 < inner < _LONGEST_CONTIGUOUS_RUN:  # Runs that interleave make numpy's inner loop long.
+        runs = terms[:, :whole].reshape(outer, run, whole // run, inner).sum(1)
+    else:
+        runs = np.einsum("abcd->abd", terms[:, :whole].reshape(outer, whole // run, run, inner))
     return np.asarray(runs.sum(1, np.float64) + terms[:, whole:].sum(1, np.float64))
 
 

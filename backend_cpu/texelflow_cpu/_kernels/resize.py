@@ -15,7 +15,7 @@ _sources = functools.lru_cache(maxsize=64)(Resize.sources)
 
 @cpu.register(ResizeNearestNeighbor)
 def nearest(k: ResizeNearestNeighbor, images: Array) -> Array:
-    for axis in (2, 1):
+    for axis in (1, 2) if k.size[0] < images.shape[1] else (2, 1):  # As in `bilinear`.
         images = images.take(_sources(k, images.shape[axis], k.size[axis - 1])[0], axis)
     return images
 

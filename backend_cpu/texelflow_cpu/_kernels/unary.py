@@ -11,6 +11,7 @@ from texelflow.kernels.unary import Cast, ClipByValue, LeakyRelu, Selu, Step
 from texelflow_cpu._table import cpu, takes_out
 
 _SHORTEST_BITWISE = 2048
+_WORTH_A_LOOK = 2**14
 #: For each width of float: the points for each unit, and the terms of erf's series about them.
 _ERF_GRIDS = {4: (4096, 2), 8: (128, 8)}
 
@@ -84,6 +85,8 @@ def _softplus(x: Array) -> Array:
 def prelu(x: Array, alpha: Array, out: Array | None = None) -> Array:
     """Where it can, without np.where, which branches on every element."""
     if x.ndim and np.isfinite(alpha).all():
+        if x.size > _WORTH_A_LOOK and alpha.max() <= 1 and alpha.all():
+            return np.asarray(np.maximum(x, x * alpha, out=out))
         zeros = np.zeros(x.shape[-1], x.dtype)  # numpy is slower with a scalar here.
         below = np.minimum(x, zeros) * alpha
         return np.asarray(np.add(np.maximum(x, zeros, out=out), below, out=out))
