@@ -1,13 +1,11 @@
 """Turns draws into the GL calls that run them, so that a repeat decides nothing."""
 
-import itertools
 import math
-import operator
 import struct
 from collections.abc import Callable, Iterable, Sequence
 from ctypes import byref, c_uint, sizeof
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from texelflow_webgl._gl.functions import Functions
 from texelflow_webgl._gl.pacer import Pacer
@@ -23,11 +21,9 @@ _LIGHT = 1 / 16
 Command = Callable[[], object]
 
 
-class Names(NamedTuple):
-    """What GL calls a texture, and the framebuffer that has its layers."""
-
-    layers: int
-    target: int
+class Named(Protocol):
+    #: What GL calls a texture, and the framebuffer that has its layers.
+    names: tuple[int, int]
 
 
 class Settings(NamedTuple):
@@ -61,8 +57,8 @@ class Recording:
         self._admission, self._admitted = 0, math.inf
         self._state: dict[object, tuple[Any, ...]] = {}
         self._table = (c_uint * sum(len(draw.inputs) + 1 for draw in draws))()
-        #: For each entry of the table, its place among all the slots' names.
-        self._places: list[int] = []
+        #: For each entry of the table, a slot and which of its names.
+        self._places: list[tuple[int, int]] = []
         # Blocks of fragments on an edge between triangles are shaded twice. So where it fits, one
         # triangle of a larger viewport covers the area, and the scissor trims it.
         sides = (sum(draw.extent) for draw in draws)
@@ -70,18 +66,16 @@ class Recording:
         for draw, program in zip(draws, programs, strict=True):
             self._record(draw, program)
         self._state.clear()
-        # Two more, so that it gives a tuple. They are not packed.
-        self._pick = operator.itemgetter(*self._places, 0, 0)
         self._pack = struct.Struct(f"{len(self._places)}I").pack_into
 
-    def replay(self, names: Iterable[Names]) -> None:
-        self._pack(self._table, 0, *self._pick([*itertools.chain.from_iterable(names)])[:-2])
+    def replay(self, textures: Sequence[Named]) -> None:
+        self._pack(self._table, 0, *[textures[slot].names[kind] for slot, kind in self._places])
         for command in self.commands:
             command()
 
-    def _entry(self, slot: int, field: str = "layers") -> c_uint:
+    def _entry(self, slot: int, framebuffer: bool = False) -> c_uint:
         """The table's next entry, which is to hold a name of this slot."""
-        self._places.append(slot * len(Names._fields) + Names._fields.index(field))
+        self._places.append((slot, int(framebuffer)))
         return c_uint.from_buffer(self._table, (len(self._places) - 1) * sizeof(c_uint))
 
     def _add(self, function: Callable[..., object], *arguments: object) -> None:
@@ -147,7 +141,7 @@ class Recording:
         fits = sum(draw.extent) <= self._side
         self._set("BindVertexArray", self._settings.vertex_array)
         self._set("Enable", _GL_SCISSOR_TEST)
-        target = self._entry(draw.output, "target")
+        target = self._entry(draw.output, framebuffer=True)
         self._add(self._gl.BindFramebuffer, _GL_DRAW_FRAMEBUFFER, target)
         self._set("Viewport", 0, 0, *((self._side, self._side) if fits else draw.extent))
         for band in draw.bands:

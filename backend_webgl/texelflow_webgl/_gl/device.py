@@ -8,7 +8,7 @@ import weakref
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import moderngl
 import numpy as np
@@ -16,7 +16,7 @@ import numpy as np
 from texelflow.extend import Array
 from texelflow_webgl._gl.binaries import Binaries, lacks_cache
 from texelflow_webgl._gl.canary import Canary
-from texelflow_webgl._gl.commands import Names, Recording, Settings
+from texelflow_webgl._gl.commands import Recording, Settings
 from texelflow_webgl._gl.context import open_context
 from texelflow_webgl._gl.functions import Functions, written_by
 from texelflow_webgl._gl.pacer import Pacer
@@ -29,15 +29,18 @@ from texelflow_webgl._running.device import MAX_BACKLOG, Device, Draws, Texture
 from texelflow_webgl._running.programs import Programs
 
 _Result = TypeVar("_Result")
+_Work = Callable[[Any, Sequence["GlTexture"]], None]
 
-_names, _failure_of = operator.attrgetter("names"), operator.attrgetter("failure")
+#: What counts as a submission's worth in the backlog, which so bounds the arrays that jobs hold.
+_UPLOAD_BYTES = 2**25
+_failure_of = operator.attrgetter("failure")
 _GL_FRAMEBUFFER, _GL_COLOR_ATTACHMENT0, _GL_FRAMEBUFFER_COMPLETE = 0x8D40, 0x8CE0, 0x8CD5
 
 
 @dataclass(eq=False)
 class GlTexture(Texture):
     layers: moderngl.TextureArray
-    names: Names
+    names: tuple[int, int]
     #: Set where the work that should have filled it failed, so that it is never read as numbers.
     failure: Exception | None = None
 
@@ -50,6 +53,14 @@ class _Release(weakref.ref[GlTexture]):
 
     def __call__(self) -> None:
         self.free()
+
+
+def _upload(parts: Sequence[Array], textures: Sequence[GlTexture]) -> None:
+    [texture] = textures
+    texture.failure, first = None, 0
+    for rows in filter(len, parts):
+        texture.layers.write(rows, (0, first, 0, texture.format.width, len(rows), 1))
+        first += len(rows)
 
 
 class GlDevice(Device[GlTexture]):
@@ -115,7 +126,7 @@ class GlDevice(Device[GlTexture]):
         last = (format.width - 1, format.height - 1, 0, 1, 1, format.layers)
         layers.write(bytes(format.layers * format.lanes * format.element.itemsize), last)
         target = self._gl.framebuffer(self._placeholders[: format.layers])
-        texture = GlTexture(format, layers, Names(layers.glo, target.glo))
+        texture = GlTexture(format, layers, (layers.glo, target.glo))
         target.use()
         for layer in range(min(format.layers, self.render_targets)):
             point = _GL_COLOR_ATTACHMENT0 + layer
@@ -171,21 +182,11 @@ class GlDevice(Device[GlTexture]):
 
     def write(self, texture: GlTexture, parts: Sequence[Array]) -> None:
         self.counters["uploads"] += 1
-
-        def upload() -> None:
-            texture.failure, first = None, 0
-            for rows in filter(len, parts):
-                texture.layers.write(rows, (0, first, 0, texture.format.width, len(rows), 1))
-                first += len(rows)
-
-        self._submit(upload, [texture])
+        self._submit(_upload, parts, [texture], 0, texture.nbytes / _UPLOAD_BYTES)
 
     def draw(self, draws: Draws, textures: Sequence[GlTexture], first_written: int) -> None:
-        if self._backlog > MAX_BACKLOG:
-            self._call(lambda: None)
         self.counters["passes"] += draws.passes
-        self._backlog += draws.load
-        self._submit(functools.partial(self._draw, draws, textures), textures[first_written:])
+        self._submit(self._draw, draws, textures, first_written, draws.load)
 
     def _draw(self, draws: Draws, textures: Sequence[GlTexture]) -> None:
         if not (draws.checked or any(map(_failure_of, textures))):
@@ -207,8 +208,9 @@ class GlDevice(Device[GlTexture]):
             programs = (self._compiler.finish(self.programs[draw.shader]) for draw in draws)
             integer = [texture.format.integer for texture in textures]
             draws.prepared = self._era, Recording(self._settings, draws, programs, integer)
-        draws.prepared[1].replay(map(_names, textures))
-        self._release_retired()
+        draws.prepared[1].replay(textures)
+        if self._retired:
+            self._release_retired()
 
     def _loop_failure(self, texture: GlTexture, texels: int) -> Exception | None:
         self._pacer.finish()
@@ -260,24 +262,30 @@ class GlDevice(Device[GlTexture]):
         self._backlog = 0
         return result
 
-    def _submit(self, work: Callable[[], None], written: Sequence[GlTexture]) -> None:
+    def _submit(
+        self, work: _Work, what: Any, textures: Sequence[GlTexture], first: int, load: float
+    ) -> None:
+        """A failure marks the textures from `first` on."""
+        if self._backlog > MAX_BACKLOG:
+            self._call(lambda: None)
+        self._backlog += load
         self._pacer.resume()
-        self.thread.submit(functools.partial(self._checked, work, written))
+        self.thread.submit(functools.partial(self._checked, work, what, textures, first))
 
-    def _checked(self, work: Callable[[], None], written: Sequence[GlTexture]) -> None:
+    def _checked(self, work: _Work, what: Any, textures: Sequence[GlTexture], first: int) -> None:
         try:
-            work()
+            work(what, textures)
             failure = self._failure()
         except Exception as error:
             failure = RuntimeError(f"a GL call failed on {self.renderer}: {error!r}")
         if failure is not None:
-            for texture in written:
+            for texture in textures[first:]:
                 texture.failure = failure
 
     def _failure(self) -> Exception | None:
         """Drain GL's error flags, which moderngl never looks at. A lost context keeps one set."""
         errors: list[str] = []
-        while len(errors) < 8 and (error := self._gl.error) != "GL_NO_ERROR":
+        while (error := self._gl.error) != "GL_NO_ERROR" and len(errors) < 8:
             errors.append(error)
         if not errors:
             return None

@@ -5,6 +5,7 @@ our own, any Python thread can use the backend, a user's context is never distur
 never lands between two GL calls.
 """
 
+import functools
 import os
 import queue
 import sys
@@ -21,8 +22,8 @@ FORKED = (
     "OpenGL cannot be used in a process forked after it started; use multiprocessing's 'spawn' "
     "start method, or the cpu backend"
 )
-# Callers wait after this many jobs, which bounds the memory that waiting jobs hold.
-_MAX_WAITING = 64
+# Callers wait after this many jobs. Fewer would make the threads take turns more often.
+_MAX_WAITING = 256
 # On Windows neither Ctrl-C nor a window's message ends a wait, so it is broken off after this many
 # seconds. A job or a result still ends it at once.
 _LONGEST_WAIT = 0.1 if sys.platform == "win32" else None
@@ -34,12 +35,10 @@ class OwnerThread:
         #: Runs a job that never raises, after all earlier ones. It is C code, so as a weak
         #: reference's callback it cannot be interrupted.
         self.post: Callable[[Callable[[], object]], None] = self._jobs.put
-        self._pid = os.getpid()
+        self.forked = False
+        if hasattr(os, "register_at_fork"):  # Asking for the pid is a system call for each draw.
+            os.register_at_fork(after_in_child=functools.partial(setattr, self, "forked", True))
         threading.Thread(target=self._serve, name="texelflow-gl", daemon=True).start()
-
-    @property
-    def forked(self) -> bool:
-        return os.getpid() != self._pid
 
     def require_same_process(self) -> None:
         if self.forked:
@@ -47,9 +46,8 @@ class OwnerThread:
 
     def submit(self, job: Callable[[], object]) -> None:
         """Like `post`, but may wait for the thread to catch up."""
-        self.require_same_process()
-        if self._jobs.qsize() < _MAX_WAITING:
-            self._jobs.put(job)
+        if self._jobs.qsize() < _MAX_WAITING and not self.forked:
+            self.post(job)
         else:
             self.call(job)
 
@@ -85,7 +83,7 @@ class OwnerThread:
                 answer_waiting()  # A driver may make windows of its own on this thread.
                 answer_at = now + _LONGEST_WAIT / 2
             try:
-                job = self._jobs.get(timeout=_LONGEST_WAIT)
+                job = self._jobs.get(True, _LONGEST_WAIT)
             except queue.Empty:
                 continue
             if job is None:

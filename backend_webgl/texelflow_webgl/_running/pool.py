@@ -44,19 +44,20 @@ class _Shelf:
         self.count = self.nbytes = 0
 
     def put(self, texture: Texture) -> None:
-        alike = self._textures[texture.format] = self._textures.pop(texture.format, [])
-        alike.append(texture)
+        self._textures.setdefault(texture.format, []).append(texture)
+        self._textures.move_to_end(texture.format)
         self.count += 1
         self.nbytes += texture.nbytes
 
     def take(self, format: Format) -> Texture | None:
-        if (alike := self._textures.pop(format, None)) is None:
+        if (alike := self._textures.get(format)) is None:
             return None
-        if len(alike) > 1:
-            self._textures[format] = alike
+        texture = alike.pop()
+        if not alike:
+            del self._textures[format]
         self.count -= 1
-        self.nbytes -= alike[-1].nbytes
-        return alike.pop()
+        self.nbytes -= texture.nbytes
+        return texture
 
     def trim(self, max_bytes: int) -> None:
         while self.nbytes > max_bytes or self.count > MAX_IDLE_TEXTURES:
@@ -130,7 +131,7 @@ class Pool:
     def _open_shelf(self) -> _Shelf:
         """The shelf, with what has been returned. The caller puts it back."""
         shelf, self._shelf = self._shelf, None
-        return self._shelve_returned(shelf or _Shelf())
+        return shelf if shelf and not self._returned else self._shelve_returned(shelf or _Shelf())
 
     def _shelve_returned(self, shelf: _Shelf) -> _Shelf:
         while self._returned:

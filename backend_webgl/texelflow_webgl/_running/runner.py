@@ -1,15 +1,20 @@
 """Runs Schedules on the device, with textures from the pool."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from operator import attrgetter
+from typing import Any
 
 from texelflow_webgl._ir.layout import Layout
 from texelflow_webgl._ir.schedule import Schedule
 from texelflow_webgl._running.device import Device, Draws
 from texelflow_webgl._running.pool import Lease, Pool, Workspace
 
+_lease_of, _texture_of = attrgetter("lease"), attrgetter("texture")
 
-class Stored(NamedTuple):
+
+@dataclass(slots=True, eq=False)
+class Stored:
     """A tensor on the device. Reshaped views share one lease."""
 
     lease: Lease
@@ -45,8 +50,8 @@ class Runner:
     def _run(
         self, inputs: Sequence[Stored], new: list[Lease], after_each: Callable[[], None] | None
     ) -> list[Stored]:
-        leases, draws = [x.lease for x in inputs] + new, self._draws
-        textures = [lease.texture for lease in leases]
+        leases, draws = [*map(_lease_of, inputs), *new], self._draws
+        textures = [*map(_texture_of, leases)]
         if after_each is not None:
             for draw in draws:
                 self._device.draw(Draws([draw]), textures, len(inputs))

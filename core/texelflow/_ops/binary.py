@@ -1,5 +1,6 @@
 """Elementwise ops of several tensors, with NumPy's broadcasting and promotion."""
 
+import functools
 import math
 from collections.abc import Sequence
 
@@ -46,14 +47,14 @@ __all__ = [
 ]
 
 # As in NumPy, these stay within bool.
-_ON_BOOLS: dict[type[Kernel], Kernel] = {
-    kernels.Add: kernels.LogicalOr(),
-    kernels.Maximum: kernels.LogicalOr(),
-    kernels.Multiply: kernels.LogicalAnd(),
-    kernels.Minimum: kernels.LogicalAnd(),
-    kernels.BitwiseAnd: kernels.LogicalAnd(),
-    kernels.BitwiseOr: kernels.LogicalOr(),
-    kernels.BitwiseXor: kernels.LogicalXor(),
+_ON_BOOLS: dict[type[Kernel], type[Kernel]] = {
+    kernels.Add: kernels.LogicalOr,
+    kernels.Maximum: kernels.LogicalOr,
+    kernels.Multiply: kernels.LogicalAnd,
+    kernels.Minimum: kernels.LogicalAnd,
+    kernels.BitwiseAnd: kernels.LogicalAnd,
+    kernels.BitwiseOr: kernels.LogicalOr,
+    kernels.BitwiseXor: kernels.LogicalXor,
 }
 
 
@@ -63,15 +64,21 @@ def _alike(a: TensorLike, b: TensorLike, at_least: DType | None = None) -> Seque
     return promoted(a, b, at_least=at_least)
 
 
-def _binary(kernel: Kernel, a: TensorLike, b: TensorLike, at_least: DType | None = None) -> Tensor:
+@functools.cache
+def _shared(kind: type[Kernel], dtype: DType) -> Kernel:
+    """Making and comparing kernels would be a tenth of a small op's time."""
+    return _ON_BOOLS.get(kind, kind)() if DTYPES[dtype].kind == "bool" else kind()
+
+
+def _binary(
+    kind: type[Kernel], a: TensorLike, b: TensorLike, at_least: DType | None = None
+) -> Tensor:
     a, b = _alike(a, b, at_least)
-    return dispatch(
-        _ON_BOOLS.get(type(kernel), kernel) if a.spec.kind == "bool" else kernel, (a, b)
-    )[0]
+    return dispatch(_shared(kind, a.spec.dtype), (a, b))[0]  # type: ignore[arg-type]
 
 
-def _compared(kernel: Kernel, a: TensorLike, b: TensorLike) -> Tensor:
-    return _binary(kernel, _comparable(a, b), _comparable(b, a))
+def _compared(kind: type[Kernel], a: TensorLike, b: TensorLike) -> Tensor:
+    return _binary(kind, _comparable(a, b), _comparable(b, a))
 
 
 def _comparable(value: TensorLike, other: TensorLike) -> TensorLike:
@@ -84,27 +91,27 @@ def _comparable(value: TensorLike, other: TensorLike) -> TensorLike:
 
 def add(a: TensorLike, b: TensorLike) -> Tensor:
     """a + b."""
-    return _binary(kernels.Add(), a, b)
+    return _binary(kernels.Add, a, b)
 
 
 def subtract(a: TensorLike, b: TensorLike) -> Tensor:
     """a - b."""
-    return _binary(kernels.Sub(), a, b)
+    return _binary(kernels.Sub, a, b)
 
 
 def multiply(a: TensorLike, b: TensorLike) -> Tensor:
     """a * b."""
-    return _binary(kernels.Multiply(), a, b)
+    return _binary(kernels.Multiply, a, b)
 
 
 def divide(a: TensorLike, b: TensorLike) -> Tensor:
     """a / b, as float32 for integers."""
-    return _binary(kernels.RealDiv(), a, b, "float32")
+    return _binary(kernels.RealDiv, a, b, "float32")
 
 
 def mod(a: TensorLike, b: TensorLike) -> Tensor:
     """a % b, with the sign of b."""
-    return _binary(kernels.Mod(), a, b)
+    return _binary(kernels.Mod, a, b)
 
 
 def power(a: TensorLike, b: TensorLike) -> Tensor:
@@ -115,57 +122,57 @@ def power(a: TensorLike, b: TensorLike) -> Tensor:
 
 def maximum(a: TensorLike, b: TensorLike) -> Tensor:
     """The larger of each pair. NaN passes through."""
-    return _binary(kernels.Maximum(), a, b)
+    return _binary(kernels.Maximum, a, b)
 
 
 def minimum(a: TensorLike, b: TensorLike) -> Tensor:
     """The smaller of each pair. NaN passes through."""
-    return _binary(kernels.Minimum(), a, b)
+    return _binary(kernels.Minimum, a, b)
 
 
 def squared_difference(a: TensorLike, b: TensorLike) -> Tensor:
     """(a - b) ** 2."""
-    return _binary(kernels.SquaredDifference(), a, b)
+    return _binary(kernels.SquaredDifference, a, b)
 
 
 def arctan2(a: TensorLike, b: TensorLike) -> Tensor:
     """The angle of the point (b, a), in [-pi, pi]."""
-    return _binary(kernels.Atan2(), a, b, "float32")
+    return _binary(kernels.Atan2, a, b, "float32")
 
 
 def equal(a: TensorLike, b: TensorLike) -> Tensor:
     """a == b."""
-    return _compared(kernels.Equal(), a, b)
+    return _compared(kernels.Equal, a, b)
 
 
 def not_equal(a: TensorLike, b: TensorLike) -> Tensor:
     """a != b."""
-    return _compared(kernels.NotEqual(), a, b)
+    return _compared(kernels.NotEqual, a, b)
 
 
 def less(a: TensorLike, b: TensorLike) -> Tensor:
     """a < b."""
-    return _compared(kernels.Less(), a, b)
+    return _compared(kernels.Less, a, b)
 
 
 def less_equal(a: TensorLike, b: TensorLike) -> Tensor:
     """a <= b."""
-    return _compared(kernels.LessEqual(), a, b)
+    return _compared(kernels.LessEqual, a, b)
 
 
 def greater(a: TensorLike, b: TensorLike) -> Tensor:
     """a > b."""
-    return _compared(kernels.Greater(), a, b)
+    return _compared(kernels.Greater, a, b)
 
 
 def greater_equal(a: TensorLike, b: TensorLike) -> Tensor:
     """a >= b."""
-    return _compared(kernels.GreaterEqual(), a, b)
+    return _compared(kernels.GreaterEqual, a, b)
 
 
 def bitwise_and(a: TensorLike, b: TensorLike) -> Tensor:
     """a & b, for bools or integers."""
-    return _binary(kernels.BitwiseAnd(), a, b)
+    return _binary(kernels.BitwiseAnd, a, b)
 
 
 def logical_and(a: TensorLike, b: TensorLike) -> Tensor:
@@ -185,12 +192,12 @@ def logical_xor(a: TensorLike, b: TensorLike) -> Tensor:
 
 def bitwise_or(a: TensorLike, b: TensorLike) -> Tensor:
     """a | b, for bools or integers."""
-    return _binary(kernels.BitwiseOr(), a, b)
+    return _binary(kernels.BitwiseOr, a, b)
 
 
 def bitwise_xor(a: TensorLike, b: TensorLike) -> Tensor:
     """a ^ b, for bools or integers."""
-    return _binary(kernels.BitwiseXor(), a, b)
+    return _binary(kernels.BitwiseXor, a, b)
 
 
 def left_shift(a: TensorLike, b: TensorLike) -> Tensor:

@@ -4,6 +4,7 @@ A replayed trace does not come by here, and a tape may run a decomposition in a 
 """
 
 import functools
+import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -49,6 +50,8 @@ DECOMPOSITIONS = KernelTable()
 SIMPLIFICATIONS = KernelTable()
 #: Kernels on dtypes that a backend lacks, written in kernels on those that it has.
 EMULATIONS = KernelTable()
+
+_spec_of = operator.attrgetter("spec")
 
 
 class UnsupportedKernelError(RuntimeError):
@@ -174,7 +177,7 @@ def _through_hooks(kernel: Kernel, inputs: Tensors, context: Context, count: int
 
 def _execute(kernel: Kernel, inputs: Tensors, context: Context) -> Tensors:
     backend = context.backend or active_backend()
-    call = resolve(backend, kernel, tuple([x.spec for x in inputs]))
+    call = resolve(backend, kernel, tuple(map(_spec_of, inputs)))
     if type(kernel).check_values is not Kernel.check_values:
         check_values(call, inputs)
         if context.recorder is not None:
