@@ -12,11 +12,13 @@ from texelflow.extend import KERNELS, Array, Kernel, Spec
 from texelflow_conformance._accuracy import Accuracy, Reference
 from texelflow_conformance._maker import Maker
 
-_USUAL_DTYPES = (np.dtype(np.float32), np.dtype(np.int32))
+_USUAL_DTYPES = (np.dtype(np.float32), np.dtype(np.int32), np.dtype(bool))
 
 
 def as_given(x: npt.ArrayLike) -> tx.Tensor:
     """A tensor of the array's own dtype."""
+    if type(x) is np.ndarray and x.dtype in _USUAL_DTYPES:
+        return tx.tensor(x)
     with tx.all_dtypes():
         return tx.tensor(x)
 
@@ -47,15 +49,12 @@ class Example:
         self.inputs: tuple[Array, ...] = tuple(_as_input(x, kept) for x in inputs)
         self.accuracy = accuracy
         self.computed, self.kept = computed, kept
+        self.specs = list(map(Spec.exactly, self.inputs))
 
     def on(self, kernel: Kernel, inputs: Sequence[Array]) -> "Example":
         return Example(
             kernel, *inputs, accuracy=self.accuracy, computed=self.computed, kept=self.kept
         )
-
-    @property
-    def specs(self) -> list[Spec]:
-        return list(map(Spec.exactly, self.inputs))
 
 
 class Invalid(Example):

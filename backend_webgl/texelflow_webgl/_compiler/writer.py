@@ -3,9 +3,10 @@
 import functools
 import re
 import string
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from texelflow.extend import in_order
 from texelflow_shaders import Snippet, definition, link_snippets, return_type, template
 from texelflow_webgl._compiler.fusion import Stage
 from texelflow_webgl._compiler.shortcuts import is_small, lies_as_output, may_wrap
@@ -265,31 +266,31 @@ class _Writer:
 
     def _expression(self, name: str, shape: str, root: Value, producer: Pass | None) -> None:
         """Define `name(at)` as the texel of `root`, whose `shape` is a uniform. Padding reads 0."""
-        kind = _vector(root)
-        if root not in self._stage.computed:
+        kind, computed = _vector(root), self._stage.computed
+        if root not in computed:
             fetch = self._input(root, shape)
             self._definitions += _aliases(name, fetch, kind)
             return
         variables: dict[Value, str] = {producer: "produced"} if producer else {}
         statements, is_output = [], root is self._stage.root
 
-        def variable(value: Value) -> str:
-            if value not in variables:
-                if isinstance(value, Map) and value in self._stage.computed:
-                    text = self._applied(value, list(map(variable, value.operands)), shape)
-                elif isinstance(value, View) and value in self._stage.computed:
-                    text = f"{self._view(value, shape)}(at)"
-                elif is_output and lies_as_output(value, self._stage, self._layouts, self._formats):
-                    text = f"{self._input(value, shape)}_placed(place, 0)"
-                else:
-                    text = self._operand(
-                        value, root, shape, repeated=bool(producer and producer.tile > 1)
-                    )
-                variables[value] = f"v{len(variables)}"
-                statements.append(f"    {_vector(value)} {variables[value]} = {text};\n")
-            return variables[value]
+        def mapped(value: Value) -> Sequence[Value]:
+            return value.operands if isinstance(value, Map) and value in computed else ()
 
-        result = variable(root)
+        for value in in_order([root], mapped):
+            if value is producer:
+                continue
+            if isinstance(value, Map) and value in computed:
+                text = self._applied(value, [variables[x] for x in value.operands], shape)
+            elif isinstance(value, View) and value in computed:
+                text = f"{self._view(value, shape)}(at)"
+            elif is_output and lies_as_output(value, self._stage, self._layouts, self._formats):
+                text = f"{self._input(value, shape)}_placed(place, 0)"
+            else:
+                text = self._operand(value, root, shape, bool(producer and producer.tile > 1))
+            variables[value] = f"v{len(variables)}"
+            statements.append(f"    {_vector(value)} {variables[value]} = {text};\n")
+        result = variables[root]
         parameters = "ivec3 at" + ", ivec2 place" * is_output
         parameters += f", {_vector(producer)} produced" if producer else ""
         self._definitions += (

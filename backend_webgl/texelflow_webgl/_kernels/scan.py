@@ -39,7 +39,7 @@ def _along_columns(k: Scan, x: Value) -> Value:
 def _along_rows(k: Scan, x: Value) -> Value:
     *planes, rows, columns = x.shape
     largest_tile, carries = TARGET.get().largest_tile, x
-    block = 8 if largest_tile >= 8 and rows > 4 else 4
+    block = 8 if largest_tile >= 8 else 4
     if rows > block:
         shape = (*planes, ceil_div(rows, block), columns)
         totals = _pass(k, "row_block_totals", shape, x, BLOCK=block)

@@ -9,7 +9,14 @@ import numpy as np
 
 from texelflow.extend import Array, Kernel, Shape
 from texelflow.kernels import lapack as kernels
-from texelflow_conformance._accuracy import EPSILON, Scaled, Statistical, allowed_in
+from texelflow_conformance._accuracy import (
+    EPSILON,
+    Accuracy,
+    Reference,
+    Scaled,
+    Statistical,
+    allowed_in,
+)
 from texelflow_conformance._entry import Example, Invalid, entry, widened
 from texelflow_conformance._maker import Maker
 from texelflow_conformance._space import Size, space
@@ -103,14 +110,15 @@ def _singular_values(k: Kernel, x: Array) -> Array:
     return _eigenvalues(k, joined)[..., ::-1][..., : min(m, n)]
 
 
-def _to_the_largest(reference: Callable[..., Any]) -> Scaled:
+def _largest(values: Any) -> Any:
+    return np.abs(values).max(initial=0, where=np.isfinite(values))
+
+
+class _ToTheLargest(Accuracy):
     """Results are worked out in doubles, but a small one may be what is left of large ones."""
 
-    def largest(k: Kernel, *inputs: Array) -> Any:
-        sizes = np.abs(reference(k, *inputs))
-        return sizes.max(initial=0, where=np.isfinite(sizes))
-
-    return Scaled(2, largest)
+    def allowed(self, want: Array, reference: Reference, k: Kernel, inputs: Sequence[Array]) -> Any:
+        return 2 * EPSILON * _largest(want)
 
 
 @dataclass(frozen=True)
@@ -224,16 +232,16 @@ def _well_conditioned(example: Example) -> Example:
 @entry(kernels.Qr, reference=_factor_layout, accuracy=_Factors(_qr_residues))
 @entry(kernels.Eigh, reference=_factor_layout, accuracy=_Factors(_eigh_residues))
 @entry(kernels.Eig, reference=_factor_layout, accuracy=_Factors(_eig_residues))
-@entry(kernels.SvdValues, reference=_singular_values, accuracy=_to_the_largest(_singular_values))
-@entry(kernels.EighValues, reference=_eigenvalues, accuracy=_to_the_largest(_eigenvalues))
-@entry(kernels.Cholesky, reference=_cholesky, accuracy=_to_the_largest(_cholesky))
-@entry(kernels.MatrixSolve, reference=_solve, accuracy=_to_the_largest(_solve))
-@entry(kernels.MatrixInverse, reference=_inverse, accuracy=_to_the_largest(_inverse))
-@entry(kernels.MatrixDeterminant, reference=_determinant, accuracy=_to_the_largest(_determinant))
+@entry(kernels.SvdValues, reference=_singular_values, accuracy=_ToTheLargest())
+@entry(kernels.EighValues, reference=_eigenvalues, accuracy=_ToTheLargest())
+@entry(kernels.Cholesky, reference=_cholesky, accuracy=_ToTheLargest())
+@entry(kernels.MatrixSolve, reference=_solve, accuracy=_ToTheLargest())
+@entry(kernels.MatrixInverse, reference=_inverse, accuracy=_ToTheLargest())
+@entry(kernels.MatrixDeterminant, reference=_determinant, accuracy=_ToTheLargest())
 @entry(
     kernels.LogMatrixDeterminant,
     reference=_log_determinant,
-    accuracy=_to_the_largest(_log_determinant),
+    accuracy=Scaled(2, lambda k, x: _largest(_log_determinant(k, x))),
 )
 def factorization(make: Maker, kind: Any) -> Iterator[Example]:
     sizes = (((), 1, 1), ((), 4, 2), ((2, 3), 3, 5), ((0,), 2, 2), ((2,), 0, 3))

@@ -20,6 +20,8 @@ from texelflow._base.spec import Array
 
 def frozen_copy(value: Any, dtype: DType | None = None) -> Array:
     """A read-only, C-ordered copy of `value`, in `dtype` or else in the basic dtype of its kind."""
+    if type(value) is np.ndarray and value.dtype.type is np.float32 and dtype in (None, "float32"):
+        return _frozen(value.astype(np.float32, order="C"))
     array = _as_array(value, dtype)
     given = DTYPES[exact_dtype(array.dtype)].narrowed
     dtype = dtype or given
@@ -37,8 +39,12 @@ def frozen_copy(value: Any, dtype: DType | None = None) -> Array:
             require_fit(dtype, array.min(initial=0).item(), array.max(initial=0).item())
         with np.errstate(over="ignore"):
             copy = array.astype(NUMPY_DTYPES[dtype], order="C")
-    copy.flags.writeable = False
-    return copy
+    return _frozen(copy)
+
+
+def _frozen(array: Array) -> Array:
+    array.setflags(write=False)
+    return array
 
 
 def _as_array(value: Any, dtype: DType | None = None) -> Array:
