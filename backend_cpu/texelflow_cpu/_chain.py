@@ -126,7 +126,8 @@ class Chain:
         periods = [spec.size for spec in specs.values()]
         self._whole = [slot for slot, spec in specs.items() if spec.size == size]
         axes = [length for length in self._shape if length > 1]
-        if len(axes) > 1 and any(slot in slices for slot in self._whole):
+        self._keeps_axes = len(axes) > 1 and any(slot in slices for slot in self._whole)
+        if self._keeps_axes:
             self._row_shape = axes[1:]
         else:
             lines = [self._shape[-1]] * bool(self._reduction)
@@ -153,7 +154,9 @@ class Chain:
         ]
 
     def _repeated(self, x: Array) -> Array:
-        return x.reshape(1, -1).repeat(self._row // x.size, 0).reshape(self._row_shape)
+        if self._keeps_axes:
+            return x.squeeze()
+        return x.reshape(1, -1).repeat(self._row // x.size, 0).reshape(-1)
 
     def _start(self, slots: dict[int, Array]) -> Callable[[slice], None]:
         """Put the results' arrays in their slots, and give what fills some rows of them."""

@@ -5,6 +5,7 @@ import numpy as np
 from texelflow.extend import Array, Kernel, Spec
 from texelflow.kernels.reduce import All, Any, ArgMax, ArgMin, Max, Min, Prod, Reduction, Sum
 from texelflow_cpu._table import cpu
+from texelflow_cpu._threads import blocks, in_parallel
 
 _UFUNCS: dict[type[Kernel], np.ufunc] = {
     Sum: np.add,
@@ -19,6 +20,8 @@ _UFUNCS: dict[type[Kernel], np.ufunc] = {
 LONGEST_RUN = 64
 # Along a contiguous axis, einsum has several sums going at once.
 _LONGEST_CONTIGUOUS_RUN = 256
+# What fetching a term from memory costs, beside adding one in the cache.
+_OPERATIONS = 3
 
 
 def _sum_in_runs(terms: Array, run: int) -> Array:
@@ -28,7 +31,12 @@ def _sum_in_runs(terms: Array, run: int) -> Array:
     if 1 < inner < _LONGEST_CONTIGUOUS_RUN:  # Runs that interleave make numpy's inner loop long.
         runs = terms[:, :whole].reshape(outer, run, whole // run, inner).sum(1)
     else:
-        runs = np.einsum("abcd->abd", terms[:, :whole].reshape(outer, whole // run, run, inner))
+        cut = terms[:, :whole].reshape(outer, whole // run, run, inner)
+        runs = np.empty((outer, whole // run, inner), terms.dtype)
+        pieces = list(blocks(*cut.shape[:2], run * inner))
+        in_parallel(
+            lambda at: np.einsum("abcd->abd", cut[at], out=runs[at]), pieces, _OPERATIONS * cut.size
+        )
     return np.asarray(runs.sum(1, np.float64) + terms[:, whole:].sum(1, np.float64))
 
 

@@ -5,7 +5,8 @@ from texelflow.kernels.scan import Cumprod, Scan
 from texelflow_cpu._kernels.reduce import LONGEST_RUN
 from texelflow_cpu._table import cpu
 
-_BLOCK, _RUN = 1 << 14, 16
+_BLOCK, _RUN = 1 << 16, 16
+_FEWEST = 1 << 14
 _TRIANGLE = np.triu(np.ones((_RUN, _RUN)))
 
 
@@ -34,7 +35,7 @@ def scan(k: Scan, x: Array) -> Array:
     product = isinstance(k, Cumprod)
     wide = x.dtype == np.float32 and (product or x.shape[k.axis] > LONGEST_RUN)
     plain = wide and not (product or k.exclusive or k.reverse) and k.axis % x.ndim == x.ndim - 1
-    if plain and x.size >= _BLOCK and (y := _by_products(x.reshape(-1, x.shape[-1]))) is not None:
+    if plain and x.size >= _FEWEST and (y := _by_products(x.reshape(-1, x.shape[-1]))) is not None:
         return y.reshape(x.shape)
     y = np.empty(x.shape, np.float64 if wide else x.dtype)
     terms, totals = (np.moveaxis(a, k.axis, 0)[:: -1 if k.reverse else 1] for a in (x, y))
