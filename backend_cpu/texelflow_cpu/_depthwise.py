@@ -21,6 +21,8 @@ from texelflow_cpu._threads import blocks, in_parallel, threads_for
 # einsum pays for each run of its inner loop, so pixels are joined into runs of about this length.
 _RUN = 2700
 _MANY_CHANNELS = 192
+# This many runs of one pixel cost less than preparing longer ones.
+_FEW_RUNS = 600
 
 
 class _Phase(NamedTuple):
@@ -59,11 +61,12 @@ def _layout(batch: int, channels: int, item: int, window: Window) -> tuple[int, 
         window.strides,
         window.dilations,
     )
-    skip = across if channels < _MANY_CHANNELS else 1
+    few_runs = batch * height * width * math.prod(window.size) <= _FEW_RUNS
+    skip = 1 if few_runs or channels >= _MANY_CHANNELS else across
     # einsum would make the taps its inner loop if they lay one element apart.
     phases = skip // math.gcd(skip, gap) * (2 if channels == 1 else 1)
     stride, pixel = across // skip, channels * item
-    joined = _joined_pixels(width, channels) if stride == 1 else 1
+    joined = _joined_pixels(width, channels) if stride == 1 and not few_runs else 1
 
     def phase_of(images: slice, rows: slice, phase: int) -> _Phase:
         count, own = len(range(batch)[images]), range(height)[rows]
@@ -98,7 +101,11 @@ def filtering(
         joined, phases, pieces = layout(x.itemsize)
         # A pixel as one item, which numpy copies without a loop over its channels.
         pixels = np.ascontiguousarray(x).view(f"V{channels * x.itemsize}")[..., 0]
-        tiled = weights[:, :, None].repeat(joined, 2).reshape(*window.size, -1)
+        tiled = (
+            weights
+            if joined == 1
+            else weights[:, :, None].repeat(joined, 2).reshape(*window.size, -1)
+        )
         y = np.empty(shape, x.dtype)
         runs = y.reshape(batch, window.output[0], -1, joined * channels)
 

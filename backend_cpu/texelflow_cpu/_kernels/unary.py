@@ -84,8 +84,8 @@ def _softplus(x: Array) -> Array:
 
 def prelu(x: Array, alpha: Array, out: Array | None = None) -> Array:
     """Where it can, without np.where, which branches on every element."""
-    if x.ndim and np.isfinite(alpha).all():
-        if x.size > _WORTH_A_LOOK and alpha.max() <= 1 and alpha.all():
+    if x.size >= _SHORTEST_BITWISE and np.isfinite(alpha).all():
+        if x.size > _WORTH_A_LOOK and alpha.max() <= 1 and np.count_nonzero(alpha) == alpha.size:
             return np.asarray(np.maximum(x, x * alpha, out=out))
         zeros = np.zeros(x.shape[-1], x.dtype)  # numpy is slower with a scalar here.
         below = np.minimum(x, zeros) * alpha
