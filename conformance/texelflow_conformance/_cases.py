@@ -15,6 +15,7 @@ from texelflow_conformance._accuracy import Statistical
 from texelflow_conformance._entry import ENTRIES, Entry, Example, Invalid
 from texelflow_conformance._maker import Maker
 from texelflow_conformance._retyping import DOUBLES, FURTHER_DTYPES, Retyper
+from texelflow_conformance._small import small_examples
 from texelflow_conformance._space import SPACES
 from texelflow_conformance._staging import survives_product
 
@@ -100,7 +101,7 @@ _IN_ANOTHER_DTYPE_BY_DEFAULT = {
     ("Multiply", "float64"): ("jit", "fused"),
     ("Conv2D", "float64"): ("jit",),
 }
-CHECKS = ("values", "error", *_FURTHER)
+CHECKS = ("values", "error", *_FURTHER, "small")
 _MAX_DEFAULT_ELEMENTS, _MAX_FULL_ELEMENTS = 4000, 20000
 
 
@@ -205,6 +206,8 @@ def _cases_of(entry: Entry, seed: int, full: bool, quick: bool) -> Iterator[Case
         # With values of their own, so that no other case depends on them.
         retyper = Retyper([x for x, _ in picked], np.random.default_rng([seed, key, 1]), full)
         groups += [(f"{name}-{d}", _in_another_dtype(retyper, d, full)) for d in FURTHER_DTYPES]
+    weights = small_examples(Maker(np.random.default_rng([seed, key, 2]), full), entry.kind)
+    groups.append((name, ((x, ["small"]) for x in weights)))
     for start, example, checks in ((start, *each) for start, group in groups for each in group):
         call = f"{example.kernel}{example.specs}"
         repeats[call] += 1

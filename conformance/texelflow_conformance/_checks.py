@@ -17,7 +17,9 @@ from texelflow.extend import (
     intercept,
     load_backend,
     route_of,
+    small_weight,
 )
+from texelflow.kernels.shape import Reshape
 from texelflow_conformance import _staging
 from texelflow_conformance._accuracy import deviation
 from texelflow_conformance._entry import as_given
@@ -122,6 +124,18 @@ def fused(trial: Trial) -> list[Array]:
     return _read(tx.jit(between)(first))
 
 
+def on_small_weights(trial: Trial) -> list[Array]:
+    """Each input is stored as a small weight if that changes no value, and must come back whole."""
+    given = _tensors(trial, trial.inputs)
+    pairs = zip(map(small_weight, given), given, strict=True)
+    tensors = [small if np.array_equal(small, x) else x for small, x in pairs]
+    outputs = apply_many(trial.kernel, *tensors)
+    # A reshape's result comes from the backend, and may be its very storage.
+    views = [apply_many(Reshape((1, *x.shape)), x)[0] for x in tensors]
+    _require_intact(views, [x[None] for x in trial.inputs], "came back wrong from few bits")
+    return _read(outputs)
+
+
 def decomposed(trial: Trial) -> list[Array]:
     """As if the backend lacked this one kernel."""
     backend = load_backend(tx.get_backend())
@@ -160,4 +174,5 @@ CALLS: dict[str, Callable[[Trial], list[Array]]] = {
     "decomposition": decomposed,
     "gradient": pulled_back,
     "fused": fused,
+    "small": on_small_weights,
 }

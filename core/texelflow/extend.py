@@ -18,6 +18,7 @@ from texelflow._runtime.dispatch import DECOMPOSITIONS, apply, apply_many, infer
 from texelflow._runtime.graph import Call, Graph, Node, Route
 from texelflow._runtime.plan import PassInfo, Plan
 from texelflow._runtime.registry import load_backend, register_backend, starts_in_workers
+from texelflow._runtime.small import small_weight
 from texelflow._tools.case_files import SavedCase, Tolerance, read_cases, save_case, write_cases
 from texelflow._tools.rehearsal import rehearse
 from texelflow._transforms.tape import GRADIENTS, Pullback, Pullbacks
@@ -90,6 +91,7 @@ __all__ = [
     "rehearse",
     "route_of",
     "save_case",
+    "small_weight",
     "splice",
     "starts_in_workers",
     "write_cases",

@@ -89,3 +89,13 @@ def test_samples_that_are_too_seldom_unlikely_are_caught(monkeypatch):
 
     plant(monkeypatch, DECOMPOSITIONS, "Multinomial", sharpened)
     assert "of probability" in next(failures("Multinomial", registered(Faulty()))).message
+
+
+@pytest.mark.parametrize("kernel", ["BatchMatMul", "Conv2D", "GatherV2", "Add"])
+def test_a_wrong_way_of_storing_small_weights_fails_every_small_case(kernel):
+    class Lossy(Faulty):
+        def upload_small(self, array):
+            return np.roll(array, 1)
+
+    small = [case.id for case in cases([kernel], quick=True) if case.check == "small"]
+    assert small and [result.case_id for result in failures(kernel, registered(Lossy()))] == small

@@ -11,7 +11,7 @@ from onnx.reference import ReferenceEvaluator
 
 import texelflow as tx
 from onnx_builder import floats, node, proto
-from texelflow._formats.small import made_small
+from texelflow.extend import small_weight
 
 WHOLE = np.random.default_rng(0).integers(-128, 128, (130, 201))
 
@@ -84,7 +84,7 @@ GROUPS = [(8, (999, 999)), (8, (999, 1)), (8, (1, 999)), (8, (64, 1)), (4, (32, 
 @pytest.mark.parametrize(("bits", "group"), GROUPS, ids=str)
 def test_a_quantised_weight_keeps_its_size_and_its_values(gpu, bits, group):
     w = quantized((390, 301), bits, group)
-    small = made_small(tx.tensor(w))
+    small = small_weight(tx.tensor(w))
     assert_allclose(small.numpy(), w, rtol=1e-6)
     data = small._data_on(gpu)
     assert data.lease.texture.nbytes * 8 < 1.2 * w.size * (bits + 64 / max(group))
@@ -112,7 +112,7 @@ def test_kernels_read_a_quantised_weight(gpu, bits, group):
             filter.reshape(-1),
         ]
 
-    small = [made_small(tx.tensor(w)) for w in given]
+    small = [small_weight(tx.tensor(w)) for w in given]
     assert all(w._data_on(gpu).layout.coding for w in small)
     found = results(*small), tx.jit(results)(*small)
     with tx.backend("cpu"):
@@ -124,7 +124,7 @@ def test_kernels_read_a_quantised_weight(gpu, bits, group):
 def test_a_weight_with_one_value_off_its_grid_is_not_moved_onto_it():
     w = quantized((390, 401), 8, (999, 1))
     w[-1, -1] *= np.float32(1.0001)
-    assert_array_equal(made_small(tx.tensor(w)).numpy(), halved(w))
+    assert_array_equal(small_weight(tx.tensor(w)).numpy(), halved(w))
 
 
 def test_onnx_weights_of_4_and_8_bits_stay_that_small(webgl, tmp_path):

@@ -35,13 +35,11 @@ def sum_of_products(
     tile = tile or tile_for(rows)
     fragments = Layout(planes, rows, columns, lanes(), tile, gapless).positions
     per_part = part_length(steps, fragments, MAX_STEPS, heavy=True)
-    arguments.setdefault("untiled", ("b",))
+    arguments = {"untiled": ("b",), "tile": tile, "unrolled": True, **arguments}
     if gapless and steps > per_part:  # Parts lie in planes, so a tile must keep to its own.
-        joined = looped(
-            function, (planes * rows, columns), inputs, steps, per_part, tile=tile, **arguments
-        )
+        joined = looped(function, (planes * rows, columns), inputs, steps, per_part, **arguments)
         return reshape(joined, shape)
-    return looped(function, shape, inputs, steps, per_part, tile=tile, gapless=gapless, **arguments)
+    return looped(function, shape, inputs, steps, per_part, gapless=gapless, **arguments)
 
 
 def product(a: Value, b: Value, shape: Shape, transpose_b: bool = False) -> Value:

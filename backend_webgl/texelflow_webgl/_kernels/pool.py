@@ -18,6 +18,7 @@ def pool(k: Pooling, x: Value) -> Value:
         cells // taps,
         longest_run(cells),
         SUM if average else MAX,
+        unrolled=taps > 1,
         TAPS=taps,
         AVERAGE=average,
         **geometry(window),

@@ -60,13 +60,15 @@ def looped(
     steps_per_part: int,
     combiner: Combiner = SUM,
     dtype: DType | None = None,
+    unrolled: bool = False,
     **arguments: Any,
 ) -> Value:
     """A `shader` with a loop of any length, whose function starts with `take_part(at, parts)`.
 
     The loop is cut into parts whose results are combined afterwards: llvmpipe silently stops a
     shader after 65,535 iterations, and a GPU's watchdog ends one that runs for long. The result has
-    the first input's dtype by default, and the function may use COMBINE and `identity`.
+    the first input's dtype by default, and the function may use COMBINE and `identity`. One that is
+    `unrolled` is worth a program of its own for a single part.
     """
     dtype = dtype or next(iter(inputs.values())).dtype
     count = max(1, ceil_div(steps, steps_per_part))
@@ -78,8 +80,7 @@ def looped(
         steps=ceil_div(steps, count),
         parts=(three_axes(shape)[0], ceil_div(steps, count), steps),
         identity=number(combiner.identity, dtype),
-        # One program serves a pass that is not unrolled either way.
-        IN_PARTS=count > 1 or not ("tile" in arguments or arguments.get("TAPS", 1) > 1),
+        IN_PARTS=count > 1 or not unrolled,
         COMBINE=combiner.function,
         **arguments,
     )

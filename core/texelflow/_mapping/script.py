@@ -267,8 +267,9 @@ class Script(Tape):
         found = self.run(runner, dict(self.given), ends)
         writes = list(zip(assigned, found[len(results) :], strict=True))
         if names := [variable.name for variable, x in writes if x.mapped]:
+            which = f"the variable {names[0]!r}" if names[0] else "a variable"
             raise TracingError(
-                f"vmap cannot assign to the variable {names[0]!r}, since each example has its own "
+                f"vmap cannot assign to {which}, since each example has its own "
                 "value for it; return the values, and assign outside"
             )
         for variable, x in writes:

@@ -8,10 +8,11 @@ from texelflow._base.text import printable_errors
 from texelflow._formats.files import open_model_files
 from texelflow._formats.foreign import onnx_file
 from texelflow._formats.keras import keras_files
-from texelflow._formats.small import made_small, make_weights_small
+from texelflow._formats.small import make_weights_small
 from texelflow._formats.tfjs.model import GraphModel
 from texelflow._graphs.errors import ModelError
 from texelflow._graphs.model import BaseGraphModel
+from texelflow._runtime.small import small_weight
 
 
 def load_model(path: str | os.PathLike[str], *, small_weights: bool = False) -> Any:
@@ -26,7 +27,7 @@ def load_model(path: str | os.PathLike[str], *, small_weights: bool = False) -> 
         make_weights_small(model)
     elif small_weights:
         for variable in model.weights:
-            variable.assign(made_small(variable.value))
+            variable.assign(small_weight(variable.value))
     return model
 
 

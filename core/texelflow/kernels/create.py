@@ -61,6 +61,7 @@ class Range(Kernel):
 
     @property
     def count(self) -> int:
+        """The number of elements."""
         if self.dtype in INTEGERS and not (self.start % 1 or self.stop % 1 or self.step % 1):
             return max(0, -((int(self.start) - int(self.stop)) // int(self.delta)))
         return max(0, math.ceil((self.stop - self.start) / self.delta))
