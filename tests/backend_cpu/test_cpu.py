@@ -173,3 +173,9 @@ def test_a_large_prelu_is_right_for_every_slope(slope):
     alpha = np.float32([slope, *RANDOM.uniform(-1, 1, 99)])
     with np.errstate(all="ignore"):
         assert_array_equal(tx.prelu(x, alpha), np.where(x > 0, x, x * alpha))
+
+
+@pytest.mark.parametrize(("dtype", "error"), [("float32", 3e-6), ("float64", 1e-14)])
+def test_a_global_average_does_not_drift(dtype, error):
+    with tx.all_dtypes():
+        assert_allclose(tx.avg_pool(np.full((1, 900, 900, 2), 0.1, dtype), 900), 0.1, error)

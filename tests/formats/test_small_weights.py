@@ -2,6 +2,7 @@
 
 import math
 import pickle
+import tracemalloc
 
 import numpy as np
 import onnx
@@ -17,11 +18,11 @@ WHOLE = np.random.default_rng(0).integers(-128, 128, (130, 201))
 
 
 def quantized(shape, bits, group, seed=0):
-    """Each group has a scale and a zero point of its own. The first is all zeros."""
+    """Each group has a scale and a zero point of its own. Of several, the first is all zeros."""
     random, (rows, columns) = np.random.default_rng(seed), (math.prod(shape[:-1]), shape[-1])
     groups = np.ix_(np.arange(rows) // group[0], np.arange(columns) // group[1])
     scales = random.uniform(-0.01, 0.02, (rows, columns)).astype(np.float32)
-    scales[0, 0] = 0
+    scales[0, 0] *= min(group) > 1
     codes, zeros = random.integers(0, 2**bits, (2, rows, columns))
     return ((codes - zeros[groups]).astype(np.float32) * scales[groups]).reshape(shape)
 
@@ -184,3 +185,20 @@ def test_a_copy_of_a_model_that_has_run_keeps_its_weights_small(webgl, tmp_path,
     before = webgl.memory()["bytes_in_use"]
     assert_allclose(copy.predict(x), x @ halved(w), atol=1e-3)
     assert 2 * w.size <= webgl.memory()["bytes_in_use"] - before < 3 * w.size
+
+
+@pytest.mark.parametrize(("mask", "scale"), [(-1e9, 1), (-1e4, 1e-3), (2**23, 1)])
+def test_values_beside_a_mask_are_not_taken_for_zeros(mask, scale):
+    w = floats(64, 64) * np.float32(scale)
+    w[:, -3:] = mask
+    assert_array_equal(small_weight(tx.tensor(w)), w if scale == 1 else halved(w))
+
+
+def test_the_search_for_scales_needs_little_memory_for_one_long_row():
+    w = tx.tensor(floats(1, 2**20))
+    tracemalloc.start()
+    try:
+        small_weight(w)
+        assert tracemalloc.get_traced_memory()[1] < 10 * w.nbytes
+    finally:
+        tracemalloc.stop()

@@ -91,7 +91,8 @@ def avg_pool(k: AvgPooling, shape: Shape) -> Callable[[Array], Array]:
     divisor = counts.max() if counts.min() == counts.max() else counts  # No loop over channels.
 
     def averaged(x: Array) -> Array:
-        sums = reduce(everything, x) if is_global else _combine(np.add, x, window, 0)
+        in_runs = is_global and x.itemsize == 4  # A Sum of doubles adds them one by one.
+        sums = reduce(everything, x) if in_runs else _combine(np.add, x, window, 0)
         return np.divide(sums, divisor, out=sums)
 
     return averaged

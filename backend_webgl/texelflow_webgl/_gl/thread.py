@@ -35,7 +35,7 @@ class OwnerThread:
         #: Runs a job that never raises, after all earlier ones. It is C code, so as a weak
         #: reference's callback it cannot be interrupted.
         self.post: Callable[[Callable[[], object]], None] = self._jobs.put
-        self.forked = False
+        self._pid, self.forked = os.getpid(), False
         if hasattr(os, "register_at_fork"):  # Asking for the pid is a system call for each draw.
             os.register_at_fork(after_in_child=functools.partial(setattr, self, "forked", True))
         threading.Thread(target=self._serve, name="texelflow-gl", daemon=True).start()
@@ -53,6 +53,7 @@ class OwnerThread:
 
     def call(self, job: Callable[[], _Result]) -> _Result:
         """Run a job after all earlier ones, and wait for its result."""
+        self.forked = os.getpid() != self._pid  # C code may fork without Python's hooks.
         self.require_same_process()
         if sys.is_finalizing():  # The thread has been stopped, and would never answer.
             raise RuntimeError("the GPU cannot be used this late in Python's exit; use atexit")

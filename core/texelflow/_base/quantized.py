@@ -69,7 +69,9 @@ def _fitted(groups: Array, bits: int) -> tuple[Array, Array] | None:
     scales, zeros = np.empty(len(groups), np.float32), np.empty(len(groups), np.uint8)
 
     def misfit(values: Array, scale: Array) -> Array:
-        return np.asarray(np.abs(np.rint(values / scale) * scale - values) / largest)
+        # Beside a mask's -10,000, a small value is no rounding error of 0.
+        size = np.minimum(largest, 2 + np.abs(values) * 2**10)
+        return np.asarray(np.abs(np.rint(values / scale) * scale - values) / size)
 
     while len(groups):
         if not possible.any(1).all():
@@ -94,9 +96,11 @@ def _along_lines(lines: Array, bits: int, length: int) -> list[Array] | None:
     for part in np.split(lines, range(1, len(lines), step)):
         groups = np.zeros((len(part), -(-lines.shape[1] // length) * length), np.float32)
         groups[:, : lines.shape[1]] = part
-        if (fitted := _fitted(groups.reshape(-1, length), bits)) is None:
-            return None
-        found.append(fitted)
+        groups = groups.reshape(-1, length)
+        for some in np.split(groups, range(_BLOCK >> bits, len(groups), _BLOCK >> bits)):
+            if (fitted := _fitted(some, bits)) is None:
+                return None
+            found.append(fitted)
     return [np.concatenate(each).reshape(len(lines), -1) for each in zip(*found, strict=True)]
 
 

@@ -22,13 +22,13 @@ def small_weight(x: Tensor) -> Tensor:
     values: Any = x._read()
     quantization = None
     if x.spec.dtype == "float32":
+        if not _HALF_RANGE[0] <= max(values.max(), -values.min()) <= _HALF_RANGE[1]:
+            return x
         matrix = values.reshape(-1, x.shape[-1])
         if quantization := quantization_of(matrix):
             values = quantization.decode(quantization.encode(matrix)).reshape(x.shape)
-        elif _HALF_RANGE[0] <= max(values.max(), -values.min()) <= _HALF_RANGE[1]:
-            values = _rounded_to_half(values)
         else:
-            return x
+            values = _rounded_to_half(values)
         values.flags.writeable = False
     return Tensor(x.spec, values, SmallCopies(quantization))
 
