@@ -101,11 +101,9 @@ def filtering(
         joined, phases, pieces = layout(x.itemsize)
         # A pixel as one item, which numpy copies without a loop over its channels.
         pixels = np.ascontiguousarray(x).view(f"V{channels * x.itemsize}")[..., 0]
-        tiled = (
-            weights
-            if joined == 1
-            else weights[:, :, None].repeat(joined, 2).reshape(*window.size, -1)
-        )
+        tiled = weights
+        if joined > 1:
+            tiled = weights[:, :, None].repeat(joined, 2).reshape(*window.size, -1)
         y = np.empty(shape, x.dtype)
         runs = y.reshape(batch, window.output[0], -1, joined * channels)
 

@@ -179,3 +179,8 @@ def test_a_large_prelu_is_right_for_every_slope(slope):
 def test_a_global_average_does_not_drift(dtype, error):
     with tx.all_dtypes():
         assert_allclose(tx.avg_pool(np.full((1, 900, 900, 2), 0.1, dtype), 900), 0.1, error)
+
+
+def test_a_lone_window_on_padding_is_no_global_average():
+    pad = [(0, 0), (2, 0), (2, 0), (0, 0)]
+    assert tx.avg_pool(np.ones((1, 1, 1, 2)), 2, strides=5, pad=pad).tolist() == [[[[0, 0]]]]

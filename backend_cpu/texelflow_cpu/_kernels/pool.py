@@ -1,4 +1,3 @@
-import math
 from collections.abc import Callable
 
 import numpy as np
@@ -19,13 +18,8 @@ def _combine(combine: np.ufunc, x: Array, window: Window, fill: float) -> Array:
     """One spatial axis at a time, which takes the sum of the window's sides, not their product."""
     axes = zip(window.size, window.strides, window.before, window.output, strict=True)
     for axis, (size, stride, before, count) in enumerate(axes, 1):
-        inside = not before and (count - 1) * stride + size <= x.shape[axis]
-        if (
-            axis == x.ndim - 2
-            and inside
-            and 1 < x.shape[-1] < _SHORT_RUN
-            and 1 < size == stride < 5
-        ):
+        side_by_side = not before and 1 < size == stride < 5 and count * size <= x.shape[axis]
+        if side_by_side and axis == x.ndim - 2 and 1 < x.shape[-1] < _SHORT_RUN:
             return _combine_pixels(combine, x, size, count)
         y = np.empty(splice(x.shape, axis, count), x.dtype)
         cells, totals = x.swapaxes(0, axis), y.swapaxes(0, axis)
@@ -87,7 +81,8 @@ def avg_pool(k: AvgPooling, shape: Shape) -> Callable[[Array], Array]:
     window = k.window(shape)
     counts = real_cells(window)
     everything = Sum(axis=tuple(range(1, len(shape) - 1)), keep_dims=True)
-    is_global = counts.size == 1 and counts.item() == math.prod(window.input) and all(window.input)
+    axes = zip(window.input, window.size, window.before, window.output, strict=True)
+    is_global = all(0 < n <= size - before and count == 1 for n, size, before, count in axes)
     divisor = counts.max() if counts.min() == counts.max() else counts  # No loop over channels.
 
     def averaged(x: Array) -> Array:

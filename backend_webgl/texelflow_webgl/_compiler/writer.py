@@ -78,7 +78,6 @@ def _aliases(name: str, fetch: str, kind: str) -> str:
         f"{returns.replace('$T', kind)} {name}{ending}({parameters}) "
         f"{{ return {fetch}{ending}({re.sub(_TYPE, '', parameters)}); }}\n"
         for returns, ending, parameters in signatures
-        if ending != "_placed"  # It is for maps alone.
     )
 
 
