@@ -20,8 +20,6 @@ SPECIAL_INTS = np.array(
 PAST_LOOP_BUDGET = 4 * 65536 + 7
 #: Longer than the side of any texture.
 PAST_TEXTURE_SIDE = 70001
-#: More rows than a shader can number with a few roundings in float32.
-PAST_FLOAT_ADDRESSES = 2**20 + 3
 
 
 class Maker:

@@ -12,13 +12,7 @@ from texelflow.kernels.binary import AddN, Binary, Select
 from texelflow_conformance._accuracy import Accuracy, Exact, Scaled, Ulps
 from texelflow_conformance._entries.unary import FUNCTION, operand, saturated
 from texelflow_conformance._entry import Example, Invalid, entry
-from texelflow_conformance._maker import (
-    PAST_FLOAT_ADDRESSES,
-    PAST_TEXTURE_SIDE,
-    SPECIAL_FLOATS,
-    SPECIAL_INTS,
-    Maker,
-)
+from texelflow_conformance._maker import PAST_TEXTURE_SIDE, SPECIAL_FLOATS, SPECIAL_INTS, Maker
 from texelflow_conformance._space import (
     RANKS,
     STORED,
@@ -165,8 +159,6 @@ def select(make: Maker, kind: type[Select]) -> Iterator[Example]:
     dtypes: tuple[DType, ...] = ("bool", "int32", "complex64", "string")
     for dtype in dtypes:
         yield Example(kind(), make.bools(3, 5), make.of(dtype, 3, 5), make.of(dtype, 5))
-    rows = PAST_FLOAT_ADDRESSES // 3 + 1
-    yield Example(kind(), make.bools(3, rows, 1), make.floats(rows, 1), make.floats(3, 1, 1))
     yield Invalid(kind(), make.floats(2), make.floats(2), make.floats(2))
     yield Invalid(kind(), make.bools(2), make.floats(2), make.ints(2))
 

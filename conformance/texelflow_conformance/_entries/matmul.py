@@ -15,7 +15,7 @@ from texelflow_conformance._entries.fused import (
     with_ending,
 )
 from texelflow_conformance._entry import Example, Invalid, entry
-from texelflow_conformance._maker import PAST_FLOAT_ADDRESSES, PAST_LOOP_BUDGET, Maker
+from texelflow_conformance._maker import PAST_LOOP_BUDGET, Maker
 from texelflow_conformance._space import Choice, Size, each_of, space
 
 _SHAPES: list[tuple[Shape, Shape]] = [
@@ -50,7 +50,8 @@ def matmul(make: Maker, kind: type[BatchMatMul]) -> Iterator[Example]:
     yield Example(kind(), make.of("complex64", 5, 3), make.of("complex64", 3, 2))
     long = make.whole(1, PAST_LOOP_BUDGET), make.whole(2, PAST_LOOP_BUDGET)
     yield Example(kind(transpose_b=True), *long, accuracy=Exact())
-    tall = make.whole(3, PAST_FLOAT_ADDRESSES // 3 + 1, 1), make.whole(1, 1)
+    # Padded to tiles, its rows are too many to number in float32. It still fits any GPU's texture.
+    tall = make.whole(2**17 + 3, 5, 1), make.whole(2**17 + 3, 1, 1)
     yield Example(kind(), *tall, accuracy=Exact())
     for left, right in (((2, 3), (2, 3)), ((2, 2), (2,)), ((2, 2, 3), (3, 3, 2))):
         yield Invalid(kind(), make.floats(*left), make.floats(*right))
