@@ -285,7 +285,7 @@ class GlDevice(Device[GlTexture]):
     def _failure(self) -> Exception | None:
         """Drain GL's error flags, which moderngl never looks at. A lost context keeps one set."""
         errors: list[str] = []
-        while (error := self._gl.error) != "GL_NO_ERROR" and len(errors) < 8:
+        while len(errors) < 8 and (error := self._gl.error) != "GL_NO_ERROR":
             errors.append(error)
         if not errors:
             return None

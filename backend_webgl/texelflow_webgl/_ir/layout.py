@@ -134,7 +134,9 @@ class Layout(NamedTuple):
         gapless = self.pitch == self.rows or self.planes == 1
         planes, rows, columns = three_axes(shape)
         runs_on = gapless and rows % self.tile > 0
-        view = Layout(planes, rows, columns, self.lanes, self.tile, runs_on, *self[6:])
+        view = Layout(
+            planes, rows, columns, self.lanes, self.tile, runs_on, self.small, self.coding
+        )
         if self.coding:
             fits = columns == self.columns
         elif columns == self.columns:

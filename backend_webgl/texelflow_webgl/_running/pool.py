@@ -131,7 +131,10 @@ class Pool:
     def _open_shelf(self) -> _Shelf:
         """The shelf, with what has been returned. The caller puts it back."""
         shelf, self._shelf = self._shelf, None
-        return shelf if shelf and not self._returned else self._shelve_returned(shelf or _Shelf())
+        shelf = shelf or _Shelf()
+        if self._returned:
+            self._shelve_returned(shelf)
+        return shelf
 
     def _shelve_returned(self, shelf: _Shelf) -> _Shelf:
         while self._returned:
