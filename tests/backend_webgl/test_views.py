@@ -28,3 +28,17 @@ def test_a_shift_along_any_axis_keeps_to_its_own_elements(gpu, shape):
         np.testing.assert_array_equal(tx.pad(x, widths, constant_values=-1), padded)
         index = (slice(None),) * axis + (slice(1, -2),)
         np.testing.assert_array_equal(tx.tensor(padded)[index], padded[index])
+
+
+def test_a_long_run_of_views_is_cut_before_it_swamps_the_driver(webgl):
+    def total(x):
+        return tx.sum(x[3::-2, 110::-2, ::-2][::2, 22:38:2, 1::2])
+
+    x, wanted = np.ones((5, 128, 5, 1), np.float32), np.zeros((5, 128, 5, 1))
+    wanted[3::-2, 110::-2, ::-2][::2, 22:38:2, 1::2] = 1
+
+    def slope(x):
+        return tx.grad(lambda y: total(y * x))(x)
+
+    assert max(each.source.count("_x_shape;") for each in tx.explain(slope, x).passes) <= 6
+    np.testing.assert_array_equal(tx.jit(slope)(x), wanted)

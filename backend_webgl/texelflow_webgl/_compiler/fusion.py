@@ -20,6 +20,9 @@ _MAX_LENGTH = 64
 # Beyond these, a pass of its own costs less: fetches for one texel, and copies of maps in a shader.
 _MAX_FETCHES = 4
 _MAX_REPEATED = 8
+# A view reads its base in several places, and a driver inlines them all before it drops the dead
+# ones. So its time and memory multiply with each view that is read through another.
+_MAX_NESTED = 5
 
 
 @dataclass(eq=False)
@@ -88,6 +91,8 @@ class _Home(NamedTuple):
     reader: Value | None
     #: How often it is computed for each texel there.
     copies: int
+    #: The passes and views that it is read through.
+    depth: int = 0
 
 
 def to_compute(outputs: Sequence[Value], stored: Container[Value]) -> list[Value]:
@@ -101,13 +106,13 @@ def _home_with(value: Value, reader: Value, home: _Home, ends_pass: bool) -> _Ho
         taken = isinstance(value, Pass) and (home.reader or home.stage.producer)
         return home if reader.shape == value.shape and not taken else None
     assert isinstance(reader, Pass | View)
-    if isinstance(value, Pass) or not reader.fetches:
+    if isinstance(value, Pass) or not reader.fetches or home.depth >= _MAX_NESTED:
         return None
     if ends_pass and (isinstance(reader, View) or reader.fetches > 1):
         return None  # It costs less at the end of that pass.
     if isinstance(reader, Reshaped) and reader is home.stage.root and reader.fetches == 1:
         return None  # The reshape is free if its base has a texture.
-    return _Home(home.stage, reader, home.copies * reader.fetches)
+    return _Home(home.stage, reader, home.copies * reader.fetches, home.depth + 1)
 
 
 def _cheaper_twice(value: Value, readers: Mapping[Value, Sequence[Value]], ends_pass: bool) -> bool:
