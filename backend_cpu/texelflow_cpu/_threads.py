@@ -19,14 +19,18 @@ _MAX_THREADS = 8
 _BLOCK = 1 << 18
 
 
-def blocks(batch: int, rows: int, row_size: int, least: int = 0) -> Iterator[tuple[slice, slice]]:
-    """Cut the first two axes into even, contiguous runs of up to _BLOCK elements, or `least`."""
-    step = max(1, max(_BLOCK, least) // max(row_size, 1))
-    step = step if step >= rows else -(-rows // -(-rows // step))
+def runs_of_rows(batch: int, rows: int, most: int) -> Iterator[tuple[slice, slice]]:
+    """Cut the first two axes into even, contiguous runs of up to `most` rows."""
+    step = most if most >= rows else -(-rows // -(-rows // most))
     images = max(1, step // rows)
     for first in range(0, batch, images):
         for row in range(0, rows, step):
             yield slice(first, first + images), slice(row, row + step)
+
+
+def blocks(batch: int, rows: int, row_size: int, least: int = 0) -> Iterator[tuple[slice, slice]]:
+    """Such runs of up to _BLOCK elements, or `least`."""
+    return runs_of_rows(batch, rows, max(1, max(_BLOCK, least) // max(row_size, 1)))
 
 
 @functools.cache

@@ -139,6 +139,18 @@ def test_the_target_bounds_a_texture():
     assert lowered(tx.exp, (4096, 4096), target=PACKED._replace(max_side=4096))[1].draws
 
 
+def test_a_sum_has_fewer_parts_where_a_texture_would_not_hold_them():
+    def pulled_back(dy):
+        return tx.run_kernel("AvgPoolGrad", {"dy": dy, "input": dy}, window)
+
+    def largest(target):
+        schedule = lowered(pulled_back, (1, 128, 128, 16), target=target)[1]
+        return max(x.nbytes for x in schedule.formats)
+
+    window = {"filter_size": 31, "strides": 1, "pad": "same"}
+    assert largest(PACKED) <= 16 * 1024**2 < largest(PACKED._replace(max_side=4096))
+
+
 def test_other_sizes_change_only_the_arguments():
     [small], [large] = (lowered(stencil, (n, n + 4))[1].draws for n in (8, 20))
     assert small.shader == large.shader and small.arguments != large.arguments

@@ -6,6 +6,7 @@ import numpy as np
 from texelflow.extend import Array, Shape
 from texelflow.kernels.conv import Conv2D, Conv3D, Convolution, DepthwiseConv2dNative
 from texelflow_cpu._depthwise import filtering
+from texelflow_cpu._kernels.matmul import LONGEST_PRODUCT, product
 from texelflow_cpu._kernels.window import patches, windows
 from texelflow_cpu._table import Progress, planned
 from texelflow_cpu._threads import blocks
@@ -22,14 +23,14 @@ def conv(k: Convolution, image: Shape, size: Shape) -> Callable[..., Array]:
 
     def pointwise(x: Array, filter: Array) -> Array:
         rows = x.reshape(math.prod(shape[:-1]), depth)
-        return (rows @ filter.reshape(depth, channels)).reshape(shape)
+        return product(rows, filter.reshape(depth, channels)).reshape(shape)
 
     def sliding(x: Array, filter: Array, progress: Progress | None = None) -> Array:
         view, matrix = windows(x, window), filter.reshape(depth, channels)
         y, done = np.empty(shape, x.dtype), 0
         for block in pieces:
             target = y[block].reshape(-1, channels)
-            np.matmul(patches(view[block], len(target), depth), matrix, out=target)
+            product(patches(view[block], len(target), depth), matrix, target)
             if progress:
                 progress(y, done := done + target.size)
         return y
@@ -43,6 +44,9 @@ def depthwise(k: DepthwiseConv2dNative, image: Shape, size: Shape) -> Callable[.
 
     def convolve(x: Array, filter: Array, progress: Progress | None = None) -> Array:
         x = x.repeat(size[3], axis=3) if size[3] > 1 else x
-        return filtered(x, filter.reshape(*size[:2], -1), progress)
+        weights = filter.reshape(*size[:2], -1)
+        if size[0] * size[1] <= LONGEST_PRODUCT:
+            return filtered(x, weights, progress)
+        return filtered(x.astype(np.float64), weights.astype(np.float64), None).astype(x.dtype)
 
     return convolve

@@ -9,10 +9,12 @@ from texelflow.kernels.conv_backprop import (
     DepthwiseConv2dNativeBackpropFilter,
     DepthwiseConv2dNativeBackpropInput,
 )
+from texelflow_cpu._kernels.matmul import product
+from texelflow_cpu._kernels.reduce import LONGEST_RUN
 from texelflow_cpu._kernels.window import patches, windows
 from texelflow_cpu._kernels.window_backprop import folded
 from texelflow_cpu._table import cpu
-from texelflow_cpu._threads import blocks
+from texelflow_cpu._threads import blocks, runs_of_rows
 
 
 @cpu.register(ConvBackpropInput)
@@ -21,7 +23,7 @@ def backprop_input(k: ConvBackpropInput, dy: Array, filter: Array) -> Array:
     matrices = np.ascontiguousarray(filter.swapaxes(-1, -2))
 
     def shares_for(images: slice) -> Array:
-        products: Array = dy[images].reshape(-1, dy.shape[-1]) @ matrices
+        products = product(dy[images].reshape(-1, dy.shape[-1]), matrices)
         return products.reshape(*window.size, -1, *window.output, filter.shape[-2])
 
     return folded(k.input_shape, window, dy, shares_for)
@@ -45,7 +47,7 @@ def backprop_filter(k: ConvBackpropFilter, x: Array, dy: Array) -> Array:
     total = np.zeros((depth, dy.shape[-1]))
     for block in blocks(len(x), window.output[0], math.prod(window.output[1:]) * depth):
         changes = dy[block].reshape(-1, dy.shape[-1])
-        total += patches(view[block], len(changes), depth).T @ changes
+        total += product(patches(view[block], len(changes), depth).T, changes)
     return total.reshape(k.filter_shape)
 
 
@@ -54,6 +56,9 @@ def depthwise_backprop_filter(k: ConvBackpropFilter, x: Array, dy: Array) -> Arr
     window, multiplier = k.window(x.shape, k.filter_shape), k.filter_shape[-1]
     view = windows(x if multiplier == 1 else x.repeat(multiplier, axis=3), window)
     total = np.zeros(view.shape[3:])
-    for block in blocks(len(x), window.output[0], math.prod(view.shape[2:])):
-        total += np.einsum("nyxijc,nyxc->ijc", view[block], dy[block])
+    # Only a short run of rows is summed in float32, for each column by itself.
+    for rows in runs_of_rows(len(x), window.output[0], LONGEST_RUN):
+        for _, columns in blocks(1, window.output[1], total.size):
+            at = (*rows, columns)
+            total += np.einsum("nyxijc,nyxc->ijxc", view[at], dy[at]).sum(2, np.float64)
     return total.reshape(k.filter_shape)

@@ -10,6 +10,9 @@ from texelflow.kernels.window import Window
 from texelflow_cpu._kernels.window import lowest, windows
 from texelflow_cpu._threads import blocks
 
+# With more shares for a cell, equal ones could drift past the 8 ULP of a pool's gradient.
+_MOST_SHARES = 56
+
 
 def tap_major(x: Array, window: Window, fill: float = 0) -> Array:
     rank = len(window.size)
@@ -27,7 +30,10 @@ def folded(
 ) -> Array:
     """Images of this shape, each cell the sum of the shares that windows' taps have for it."""
     axes = list(zip(window.before, window.input, window.after, strict=True))
-    padded = np.zeros((shape[0], *map(sum, axes), shape[-1]), like.dtype)
+    overlaps = zip(window.size, window.strides, window.dilations, window.output, strict=True)
+    most = math.prod(min(-(-n * gap // step), n, count) for n, step, gap, count in overlaps)
+    dtype = np.float64 if most > _MOST_SHARES else like.dtype
+    padded = np.zeros((shape[0], *map(sum, axes), shape[-1]), dtype)
     rank = len(axes)
     # Taps and windows play the same part, so the loop runs over those of which there are fewer.
     roles = [(window.size, window.dilations), (window.output, window.strides)]
@@ -41,7 +47,8 @@ def folded(
             runs = zip(turn, jumps, counts, steps, strict=True)
             cells = (slice(i * jump, i * jump + n * step, step) for i, jump, n, step in runs)
             padded[(images, *cells)] += shares[turn]
-    return padded[(slice(None), *(slice(before, before + n) for before, n, _ in axes))]
+    inside = padded[(slice(None), *(slice(before, before + n) for before, n, _ in axes))]
+    return inside.astype(like.dtype, copy=False)
 
 
 def winning(x: Array, window: Window) -> Array:

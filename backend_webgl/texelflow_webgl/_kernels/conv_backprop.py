@@ -20,6 +20,9 @@ from texelflow_webgl._kernels.window_backprop import is_reversible, most_windows
 
 # The pixels of dy that one step of a filter's gradient takes.
 _RUN = 4
+# The most in one part of its sum, whose terms are equal where an image is flat. Each part has a
+# whole filter of its own, so only a depthwise one affords runs as short as a Sum's.
+_PIXELS = 1024
 
 
 def _deconvolved(dy: Value, filter: Value, window: Window, channels: int, depthwise: bool) -> Value:
@@ -100,6 +103,7 @@ def backprop_filter(k: ConvBackpropFilter, x: Value, dy: Value) -> Value:
         (*window.size, x.shape[-1], dy.shape[-1]),
         {"x": x, "dy": dy},
         math.prod(bases),
+        longest=_PIXELS // _RUN,
         bases=bases,
         RUN=_RUN,
         **geometry(window),
@@ -113,13 +117,15 @@ def depthwise_backprop_filter(k: ConvBackpropFilter, x: Value, dy: Value) -> Val
     tile, stride = tile_for(window.size[-1]), window.strides[-1]
     overlapping = tile > 1 and stride <= 2 and window.dilations[-1] == 1
     run, compiled_stride = (_RUN, stride) if overlapping else (1, 1)
-    bases = _runs(dy, run)
+    bases, combiner = _runs(dy, run), SUM.over(math.prod(dy.shape[:-1]))
     gradient = sum_of_products(
         "depthwise_backprop_filter",
         (*window.size, dy.shape[-1]),
         {"x": repeated_channels(x, k.filter_shape[-1]), "dy": dy},
         math.prod(bases),
         tile,
+        longest=combiner.longest // run,
+        combiner=combiner,
         bases=bases,
         RUN=run,
         STRIDE=compiled_stride,

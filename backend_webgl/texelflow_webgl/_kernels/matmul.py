@@ -28,13 +28,14 @@ def sum_of_products(
     steps: int,
     tile: int = 0,
     gapless: bool = False,
+    longest: int = MAX_STEPS,
     **arguments: Any,
 ) -> Value:
     """A tiled `looped` sum. A long loop for few fragments is cut up for parallelism too."""
     planes, rows, columns = three_axes(shape)
     tile = tile or tile_for(rows)
     fragments = Layout(planes, rows, columns, lanes(), tile, gapless).positions
-    per_part = part_length(steps, fragments, MAX_STEPS, heavy=True)
+    per_part = part_length(steps, fragments, longest, heavy=True)
     arguments = {"untiled": ("b",), "tile": tile, "unrolled": True, **arguments}
     if gapless and steps > per_part:  # Parts lie in planes, so a tile must keep to its own.
         joined = looped(function, (planes * rows, columns), inputs, steps, per_part, **arguments)

@@ -11,8 +11,10 @@ from texelflow_webgl._ir.values import Value, elementwise, number, reshape, scal
 
 # Well inside llvmpipe's budget of 65,535 iterations, which neighbouring fragments share.
 MAX_STEPS = 4096
-# Short runs keep rounding errors small.
+# Short runs keep rounding errors small: equal terms all round one way, by a ULP for every eight.
 LONGEST_RUN = 128
+# A loop is cut into fewer parts than it asks for where their results would take more texels.
+_MOST_PARTIAL_TEXELS = 2**23
 # An estimate for a GPU: this many steps take no longer than to start and wait for one more pass.
 _WORTH_NO_PASS = 48
 
@@ -20,9 +22,18 @@ _WORTH_NO_PASS = 48
 class Combiner(NamedTuple):
     function: str
     identity: float
+    #: The most steps in each pass.
+    longest: int = LONGEST_RUN
+
+    def over(self, steps: int) -> "Combiner":
+        """For this many in all. Each pass rounds, so the more passes, the shorter their runs."""
+        halvings = (steps > self.longest) + (steps > (self.longest // 2) ** 2)
+        return self._replace(longest=self.longest >> halvings)
 
 
 SUM, MAX = Combiner("op_add", 0), Combiner("op_maximum", -math.inf)
+#: For kernels that are held to 8 ULP, or that round their terms too.
+CLOSE_SUM = SUM._replace(longest=32)
 MIN = Combiner("op_minimum", math.inf)
 _COMBINERS: dict[type[Kernel], Combiner] = {
     Sum: SUM,
@@ -33,11 +44,6 @@ _COMBINERS: dict[type[Kernel], Combiner] = {
     All: Combiner("op_logical_and", 1),
     AnyTrue: Combiner("op_logical_or", 0),
 }
-
-
-def longest_run(steps: int) -> int:
-    """Where a sum takes two passes anyway, shorter runs make up for the second one's rounding."""
-    return LONGEST_RUN if steps <= LONGEST_RUN else LONGEST_RUN // 2
 
 
 def part_length(steps: int, invocations: int, longest: int, heavy: bool) -> int:
@@ -71,7 +77,9 @@ def looped(
     `unrolled` is worth a program of its own for a single part.
     """
     dtype = dtype or next(iter(inputs.values())).dtype
-    count = max(1, ceil_div(steps, steps_per_part))
+    room = min(_MOST_PARTIAL_TEXELS, TARGET.get().max_side ** 2 // 2)
+    fitting = room // max(1, Layout(*three_axes(shape), lanes()).positions)
+    count = max(1, ceil_div(steps, MAX_STEPS), min(ceil_div(steps, steps_per_part), fitting))
     partial = shader(
         function,
         shape if count == 1 else (count, *(1, 1)[len(shape) :], *shape),
@@ -99,13 +107,13 @@ def _reduced_run(x: Value, axes: list[int], combiner: Combiner) -> Value:
         inner = math.prod(x.shape[axes[-1] + 1 : -2])
         direction, skipped = (inner, 0, 0), (steps - 1) * inner
     arguments: dict[str, Any] = {"direction": direction, "inner": inner, "skipped": skipped}
-    longest = longest_run(steps)
+    invocations = Layout(*three_axes(shape), lanes()).positions
     return looped(
         "reduce",
         shape,
         {"x": x},
         steps,
-        part_length(steps, Layout(*three_axes(shape), lanes()).positions, longest, heavy=False),
+        part_length(steps, invocations, combiner.longest, heavy=False),
         combiner,
         fetches=1,
         ACROSS_LANES=direction[2],
@@ -125,8 +133,11 @@ def reduced(x: Value, axes: Shape, combiner: Combiner) -> Value:
 
 @webgl.register(*_COMBINERS)
 def reduce(k: Reduction, x: Value) -> Value:
-    axes = k.axes(x.ndim)
-    y = reduced(x, axes, _COMBINERS[type(k)])
+    axes, combiner = k.axes(x.ndim), _COMBINERS[type(k)]
+    if combiner is SUM and not x.integer:
+        steps = (texel_count(x.shape[i]) if i == x.ndim - 1 else x.shape[i] for i in axes)
+        combiner = SUM.over(math.prod(steps))
+    y = reduced(x, axes, combiner)
     if isinstance(k, Mean):
         y = elementwise("op_real_div", y, scalar(math.prod(x.shape[i] for i in axes), "float32"))
     return reshape(y, k.infer(x.spec).shape)

@@ -3,7 +3,7 @@ import numpy as np
 from texelflow.extend import Spec, splice
 from texelflow.kernels.resize_backprop import ResizeGrad
 from texelflow_webgl._ir.values import Value, webgl
-from texelflow_webgl._kernels.reduce import MAX_STEPS, looped
+from texelflow_webgl._kernels.reduce import CLOSE_SUM, looped
 from texelflow_webgl._kernels.resize import LONGEST_SIDE
 
 
@@ -17,13 +17,15 @@ def resize_grad(k: ResizeGrad, dy: Value, images: Value) -> Value:
     blends = int(not resize.nearest)
     for axis in (1, 2):
         old, new = images.shape[axis], dy.shape[axis]
-        most_readers = int(np.bincount(resize.sources(old, new)[0]).max())
+        steps = int(np.bincount(resize.sources(old, new)[0]).max()) * (1 + blends)
+        combiner = CLOSE_SUM.over(steps)
         dy = looped(
             "resize_backprop",
             splice(dy.shape, axis, old),
             {"dy": dy},
-            most_readers * (1 + blends),
-            MAX_STEPS,
+            steps,
+            combiner.longest,
+            combiner,
             sampling=(*resize.sampling(old, new), old),
             readers=new,
             upright=int(axis == 1),

@@ -26,7 +26,7 @@ def segment_sum(k: UnsortedSegmentSum, x: Value, ids: Value) -> Value:
     ids = shader("ids_by_run", ids.shape, "int32", {"ids": ids}, shift=shift, count=count)
     pairs, inner = sorted_pairs(ids, ids.size, apart=1 << shift), shape[1:]
     by_run = reshape(_sums(x, pairs, (runs * (count + 1), *inner)), (runs, count + 1, *inner))
-    totals = reshape(reduced(by_run, (0,), SUM), (count + 1, *inner))
+    totals = reshape(reduced(by_run, (0,), SUM.over(runs)), (count + 1, *inner))
     return remapped(totals, list(map(range, shape)))
 
 

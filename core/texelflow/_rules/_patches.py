@@ -12,6 +12,9 @@ from texelflow._ops import every as ops
 from texelflow._runtime.tensor import Tensor
 from texelflow.kernels.window import Window
 
+# Equal shares all round one way, and a Sum's own runs are too long for the gradients built here.
+_RUN = 16
+
 
 def cells_read(window: Window) -> Array:
     """The row-major number of the cell at each (window, tap), or -1 for padding."""
@@ -48,9 +51,12 @@ def summed_into(x: Tensor, targets: Array, count: int, axis: int) -> Tensor:
     order = np.argsort(targets, kind="stable")[np.count_nonzero(targets < 0) :]
     rising = targets[order]
     turns = np.arange(len(order)) - np.searchsorted(rising, rising)
-    sources = np.full((count, turns.max(initial=0) + 1), -1, np.int32)
+    most = int(turns.max(initial=0)) + 1
+    runs = (most,) if most <= 2 * _RUN else (-(-most // _RUN), _RUN)
+    sources = np.full((count, math.prod(runs)), -1, np.int32)
     sources[rising, turns] = order
-    return ops.sum(_gathered(x, sources, axis, 0), axis + 1)
+    sums = ops.sum(_gathered(x, sources.reshape(count, *runs), axis, 0), axis + len(runs))
+    return sums if len(runs) == 1 else ops.sum(sums, axis + 1)
 
 
 def patches(x: Tensor, window: Window, fill: float = 0) -> Tensor:

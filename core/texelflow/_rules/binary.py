@@ -12,9 +12,15 @@ from texelflow._transforms.tape import GRADIENTS, Pullbacks
 from texelflow.kernels import binary as kernels
 from texelflow.kernels.binary import AddN
 
+# Equal terms all round one way, by a ULP for every eight, so a long sum is one of shorter ones.
+_LONGEST_RUN = 32
+
 
 @DECOMPOSITIONS.register(AddN)
 def add_n(k: AddN, *tensors: Tensor) -> Tensor:
+    if len(tensors) > _LONGEST_RUN:
+        half = len(tensors) // 2
+        return add_n(k, *tensors[:half]) + add_n(k, *tensors[half:])
     return functools.reduce(ops.add, tensors)
 
 
