@@ -29,6 +29,8 @@ class Cell(NamedTuple):
     error: float
     #: How its calls ran, the most common way first.
     routes: list[str]
+    #: Whether any result was found right, and not only bad input refused.
+    vouched: bool
 
     @staticmethod
     def of(results: Sequence[Result]) -> "Cell":
@@ -42,6 +44,7 @@ class Cell(NamedTuple):
             sum(not result.ok for result in results),
             max((result.error for result in passed), default=0.0),
             [route for route, _ in routes.most_common()],
+            any(result.check != "error" for result in passed),
         )
 
     def __str__(self) -> str:
@@ -51,7 +54,7 @@ class Cell(NamedTuple):
             word = "unsupported" if self.counts["unsupported"] == self.failed else "failed"
             return f"{self.failed} of {self.counts.total()} {word}"
         known = f", {n} xfail" if (n := self.counts["expected failure"]) else ""
-        if not self.routes and self.counts["passed"] < self.counts.total():
+        if not self.vouched and self.counts["passed"] < self.counts.total():
             return known[2:] or "skipped"
         error = "exact" if not self.error else f"{math.ceil(self.error * 100)}%"
         route = self.routes[0] + "*" * (len(self.routes) > 1) if self.routes else "-"

@@ -21,6 +21,7 @@ from texelflow_conformance._programs.bounds import all_bounds
 from texelflow_conformance._programs.judge import attempt_program
 from texelflow_conformance._programs.program import MODES, Input, Program, Step
 from texelflow_conformance._programs.shrink import shrink_program
+from texelflow_conformance._report import Cell
 from texelflow_conformance._selection import Selection
 from texelflow_conformance._trial import expected
 
@@ -218,6 +219,13 @@ def test_each_failure_is_printed_with_a_command_that_replays_it(run):
     for failure in (r for r in results if "replay" in r):
         status, _, [again] = run(*shlex.split(failure["replay"])[2:])
         assert (status, again["case_id"]) == (1, failure["case_id"])
+
+
+def test_the_row_of_programs_shows_those_that_passed_beside_a_skipped_one():
+    tried = [attempt_program(x, "cpu") for x in programs(60, seed=1) if x.kernel == "programs"]
+    skipped = replace(tried[0], status="skipped")
+    assert str(Cell.of([*tried, skipped])) == str(Cell.of(tried)) != "skipped"
+    assert str(Cell.of([skipped])) == "skipped"
 
 
 def test_without_a_seed_each_run_draws_anew(run):
