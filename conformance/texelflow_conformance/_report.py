@@ -29,7 +29,7 @@ class Cell(NamedTuple):
     error: float
     #: How its calls ran, the most common way first.
     routes: list[str]
-    #: Whether any result was found right, and not only bad input refused.
+    #: Whether a usual call gave the right result. A program has no route to show for it.
     vouched: bool
 
     @staticmethod
@@ -37,14 +37,14 @@ class Cell(NamedTuple):
         passed = [result for result in results if result.status == "passed"]
         # The decomposition check takes a way that the backend would not, as further dtypes may.
         usual = [r for r in results if r.check != "decomposition" and not dtype_in(r.case_id)]
-        taken = (r.route for r in usual or results if r.status == "passed")
-        routes = Counter(route for route in taken if route and route in _ROUTES)
+        right = [r for r in usual or results if r.status == "passed" and r.check != "error"]
+        routes = Counter(r.route for r in right if r.route and r.route in _ROUTES)
         return Cell(
             Counter(result.status for result in results),
             sum(not result.ok for result in results),
             max((result.error for result in passed), default=0.0),
             [route for route, _ in routes.most_common()],
-            any(result.check != "error" for result in passed),
+            any(r.route != "empty" for r in right),
         )
 
     def __str__(self) -> str:
