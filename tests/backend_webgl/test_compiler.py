@@ -151,6 +151,13 @@ def test_a_sum_has_fewer_parts_where_a_texture_would_not_hold_them():
     assert largest(PACKED) <= 16 * 1024**2 < largest(PACKED._replace(max_side=4096))
 
 
+def test_a_pools_own_runs_stay_short_however_large_its_result():
+    def pooled(x):
+        return tx.avg_pool(x, (192, 1), 1, "valid")
+
+    assert len(passes(pooled, (1, 447, 66, 64))) == len(passes(pooled, (1, 200, 2, 4))) == 2
+
+
 def test_other_sizes_change_only_the_arguments():
     [small], [large] = (lowered(stencil, (n, n + 4))[1].draws for n in (8, 20))
     assert small.shader == large.shader and small.arguments != large.arguments

@@ -8,12 +8,14 @@ from texelflow_cpu._table import cpu
 
 # Equal terms all round one way, and for a thin product BLAS adds up any number of them in float32.
 LONGEST_PRODUCT = 4096
+# With more rows and columns, it cuts the sum up by itself.
+_THIN = 16
 
 
 def product(a: Array, b: Array, out: Array | None = None) -> Array:
-    """a @ b. A long float32 one goes in pieces, which are added up in float64."""
+    """a @ b. A long and thin float32 one goes in pieces, which are added up in float64."""
     depth = a.shape[-1]
-    if depth <= LONGEST_PRODUCT or a.dtype != np.float32:
+    if depth <= LONGEST_PRODUCT or a.dtype != np.float32 or min(a.shape[-2], b.shape[-1]) > _THIN:
         y: Array = np.matmul(a, b, out=out)
         return y
     first, *others = (slice(i, i + LONGEST_PRODUCT) for i in range(0, depth, LONGEST_PRODUCT))

@@ -16,7 +16,7 @@ _UFUNCS: dict[type[Kernel], np.ufunc] = {
     Any: np.logical_or,
 }
 # numpy adds pairwise only along a contiguous axis. Elsewhere float32 drifts beyond this many terms,
-# since equal ones, as in a flat part of an image, all round one way: by up to a ULP for every six.
+# since equal ones, as in a flat part of an image, all round one way: by a ULP for every eight.
 LONGEST_RUN = 64
 # Along a contiguous axis, einsum has several sums going at once.
 _LONGEST_CONTIGUOUS_RUN = 256

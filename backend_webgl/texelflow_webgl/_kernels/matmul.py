@@ -36,7 +36,7 @@ def sum_of_products(
     tile = tile or tile_for(rows)
     fragments = Layout(planes, rows, columns, lanes(), tile, gapless).positions
     per_part = part_length(steps, fragments, longest, heavy=True)
-    arguments = {"untiled": ("b",), "tile": tile, "unrolled": True, **arguments}
+    arguments = {"untiled": ("b",), "tile": tile, "unrolled": True, "frugal": True, **arguments}
     if gapless and steps > per_part:  # Parts lie in planes, so a tile must keep to its own.
         joined = looped(function, (planes * rows, columns), inputs, steps, per_part, **arguments)
         return reshape(joined, shape)

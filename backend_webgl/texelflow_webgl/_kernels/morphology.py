@@ -8,7 +8,7 @@ from texelflow.kernels.morphology import (
 )
 from texelflow_webgl._ir.values import Value, webgl
 from texelflow_webgl._kernels.pool_backprop import find_winners, shared_out
-from texelflow_webgl._kernels.reduce import MAX, MAX_STEPS, SUM, looped
+from texelflow_webgl._kernels.reduce import MAX, MAX_STEPS, looped
 from texelflow_webgl._kernels.window import geometry, in_3d
 from texelflow_webgl._kernels.window_backprop import is_reversible
 
@@ -36,14 +36,12 @@ def backprop_input(k: Dilation2DBackpropInput, x: Value, filter: Value, dy: Valu
 def backprop_filter(k: Dilation2DBackpropFilter, x: Value, filter: Value, dy: Value) -> Value:
     window = k.window(x.shape, filter.shape)
     bases = (x.shape[0], *in_3d(window.output))
-    combiner = SUM.over(math.prod(bases))
     return looped(
         "dilation_backprop_filter",
         filter.shape,
         {"dy": dy, "winners": _winners(k, x, filter)},
         math.prod(bases),
-        combiner.longest,
-        combiner,
+        frugal=True,
         bases=bases,
         **geometry(window),
     )

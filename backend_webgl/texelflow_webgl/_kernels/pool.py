@@ -11,14 +11,12 @@ def pool(k: Pooling, x: Value) -> Value:
     window, average = k.window(x.shape), isinstance(k, AvgPooling)
     cells = math.prod(window.size)
     taps = window.size[-1] if window.size[-1] in (2, 3) and cells <= LONGEST_RUN else 1
-    combiner = SUM.over(cells) if average else MAX
     return looped(
         "pool",
         k.infer(x.spec).shape,
         {"x": x},
         cells // taps,
-        combiner.longest,
-        combiner,
+        combiner=SUM if average else MAX,
         unrolled=taps > 1,
         TAPS=taps,
         AVERAGE=average,

@@ -4,9 +4,12 @@ from texelflow.kernels.pool_backprop import AvgPoolingGrad, MaxPoolingGrad, MaxP
 from texelflow.kernels.window import Window
 from texelflow_webgl._ir.values import Value, shader, webgl
 from texelflow_webgl._kernels.pool import pool
-from texelflow_webgl._kernels.reduce import CLOSE_SUM, MAX_STEPS, MIN, looped
+from texelflow_webgl._kernels.reduce import MAX_STEPS, MIN, SUM, looped
 from texelflow_webgl._kernels.window import geometry
 from texelflow_webgl._kernels.window_backprop import most_windows, reverse_geometry
+
+# Runs short enough for the 8 ULP of a pool's gradient.
+_SHARES = SUM._replace(longest=52)
 
 
 def find_winners(x: Value, best: Value, window: Window, filter: Value | None = None) -> Value:
@@ -30,15 +33,13 @@ def find_winners(x: Value, best: Value, window: Window, filter: Value | None = N
 
 def shared_out(dy: Value, window: Window, winners: Value | None = None) -> Value:
     """Send each value of dy to the winner of its window, or else to all of its cells."""
-    steps = math.prod(most_windows(window))
-    combiner = CLOSE_SUM.over(steps)
     return looped(
         "pool_backprop",
         (dy.shape[0], *window.input, dy.shape[-1]),
         {"dy": dy} | ({} if winners is None else {"winners": winners}),
-        steps,
-        combiner.longest,
-        combiner,
+        math.prod(most_windows(window)),
+        combiner=_SHARES,
+        frugal=True,
         AVERAGE=winners is None,
         **reverse_geometry(window),
     )

@@ -13,7 +13,7 @@ from texelflow_webgl._ir.values import Value, elementwise, number, reshape, scal
 MAX_STEPS = 4096
 # Short runs keep rounding errors small: equal terms all round one way, by a ULP for every eight.
 LONGEST_RUN = 128
-# A loop is cut into fewer parts than it asks for where their results would take more texels.
+# The most for all parts of a frugal loop.
 _MOST_PARTIAL_TEXELS = 2**23
 # An estimate for a GPU: this many steps take no longer than to start and wait for one more pass.
 _WORTH_NO_PASS = 48
@@ -32,8 +32,6 @@ class Combiner(NamedTuple):
 
 
 SUM, MAX = Combiner("op_add", 0), Combiner("op_maximum", -math.inf)
-#: For kernels that are held to 8 ULP, or that round their terms too.
-CLOSE_SUM = SUM._replace(longest=32)
 MIN = Combiner("op_minimum", math.inf)
 _COMBINERS: dict[type[Kernel], Combiner] = {
     Sum: SUM,
@@ -63,10 +61,11 @@ def looped(
     shape: Shape,
     inputs: dict[str, Value],
     steps: int,
-    steps_per_part: int,
+    steps_per_part: int | None = None,
     combiner: Combiner = SUM,
     dtype: DType | None = None,
     unrolled: bool = False,
+    frugal: bool = False,
     **arguments: Any,
 ) -> Value:
     """A `shader` with a loop of any length, whose function starts with `take_part(at, parts)`.
@@ -75,11 +74,18 @@ def looped(
     shader after 65,535 iterations, and a GPU's watchdog ends one that runs for long. The result has
     the first input's dtype by default, and the function may use COMBINE and `identity`. One that is
     `unrolled` is worth a program of its own for a single part.
+
+    Parts are the combiner's runs by default. Where each is as large as an input, the loop is
+    `frugal`: it takes fewer and longer parts rather than much memory.
     """
     dtype = dtype or next(iter(inputs.values())).dtype
-    room = min(_MOST_PARTIAL_TEXELS, TARGET.get().max_side ** 2 // 2)
-    fitting = room // max(1, Layout(*three_axes(shape), lanes()).positions)
-    count = max(1, ceil_div(steps, MAX_STEPS), min(ceil_div(steps, steps_per_part), fitting))
+    if steps_per_part is None:
+        combiner = combiner.over(steps)
+    count = max(1, ceil_div(steps, steps_per_part or combiner.longest))
+    if frugal:
+        room = min(_MOST_PARTIAL_TEXELS, TARGET.get().max_side ** 2 // 2)
+        fitting = room // max(1, Layout(*three_axes(shape), lanes()).positions)
+        count = max(1, ceil_div(steps, MAX_STEPS), min(count, fitting))
     partial = shader(
         function,
         shape if count == 1 else (count, *(1, 1)[len(shape) :], *shape),
