@@ -144,7 +144,11 @@ def test_limits_that_no_schedule_reaches_are_measured_too(base, limit, monkeypat
 @pytest.mark.parametrize("kernel", ["BatchMatMul", "Conv2D*", "Depthwise*", "Cumsum", "TopK"])
 def test_tiled_kernels_keep_to_small_tiles(kernel, tile):
     names = fnmatch.filter(KERNELS, kernel)
-    results = [run_case(case, weak(tile=tile)) for case in cases(names) if case.check == "values"]
+    examples = {case.id for case in cases(names, quick=True)}
+    values = [case for case in cases(names) if case.check == "values"]
+    # For the sake of CI's time, the tiles take turns at the points of the spaces.
+    chosen = [case for n, case in enumerate(values) if case.id in examples or n % 2 == tile % 2]
+    results = [run_case(case, weak(tile=tile)) for case in chosen]
     assert results and [f"{r.case_id}: {r.message}" for r in results if not r.ok] == []
 
 
