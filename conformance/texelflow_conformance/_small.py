@@ -41,9 +41,12 @@ def small_examples(make: Maker, kind: type[Kernel]) -> Iterator[Example]:
         turned = _quantized(make, _MATRIX, 8, _ROWS)
         yield Example(kind(transpose_b=True), make.floats(1, columns), turned)
         yield Example(kind(), make.floats(2, 1, 37), _quantized(make, (2, 37, 70), 8, (64, 1)))
+        yield Example(kind(), _quantized(make, _MATRIX, 8, _ROWS), make.floats(columns, 3))
     elif kind is Conv2D:
         filter = _quantized(make, (3, 3, 20, 37), 8, _COLUMNS)
         yield Example(kind(pad="same"), make.floats(1, 3, 3, 20), filter)
+        image = _quantized(make, (1, 101, 4, 20), 8, _ROWS)
+        yield Example(kind(pad="same"), image, make.floats(3, 3, 20, 2))
     elif kind is GatherV2:
         picks = np.array([rows - 1, 0, 33], np.int32)
         yield Example(kind(), make.ints(*_MATRIX, low=0, high=256), picks)
