@@ -44,6 +44,10 @@ _COMBINERS: dict[type[Kernel], Combiner] = {
 }
 
 
+def _texels(shape: Shape) -> int:
+    return Layout(*three_axes(shape), lanes()).positions
+
+
 def part_length(steps: int, invocations: int, longest: int, heavy: bool) -> int:
     """The steps in each part of a loop, so that the parts together fill the device.
 
@@ -84,7 +88,7 @@ def looped(
     count = max(1, ceil_div(steps, steps_per_part or combiner.longest))
     if frugal:
         room = min(_MOST_PARTIAL_TEXELS, TARGET.get().max_side ** 2 // 2)
-        fitting = room // max(1, Layout(*three_axes(shape), lanes()).positions)
+        fitting = room // max(1, _texels(shape))
         count = max(1, ceil_div(steps, MAX_STEPS), min(count, fitting))
     partial = shader(
         function,
@@ -113,13 +117,12 @@ def _reduced_run(x: Value, axes: list[int], combiner: Combiner) -> Value:
         inner = math.prod(x.shape[axes[-1] + 1 : -2])
         direction, skipped = (inner, 0, 0), (steps - 1) * inner
     arguments: dict[str, Any] = {"direction": direction, "inner": inner, "skipped": skipped}
-    invocations = Layout(*three_axes(shape), lanes()).positions
     return looped(
         "reduce",
         shape,
         {"x": x},
         steps,
-        part_length(steps, invocations, combiner.longest, heavy=False),
+        part_length(steps, _texels(shape), combiner.longest, heavy=False),
         combiner,
         fetches=1,
         ACROSS_LANES=direction[2],
