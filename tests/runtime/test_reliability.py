@@ -1,5 +1,6 @@
 """Threads, processes, signals and other people's GL contexts."""
 
+import contextvars
 import gc
 import itertools
 import os
@@ -31,6 +32,22 @@ def script(code):
     result = python(start + textwrap.dedent(code))
     assert (result.returncode, result.stderr) == (0, "")
     return result.stdout
+
+
+def test_the_programs_own_random_numbers_are_left_alone(webgl):
+    printed = script("""
+        import random
+        random.seed(0), np.random.seed(0)
+        from texelflow_conformance import cases, run_case
+        model = tx.Sequential([tx.Input((3,)), tx.layers.Dropout(0.5), tx.layers.Dense(1)])
+        model.compile("sgd", "mse")
+        model.fit(tx.random_normal((8, 3)), np.ones((8, 1)), verbose=0)
+        tx.compare(tx.exp, 1.0, backends=["cpu", "webgl"]).assert_ok()
+        assert all(run_case(case, "cpu").ok for case in cases(["Abs"]))
+        print(random.random() == random.Random(0).random())
+        print(np.random.rand() == np.random.RandomState(0).rand())
+    """)
+    assert printed.split() == ["True", "True"]
 
 
 def test_eight_threads_share_tensors_and_a_trace_across_backends(webgl):
@@ -102,7 +119,10 @@ def test_ctrl_c_at_any_line_leaves_no_tape_or_trace_behind(wrap):
             sys.settrace(None)
         return False
 
-    assert len(list(itertools.takewhile(interrupted_at, itertools.count()))) > 100
+    # Raised inside an `except`, it leaves that exception in the thread, for later tests to inherit.
+    with ThreadPoolExecutor(1) as thread:
+        steps = itertools.takewhile(interrupted_at, itertools.count())
+        assert len(thread.submit(contextvars.copy_context().run, list, steps).result()) > 100
 
 
 def test_ctrl_c_in_mid_kernel_leaves_the_backend_usable(webgl):

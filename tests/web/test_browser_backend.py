@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import random
 import re
 import signal
 import subprocess
@@ -180,6 +181,21 @@ def test_the_server_wants_the_token_and_its_own_origin():
         with connect(f"{sockets}/{token}/socket", origin=origin, proxy=None) as socket:
             socket.send('{"renderer": "a\\u001b[2J"}')
             assert "\x1b" not in link.greeting(10)["renderer"]
+
+
+def test_pings_leave_the_programs_random_numbers_alone(monkeypatch):
+    monkeypatch.setattr("texelflow_webgl._web.link._PING_SECONDS", 0.01)
+    before = random.getstate()
+    with contextlib.closing(Link("127.0.0.1", 0)) as link:
+        origin, _, _ = link.url.rsplit("/", 2)
+        with connect(f"ws{link.url[4:]}socket", origin=origin, proxy=None) as socket:
+            socket.send("{}")
+            link.greeting(10)
+            deadline = time.monotonic() + 30
+            while not link._page.latency:  # Which the answer to a ping sets.
+                assert time.monotonic() < deadline
+                time.sleep(0.01)
+    assert random.getstate() == before
 
 
 def test_any_browser_can_serve_and_shows_the_progress(page):

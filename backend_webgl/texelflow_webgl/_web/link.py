@@ -10,7 +10,7 @@ import secrets
 import socket
 import threading
 import urllib.parse
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from http import HTTPStatus
 from typing import Any, TypeVar
 
@@ -36,6 +36,13 @@ _FILES = {
 _LOG = logging.getLogger("texelflow.browser")
 _LOG.addHandler(logging.NullHandler())
 _LOG.propagate = False
+_PING_SECONDS = 10
+
+
+class _Connection(ServerConnection):
+    async def ping(self, data: Any = None) -> Awaitable[float]:
+        """Without data, websockets would draw from `random`, which the program may have seeded."""
+        return await super().ping(secrets.token_bytes(4) if data is None else data)
 
 
 class Link:
@@ -97,9 +104,10 @@ class Link:
             host,
             port,
             process_request=self._respond,
+            create_connection=_Connection,
             compression=None,
             max_size=None,
-            ping_interval=10,
+            ping_interval=_PING_SECONDS,
             ping_timeout=30,
             close_timeout=0.5,
             server_header=None,
