@@ -13,6 +13,7 @@ from texelflow.extend import DECOMPOSITIONS, GRADIENTS, DType, HostKernel, Spec,
 from texelflow.kernels.unary import RoundToHalf
 from texelflow_conformance._accuracy import Statistical
 from texelflow_conformance._entry import ENTRIES, Entry, Example, Invalid
+from texelflow_conformance._large import large_examples
 from texelflow_conformance._maker import Maker
 from texelflow_conformance._retyping import DOUBLES, FURTHER_DTYPES, Retyper
 from texelflow_conformance._small import small_examples
@@ -208,6 +209,9 @@ def _cases_of(entry: Entry, seed: int, full: bool, quick: bool) -> Iterator[Case
         groups += [(f"{name}-{d}", _in_another_dtype(retyper, d, full)) for d in FURTHER_DTYPES]
     weights = small_examples(Maker(np.random.default_rng([seed, key, 2]), full), entry.kind)
     groups.append((name, ((x, ["small"]) for x in weights)))
+    if not quick:
+        large = large_examples(Maker(np.random.default_rng([seed, key, 3]), full), entry.kind)
+        groups.append((name, ((x, ["fused"]) for x in large)))
     for start, example, checks in ((start, *each) for start, group in groups for each in group):
         call = f"{example.kernel}{example.specs}"
         repeats[call] += 1
@@ -219,7 +223,7 @@ def _cases_of(entry: Entry, seed: int, full: bool, quick: bool) -> Iterator[Case
 def cases(
     kernels: Iterable[str] | None = None, *, seed: int = 0, full: bool = False, quick: bool = False
 ) -> Iterator[Case]:
-    """The cases of the named kernels, or of all. `quick` leaves out spaces and further dtypes."""
+    """The cases of the named kernels, or of all. `quick` keeps only the hand-picked examples."""
     if isinstance(kernels, str):
         kernels = [kernels]
     for name in sorted(ENTRIES) if kernels is None else kernels:

@@ -320,6 +320,22 @@ class BakingReplay(Faulty):
         return lambda inputs: replay(first.setdefault("inputs", inputs))
 
 
+class BlockwiseReplay(Faulty):
+    """Leaves out the ragged last block of a graph of several nodes, if there are whole ones."""
+
+    def compile(self, graph):
+        replay = super().compile(graph)
+
+        def without_the_tail(y):
+            y = y.copy()
+            y.reshape(-1)[y.size // 8192 * 8192 or y.size :] = 0
+            return y
+
+        if len(graph.nodes) == 1:
+            return replay
+        return lambda inputs: list(map(without_the_tail, replay(inputs)))
+
+
 class SharingDownloads(Faulty):
     def download(self, data, spec):
         return data if data.flags.writeable else data.copy()
@@ -348,6 +364,10 @@ HIDDEN_FAULTS = {
     "downloads that share memory": ("Abs", "device", SharingDownloads),
     "a replay that overwrites its last result": ("Exp", "jit", OverwritingReplay),
     "a replay with its first inputs baked in": ("Exp", "jit", BakingReplay),
+    **{
+        f"a large fused {kernel} without its last block": (kernel, "fused", BlockwiseReplay)
+        for kernel in ("Multiply", "Sum", "StridedSlice", "DepthwiseConv2dNative")
+    },
     "a fault that only a gradient meets": (
         "Sin",
         "gradient",
