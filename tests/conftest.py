@@ -1,4 +1,5 @@
 import contextlib
+import gc
 import os
 import tempfile
 from pathlib import Path
@@ -47,6 +48,14 @@ def started(name):
 def _on_cpu_by_default():
     with tx.backend("cpu"):
         yield
+
+
+@pytest.fixture
+def no_collector():
+    """A collection ages garbage, and runs other code under a tracer, such as Hypothesis's."""
+    gc.disable()
+    yield
+    gc.enable()
 
 
 @pytest.fixture(params=["cpu", *GPU_BACKENDS])

@@ -11,7 +11,10 @@ import texelflow as tx
 from interrupts import interrupt_everywhere
 from texelflow_webgl._running import pool
 
-pytestmark = pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning"),
+    pytest.mark.usefixtures("no_collector"),
+]
 
 
 class Texture:

@@ -98,7 +98,7 @@ def test_late_work_ends_and_never_hangs(webgl):
 
 
 @pytest.mark.parametrize("wrap", [tx.grad, tx.jit])
-def test_ctrl_c_at_any_line_leaves_no_tape_or_trace_behind(wrap):
+def test_ctrl_c_at_any_line_leaves_no_tape_or_trace_behind(wrap, no_collector):
     def interrupted_at(step):
         steps = itertools.count()
 

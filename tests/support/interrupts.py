@@ -1,4 +1,4 @@
-"""Ctrl-C at every place where CPython delivers it."""
+"""Ctrl-C at every place where CPython delivers it. Use with the `no_collector` fixture."""
 
 import contextvars
 import itertools

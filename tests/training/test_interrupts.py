@@ -10,7 +10,10 @@ from texelflow._runtime.context import CONTEXT
 
 X = np.array([[1.0], [3.0]], np.float32)
 
-pytestmark = pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning"),
+    pytest.mark.usefixtures("no_collector"),
+]
 
 
 def test_a_jitted_step_changes_its_variables_and_arguments_together():

@@ -1,7 +1,6 @@
 """The machinery of gradients. Each kernel's own rule is tested with its family."""
 
 import collections
-import gc
 import threading
 import weakref
 
@@ -260,13 +259,6 @@ def test_an_error_leaves_no_tape_behind():
     traced = tx.jit(lambda x: traces.append(1) or x)
     traced(X), traced(X)
     assert len(traces) == 1
-
-
-@pytest.fixture
-def no_collector():
-    gc.disable()
-    yield
-    gc.enable()
 
 
 @pytest.mark.parametrize(

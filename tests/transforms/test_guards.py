@@ -295,7 +295,7 @@ def test_freezing_a_variable_takes_effect(passed):
     assert [float(v) for v in pair] == [0, 0.5]
 
 
-def test_a_warm_call_runs_no_python_for_each_thing_that_it_checks():
+def test_a_warm_call_runs_no_python_for_each_thing_that_it_checks(no_collector):
     def calls(count):
         parts = [Holder(part=1.0) for _ in range(count)]
         fast, events = tx.jit(lambda x: x * sum(each.part for each in parts)), []

@@ -7,6 +7,7 @@ import re
 import signal
 import subprocess
 import sys
+import threading
 import time
 import urllib.error
 import urllib.request
@@ -16,6 +17,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from playwright.sync_api import expect
+from websockets.asyncio.server import ServerConnection
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
@@ -184,17 +186,20 @@ def test_the_server_wants_the_token_and_its_own_origin():
 
 
 def test_pings_leave_the_programs_random_numbers_alone(monkeypatch):
+    before, ping, pinged = random.getstate(), ServerConnection.ping, threading.Event()
+
+    async def noted(*arguments):
+        answer = await ping(*arguments)
+        pinged.set()
+        return answer
+
+    monkeypatch.setattr(ServerConnection, "ping", noted)
     monkeypatch.setattr("texelflow_webgl._web.link._PING_SECONDS", 0.01)
-    before = random.getstate()
     with contextlib.closing(Link("127.0.0.1", 0)) as link:
-        origin, _, _ = link.url.rsplit("/", 2)
-        with connect(f"ws{link.url[4:]}socket", origin=origin, proxy=None) as socket:
+        origin, address = link.url.rsplit("/", 2)[0], f"ws{link.url.removeprefix('http')}socket"
+        with connect(address, origin=origin, proxy=None, ping_interval=None) as socket:
             socket.send("{}")
-            link.greeting(10)
-            deadline = time.monotonic() + 30
-            while not link._page.latency:  # Which the answer to a ping sets.
-                assert time.monotonic() < deadline
-                time.sleep(0.01)
+            assert pinged.wait(30)
     assert random.getstate() == before
 
 
