@@ -15,7 +15,6 @@ from texelflow.extend import (
     Route,
     SavedCase,
     Spec,
-    infer,
     load_backend,
     route_of,
 )
@@ -164,9 +163,8 @@ def _judged_gradients(trial: Trial, result: Result) -> Result:
 
 
 def _judged(trial: Trial, outputs: list[Array], result: Result) -> Result:
-    found, pairs = list(map(Spec.exactly, outputs)), zip(trial.want, trial.dtypes, strict=True)
-    wanted = [Spec.exactly(np.empty(0, dtype)).with_shape(y.shape) for y, dtype in pairs]
-    declared = [] if trial.moving else list(infer(trial.kernel, trial.specs))
+    found, wanted = list(map(Spec.exactly, outputs)), trial.wanted
+    declared = [] if trial.moving else trial.declared
     exact = all(y.dtype == NUMPY_DTYPES[spec.dtype] for y, spec in zip(outputs, found, strict=True))
     if found != wanted or (declared and found != declared) or not exact:
         given = ", ".join(f"{y.dtype}{list(y.shape)}" for y in outputs)

@@ -40,6 +40,16 @@ class Trial:
     def specs(self) -> list[Spec]:
         return [Spec.exactly(x) for x in self.inputs]
 
+    @functools.cached_property
+    def declared(self) -> list[Spec]:
+        """The outputs, as the kernel describes them."""
+        return list(infer(self.kernel, self.specs))
+
+    @functools.cached_property
+    def wanted(self) -> list[Spec]:
+        pairs = zip(self.want, self.dtypes, strict=True)
+        return [Spec.exactly(np.empty(0, dtype)).with_shape(y.shape) for y, dtype in pairs]
+
 
 def check_of(case: Case | SavedCase) -> str:
     if isinstance(case, Case):
@@ -52,8 +62,11 @@ def kernel_of(case: Case | SavedCase) -> str:
 
 
 def trial_of(case: Case | SavedCase) -> Trial:
-    if isinstance(case, SavedCase):
-        return _from_file(case)
+    return _from_file(case) if isinstance(case, SavedCase) else _from_entry(case)
+
+
+@functools.lru_cache(maxsize=1)  # Two backends may take a case in a row.
+def _from_entry(case: Case) -> Trial:
     example, entry = case.example, ENTRIES[kernel_of(case)]
     plain = functools.partial(Trial, example.kernel, check=case.check, computed=example.computed)
     if case.check == "error":
@@ -81,7 +94,6 @@ def _allowed_in_a_gradient(want: Array, allowed: Array, dtype: np.dtype[Any]) ->
     return allowed + 4 * rounding(np.abs(want) + 1, dtype) if dtype.itemsize < 4 else allowed
 
 
-@functools.lru_cache(maxsize=1)  # Two backends may take a case in a row.
 def _slopes(entry: Entry, example: Example, id: str) -> Any:
     random = np.random.default_rng(zlib.crc32(id.encode()))
     dtypes = [NUMPY_DTYPES[y.dtype] for y in infer(example.kernel, example.specs)]
