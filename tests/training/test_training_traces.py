@@ -130,7 +130,7 @@ def test_fit_reads_back_once_an_epoch_and_uploads_only_the_data(gpu):
     assert (work["downloads"], work["uploads"], work["compiles"]) == (3, 3 * 5 * 2, 0)
 
 
-def test_memory_stays_flat_over_a_thousand_steps(backend):
+def test_memory_stays_flat_over_a_thousand_steps(backend, no_collector):
     model = classifier(layers.Dropout(0.1))
     device = load_backend(backend)
 
@@ -142,11 +142,7 @@ def test_memory_stays_flat_over_a_thousand_steps(backend):
         return gc.collect() + sys.getallocatedblocks(), memory
 
     after(2)
-    gc.disable()
-    try:
-        (blocks_before, device_before), (blocks_after, device_after) = after(2), after(20)
-    finally:
-        gc.enable()
+    (blocks_before, device_before), (blocks_after, device_after) = after(2), after(20)
     assert blocks_after - blocks_before < 200  # One object kept per step would be 1,000.
     assert device_after == device_before
 
