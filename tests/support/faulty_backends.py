@@ -166,6 +166,20 @@ def into_one_buffer():
     return Reusing()
 
 
+def from_whole_vectors(width, axis):
+    """Where an axis is whole vectors long before and after, a start is rounded down to one."""
+
+    def fault(right, k, x):
+        y = right(k, x)
+        if min(x.ndim, y.ndim) < 2 or x.shape[axis] % width or y.shape[axis] % width:
+            return y
+        if k.name == "PadV2":
+            return np.roll(y, -(k.paddings[axis][0] % width), axis)
+        return right(k, np.roll(x, k.ranges(x.shape)[axis].start % width, axis))
+
+    return fault
+
+
 KERNEL_FAULTS = {
     "swapped operands": ("Sub", swapped),
     "swapped operands of atan2": ("Atan2", swapped),
@@ -245,6 +259,10 @@ KERNEL_FAULTS = {
     "a fixed slope": ("LeakyRelu", ignoring(alpha=0.2)),
     "a padding value ignored": ("PadV2", ignoring(constant_value=0)),
     "reflect taken for symmetric": ("MirrorPad", ignoring(mode="symmetric")),
+    **{
+        f"{kernel} from whole vectors of {n} on axis {axis}": (kernel, from_whole_vectors(n, axis))
+        for kernel, n, axis in itertools.product(("Slice", "PadV2"), (4, 8), (-1, -2))
+    },
     "bad indices clamped": ("GatherV2", clamping_indices),
     "more inputs than samplers": ("Concat", first_sixteen_inputs),
     "high ranks left alone": ("Transpose", rank_six_at_most),

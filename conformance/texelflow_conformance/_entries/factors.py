@@ -8,7 +8,7 @@ import numpy as np
 from texelflow.extend import Array, DType, Shape
 from texelflow_conformance._maker import Maker
 from texelflow_conformance._one_of import OneOf
-from texelflow_conformance._space import Choice, Size
+from texelflow_conformance._space import Choice, Crossed, Size, each_of
 
 DTYPES = Choice(["float32", "int32"], ["bool"])
 #: For a kernel that runs on the host, whose space is small.
@@ -25,6 +25,12 @@ TENSOR: dict[str, Any] = {
 AXES = ((0,), (1,), OneOf((1, 2), (1, 2), (0, 1)), OneOf((2,), (2,), (3,), (0, 2), (0, 1, 2, 3)))
 #: How many elements lie before or after a box: none, few, whole vectors, and many.
 MARGINS = (0, OneOf(1, 1, 2, 3), OneOf(4, 4, 8, 16), OneOf(5, 7, 9, 17, 32, 33, 64, 130))
+#: On each of the last two axes: a box that starts on a whole vector or not, with margins that add
+#: up to whole vectors or not.
+ALIGNMENTS: Crossed = [
+    *each_of(axes=((0,), (1,))),
+    [{"before": before, "after": after} for before, after in ((8, 8), (3, 5), (8, 3), (5, 8))],
+]
 ORDERS = ("random", "sorted", OneOf("distinct", "descending"), OneOf("run", "ends", "same"))
 #: For kernels that a backend is likely to build from many passes.
 FEWER_ORDERS = (OneOf("random", "random", "distinct"), OneOf("sorted", "sorted", "run", "same"))

@@ -9,6 +9,7 @@ from texelflow.extend import Array, DType, Kernel, Shape, splice
 from texelflow.kernels import shape as kernels
 from texelflow_conformance._accuracy import Exact
 from texelflow_conformance._entries.factors import (
+    ALIGNMENTS,
     AXES,
     DTYPES,
     GROWN_SIZE,
@@ -287,6 +288,7 @@ BOXED: dict[str, Any] = TENSOR | {
     "axes": AXES,
     "before": MARGINS,
     "after": MARGINS,
+    "crossed": ALIGNMENTS,
     "most": 2**14 + 2**9,
 }
 _HALOS = [

@@ -8,6 +8,7 @@ import numpy as np
 from texelflow.extend import Array, DType, Shape, splice
 from texelflow.kernels import slicing as kernels
 from texelflow_conformance._entries.factors import (
+    ALIGNMENTS,
     AXES,
     GROWN_SIZE,
     MARGINS,
@@ -178,6 +179,7 @@ def _reverse_call(make: Maker, kind: Any, dtype: DType, axes: Shape, **point: in
     bounds=("plain", "negative", "masked", "beyond"),
     extra=(None, "ellipsis", "new axis", "shrink"),
     most=2**15 + 2**12,
+    crossed=ALIGNMENTS,
     networks=[
         *images((224, 3), (56, 96), axes=(1, 2), stride=2, before=1, bounds="masked"),
         {"planes": 12, "rows": 128, "columns": 64, "stride": 2, "before": 1, "extra": "ellipsis"},
