@@ -118,5 +118,6 @@ def link(source: str, entry: str = "main", parts: Mapping[str, Part] | None = No
     return _with_guarded_loops(linked)
 
 
+@functools.lru_cache(maxsize=1024)
 def _references(text: str) -> list[str]:
     return (_WORD if text.startswith("#") else _REFERENCE).findall(text)

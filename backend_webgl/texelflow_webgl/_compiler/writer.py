@@ -1,6 +1,7 @@
 """Writes the shader of a stage. Sizes and attributes are uniforms, so shaders are few."""
 
 import functools
+import itertools
 import re
 import string
 from collections.abc import Mapping, Sequence
@@ -10,7 +11,13 @@ from texelflow.extend import in_order
 from texelflow_shaders import Snippet, definition, link_snippets, return_type, template
 from texelflow_webgl._compiler.fusion import Stage
 from texelflow_webgl._compiler.shortcuts import is_small, lies_as_output, may_wrap
-from texelflow_webgl._compiler.uniforms import PRECISIONS, Uniforms, vertex_shader
+from texelflow_webgl._compiler.uniforms import (
+    PRECISIONS,
+    Uniforms,
+    Variable,
+    declared,
+    vertex_shader,
+)
 from texelflow_webgl._ir.layout import Format, Layout, three_axes
 from texelflow_webgl._ir.quantized import decoder
 from texelflow_webgl._ir.schedule import CUT_SHORT, Shader
@@ -33,24 +40,6 @@ class Written(NamedTuple):
 
 def _sampler_name(unit: int) -> str:
     return f"in{unit}_texture"
-
-
-@functools.lru_cache(maxsize=1024)
-def _linked(
-    declarations: str, definitions: str, snippets: tuple[Snippet, ...], inputs: int, target: Target
-) -> Shader:
-    counts = dict(re.findall(r"^#define (\w+) (\d+)$", definitions, re.MULTILINE))
-    for name, count in counts.items():
-        copies = " ".join(f"{{ const int i = {i}; statements }}" for i in range(int(count)))
-        definitions += f"#define EACH_{name}(i, statements) {copies}\n"
-    precisions = PRECISIONS if target.es else ""
-    source, notes = link_snippets(precisions + declarations, definitions, snippets)
-    return Shader(
-        None if target.compute else precisions + vertex_shader(declarations),
-        source,
-        tuple(map(_sampler_name, range(inputs))),
-        notes,
-    )
 
 
 @functools.cache
@@ -93,11 +82,11 @@ def _storage_word(layout: Layout, format: Format) -> int:
     return shifts | long_axes << 8 | layout.gapless << 11 | format.height << 12
 
 
-def _fragment_parts(format: Format, rows: list[str]) -> tuple[str, str, str]:
+def _fragment_parts(integer: bool, lanes: int, rows: list[str]) -> tuple[str, str, str]:
     """The outputs' declarations, the statements that set `place`, and those that store the rows."""
-    kinds = ("int", "ivec4") if format.integer else ("float", "vec4")
-    kind, lanes = (kinds[1], "") if format.lanes == 4 else (kinds[0], ".x")
-    stores = "".join(f"    target{i} = {row}{lanes};\n" for i, row in enumerate(rows))
+    kinds = ("int", "ivec4") if integer else ("float", "vec4")
+    kind, part = (kinds[1], "") if lanes == 4 else (kinds[0], ".x")
+    stores = "".join(f"    target{i} = {row}{part};\n" for i, row in enumerate(rows))
     return (
         "".join(f"layout(location = {i}) out {kind} target{i};\n" for i in range(len(rows))),
         "    ivec2 place = ivec2(gl_FragCoord.xy);\n",
@@ -106,12 +95,10 @@ def _fragment_parts(format: Format, rows: list[str]) -> tuple[str, str, str]:
     )
 
 
-def _compute_parts(format: Format, rows: list[str]) -> tuple[str, str, str]:
+def _compute_parts(integer: bool, lanes: int, rows: list[str]) -> tuple[str, str, str]:
     """Like `_fragment_parts`. Invocations are numbered as the positions are, in one dimension."""
     image = (
-        "layout(rgba32i, binding = 0) iimage"
-        if format.integer
-        else "layout(rgba32f, binding = 0) image"
+        "layout(rgba32i, binding = 0) iimage" if integer else "layout(rgba32f, binding = 0) image"
     )
     return (
         f"layout(local_size_x = {GROUP_SIZE}) in;\nuniform int first_group;\n"
@@ -125,6 +112,89 @@ def _compute_parts(format: Format, rows: list[str]) -> tuple[str, str, str]:
     )
 
 
+class _Output(NamedTuple):
+    """What a shader's text says of the tensor that it writes."""
+
+    integer: bool
+    lanes: int
+    tile: int
+    gapless: bool
+
+
+def _main(output: _Output, loads: str, body: str, compute: bool) -> tuple[str, str]:
+    """The declarations of the outputs, and the function. A `body` fills `tile`."""
+    step = "next_row(at, out_shape.y)" if output.gapless else "at + ivec3(0, 1, 0)"
+    rows = [
+        f"finished({f'at = {step}' if row else 'at'}, place{f', tile[{row}]' if body else ''})"
+        for row in range(output.tile)
+    ]
+    parts = _compute_parts if compute else _fragment_parts
+    targets, place, stores = parts(output.integer, output.lanes, rows)
+    return targets, (
+        f"void main() {{\n{loads}{place}"
+        "    int number = place.y * out_fold.x + place.x;\n"
+        "    idle = number > out_fold.y;\n"
+        "    ivec3 at = locate(min(number, out_fold.y), out_grid);\n"
+        f"{body}{stores}}}\n"
+    )
+
+
+@functools.lru_cache(maxsize=1024)
+def _assembled(
+    target: Target,
+    output: _Output,
+    arrays: str,
+    samplers: tuple[str, ...],
+    variables: tuple[Variable, ...],
+    constants: tuple[tuple[str, int | str], ...],
+    functions: tuple[str, ...],
+    body: str,
+    snippets: tuple[Snippet, ...],
+) -> Shader:
+    """From pieces, since most calls on a new shape only find that they have this shader already."""
+    names = tuple(map(_sampler_name, range(len(samplers))))
+    globals, loads = declared(variables)
+    targets, main = _main(output, loads, body, target.compute)
+    textures = "".join(map("uniform {}sampler2DArray {};\n".format, samplers, names))
+    declarations = f"{arrays}{textures}{targets}{globals}bool idle;\n"
+    definitions = "".join(itertools.starmap(_macro, constants)) + "".join(functions) + main
+    counts = dict(re.findall(r"^#define (\w+) (\d+)$", definitions, re.MULTILINE))
+    for name, count in counts.items():
+        copies = " ".join(f"{{ const int i = {i}; statements }}" for i in range(int(count)))
+        definitions += f"#define EACH_{name}(i, statements) {copies}\n"
+    precisions = PRECISIONS if target.es else ""
+    source, notes = link_snippets(precisions + declarations, definitions, snippets)
+    vertex = None if target.compute else precisions + vertex_shader(declarations)
+    return Shader(vertex, source, names, notes)
+
+
+def _macro(name: str, value: int | str) -> str:
+    return f"#define {name} {value if isinstance(value, str) else int(value)}\n"
+
+
+@functools.cache
+def _output_variables(word: str, last: str) -> tuple[Variable, ...]:
+    return (
+        ("runtime_zero", "int", f"{word} >> 31"),
+        ("out_grid", "ivec4", f"grid_of(out_shape, {word})"),
+        ("out_fold", "ivec2", f"ivec2(fold_of({word}).x + 1, {last})"),
+    )
+
+
+@functools.lru_cache(maxsize=1024)
+def _input_variables(
+    name: str, fetch: str, shape: str, word: str, tiled: bool
+) -> tuple[Variable, ...]:
+    tiling = word if tiled else "0"
+    return (
+        (f"{fetch}_long", "ivec3", f"long_axes_of({word})"),
+        (f"{name}_grid", "ivec4", f"grid_of(max({shape} * {fetch}_long, 1), {tiling})"),
+        (f"{name}_fold", "ivec3", f"fold_of({word})"),
+        (f"{name}_scale", "vec2", f"scale_of({word})"),
+        (f"{name}_step", "vec2", f"step_of({name}_scale)"),
+    )
+
+
 class _Writer:
     def __init__(
         self,
@@ -135,8 +205,10 @@ class _Writer:
     ) -> None:
         self._stage, self._layouts, self._formats, self._target = stage, layouts, formats, target
         self._uniforms = Uniforms(0 if target.compute else target.passed)
-        self._samplers = ""
-        self._definitions = ""
+        #: The prefix of each one's type.
+        self._samplers: list[str] = []
+        self._constants: list[tuple[str, int | str]] = []
+        self._functions: list[str] = []
         self._inputs: dict[Value, str] = {}
         self._snippets: list[Snippet] = []
         self._untiled: set[Value] = set()
@@ -144,67 +216,45 @@ class _Writer:
         self._checked = False
 
     def shader(self) -> Written:
-        root, producer, compute = self._stage.root, self._stage.producer, self._target.compute
-        layout, format = self._layouts[root], self._formats[root]
-        lanes, uniforms = layout.lanes, self._uniforms
-        self._define({"LANES": lanes, "LANE_BITS": lanes.bit_length() - 1, "TILE": layout.tile})
-        self._define({"SAMPLED": self._target.sampled, "SMALL": is_small(self._stage, layout)})
+        root, producer, target = self._stage.root, self._stage.producer, self._target
+        layout, format, uniforms = self._layouts[root], self._formats[root], self._uniforms
         uniforms.add("out_shape", layout[:3])
-        word, last = (
-            uniforms.fresh(_storage_word(layout, format)),
-            uniforms.fresh(layout.positions - 1),
-        )
-        uniforms.derive("runtime_zero", "int", f"{word} >> 31")
-        uniforms.derive("out_grid", "ivec4", f"grid_of(out_shape, {word})")
-        uniforms.derive("out_fold", "ivec2", f"ivec2(fold_of({word}).x + 1, {last})")
+        word = uniforms.fresh(_storage_word(layout, format))
+        uniforms.variables += _output_variables(word, uniforms.fresh(layout.positions - 1))
         body = self._producer(producer) if producer else ""
         self._expression("finished", "out_shape", root, producer)
-        inputs = (self._formats[x] for x in self._inputs)
-        self._define({"WRAPS": may_wrap(self._stage, inputs, self._target)})
-        step = "next_row(at, out_shape.y)" if layout.gapless else "at + ivec3(0, 1, 0)"
-        rows = [
-            f"finished({f'at = {step}' if row else 'at'}, place"
-            f"{f', tile[{row}]' if producer else ''})"
-            for row in range(layout.tile)
-        ]
-        targets, place, stores = (_compute_parts if compute else _fragment_parts)(format, rows)
-        main = (
-            f"void main() {{\n{uniforms.loads}{place}"
-            "    int number = place.y * out_fold.x + place.x;\n"
-            "    idle = number > out_fold.y;\n"
-            "    ivec3 at = locate(min(number, out_fold.y), out_grid);\n"
-            f"{body}{stores}}}\n"
+        constants = (
+            ("LANES", layout.lanes),
+            ("LANE_BITS", layout.lanes.bit_length() - 1),
+            ("TILE", layout.tile),
+            ("SAMPLED", target.sampled),
+            ("SMALL", is_small(self._stage, layout)),
+            *self._constants,
+            ("WRAPS", may_wrap(self._stage, map(self._formats.__getitem__, self._inputs), target)),
         )
-        declarations = f"{uniforms.arrays()}{self._samplers}{targets}{uniforms.declarations}"
-        return Written(
-            _linked(
-                f"{declarations}bool idle;\n",
-                self._definitions + main,
-                tuple(self._snippets),
-                len(self._inputs),
-                self._target,
-            ),
-            b"".join(uniforms.words) + bytes(-len(uniforms.words) % 4 * 4),
-            list(self._inputs),
-            self._checked,
+        shader = _assembled(
+            target,
+            _Output(format.integer, format.lanes, layout.tile, layout.gapless),
+            uniforms.arrays(),
+            tuple(self._samplers),
+            tuple(uniforms.variables),
+            constants,
+            tuple(self._functions),
+            body,
+            tuple(self._snippets),
         )
-
-    def _define(self, constants: Mapping[str, int | str]) -> None:
-        for name, value in constants.items():
-            self._definitions += (
-                f"#define {name} {value if isinstance(value, str) else int(value)}\n"
-            )
+        return Written(shader, uniforms.arguments(), list(self._inputs), self._checked)
 
     def _producer(self, producer: Pass) -> str:
         """Define what the pass's function uses, and return the statements that fill `tile`."""
         scalar = "int" if producer.integer else "float"
-        self._define({"T": _vector(producer), "S": scalar, **producer.constants})
+        self._constants += {"T": _vector(producer), "S": scalar, **producer.constants}.items()
         for name, uniform in producer.uniforms.items():
             self._uniforms.add(name, uniform)
         self._untiled = {x for name, x in producer.inputs.items() if name in producer.untiled}
         for name, value in producer.inputs.items():
             self._accessors(name, value)
-        self._definitions += producer.source
+        self._functions.append(producer.source)
         function, returns = producer.function, return_type(producer.function, producer.source)
         if returns == "void":
             return f"    T tile[TILE];\n    {function}(at, tile);\n"
@@ -226,7 +276,7 @@ class _Writer:
         """Define the ways in which a pass or a view reads an input."""
         self._uniforms.add(f"{name}_shape", three_axes(value.shape))
         self._expression(name, f"{name}_shape", value, None)
-        self._definitions += _instantiated("accessors", name, value.integer)
+        self._functions.append(_instantiated("accessors", name, value.integer))
 
     def _view(self, value: View, shape: str) -> str:
         """Define a copy of the view's function, with names of its own, and return its name."""
@@ -238,10 +288,9 @@ class _Writer:
         for own, constant in value.constants.items():
             names[own] = f"{name.upper()}_{own}"
             names[f"EACH_{own}"] = f"EACH_{names[own]}"
-            self._define({names[own]: constant})
+            self._constants.append((names[own], constant))
         self._accessors(f"{name}_x", value.base)
-
-        self._definitions += _renamed(value.function, name, tuple(names.items()))
+        self._functions.append(_renamed(value.function, name, tuple(names.items())))
         return name
 
     def _applied(self, value: Map, operands: list[str], shape: str) -> str:
@@ -260,7 +309,7 @@ class _Writer:
         if not (value.unbounded and self._target.caps_loops):
             return result
         self._checked = True
-        self._define({"CUT_SHORT": hex(CUT_SHORT)})
+        self._constants.append(("CUT_SHORT", hex(CUT_SHORT)))
         return f"unless_cut_short({result})"
 
     def _expression(self, name: str, shape: str, root: Value, producer: Pass | None) -> None:
@@ -268,7 +317,7 @@ class _Writer:
         kind, computed = _vector(root), self._stage.computed
         if root not in computed:
             fetch = self._input(root, shape)
-            self._definitions += _aliases(name, fetch, kind)
+            self._functions.append(_aliases(name, fetch, kind))
             return
         variables: dict[Value, str] = {producer: "produced"} if producer else {}
         statements, is_output = [], root is self._stage.root
@@ -276,7 +325,8 @@ class _Writer:
         def mapped(value: Value) -> Sequence[Value]:
             return value.operands if isinstance(value, Map) and value in computed else ()
 
-        for value in in_order([root], mapped):
+        alone = len(computed) == 1  # As in most eager calls.
+        for value in dict.fromkeys([*mapped(root), root]) if alone else in_order([root], mapped):
             if value is producer:
                 continue
             if isinstance(value, Map) and value in computed:
@@ -292,7 +342,7 @@ class _Writer:
         result = variables[root]
         parameters = "ivec3 at" + ", ivec2 place" * is_output
         parameters += f", {_vector(producer)} produced" if producer else ""
-        self._definitions += (
+        self._functions.append(
             f"{kind} {name}({parameters}) {{\n{''.join(statements)}"
             f"    return select(live_lanes(at.z, {shape}.z), {result}, {kind}(0));\n}}\n"
         )
@@ -319,21 +369,14 @@ class _Writer:
             unit, layout, format = len(self._inputs), self._layouts[value], self._formats[value]
             name = f"in{unit}"
             fetch = self._inputs[value] = f"{name}_weight" if layout.coding else name
-            prefix = format.element.kind.strip("f")
-            self._samplers += f"uniform {prefix}sampler2DArray {_sampler_name(unit)};\n"
+            self._samplers.append(format.element.kind.strip("f"))
             word = self._uniforms.fresh(_storage_word(layout, format))
-            long = self._uniforms.derive(f"{fetch}_long", "ivec3", f"long_axes_of({word})")
-            tiling = "0" if value in self._untiled and format.layers == 1 else word
-            self._uniforms.derive(
-                f"{name}_grid", "ivec4", f"grid_of(max({shape} * {long}, 1), {tiling})"
-            )
-            self._uniforms.derive(f"{name}_fold", "ivec3", f"fold_of({word})")
-            self._uniforms.derive(f"{name}_scale", "vec2", f"scale_of({word})")
-            self._uniforms.derive(f"{name}_step", "vec2", f"step_of({name}_scale)")
-            self._definitions += _instantiated("fetch", name, format.integer)
+            tiled = value not in self._untiled or format.layers > 1
+            self._uniforms.variables += _input_variables(name, fetch, shape, word, tiled)
+            self._functions.append(_instantiated("fetch", name, format.integer))
             if layout.coding:
                 self._uniforms.add(f"{fetch}_groups", (layout.code_positions, layout.groups_across))
-                self._definitions += decoder(fetch, name, layout)
+                self._functions.append(decoder(fetch, name, layout))
         return self._inputs[value]
 
 

@@ -64,8 +64,8 @@ def real_spec(spec: Spec) -> Spec:
 
 
 def three_axes(shape: Shape) -> tuple[int, int, int]:
-    *outer, rows, columns = (1, 1, *shape)
-    return math.prod(outer), rows, columns
+    padded = (1, 1, *shape)
+    return math.prod(padded[:-2]), padded[-2], padded[-1]
 
 
 def ceil_div(n: int, d: int) -> int:
@@ -108,7 +108,10 @@ class Layout(NamedTuple):
 
     @property
     def positions(self) -> int:
-        return self.tiles * self.texels
+        # Spelled out, since each call on a new shape asks for it a dozen times.
+        planes, rows, columns, lanes, tile, gapless, _, _ = self
+        tiles = -(-planes * rows // tile) if gapless else planes * -(-rows // tile)
+        return tiles * -(-columns // lanes)
 
     @property
     def code_positions(self) -> int:
