@@ -1,6 +1,5 @@
 """Turns what a caller passes for a kernel attribute into the type that the kernel declares."""
 
-import contextlib
 import functools
 import numbers
 import types
@@ -45,8 +44,10 @@ def _instance_of(accepted: Any, build: Converter = lambda value: value) -> Conve
 def _first_that_fits(converters: list[Converter]) -> Converter:
     def convert(value: Any) -> Any:
         for converter in converters:
-            with contextlib.suppress(TypeError):
+            try:
                 return converter(value)
+            except TypeError:
+                continue
         raise TypeError
 
     return convert

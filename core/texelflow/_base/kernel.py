@@ -1,6 +1,7 @@
 """The base of kernel declarations, and tables that attach functions to them."""
 
 import enum
+import functools
 import importlib
 import pkgutil
 from collections.abc import Callable, Mapping, Sequence
@@ -106,14 +107,11 @@ class Kernel:
 
     def input_names(self, count: int) -> list[str]:
         """The entry of `inputs` that each of `count` positional inputs belongs to."""
-        lists = [name for name in self.inputs if name.endswith("[]")]
-        required = sum(not name.endswith("?") for name in self.inputs)
-        if count < required or (not lists and count > len(self.inputs)):
+        if (names := _input_names(tuple(self.inputs), count)) is None:
             raise TypeError(
                 f"{self.name} takes the inputs {list(self.inputs)}, got {count} tensors"
             )
-        spare = count - len(self.inputs) + 1
-        return [n for n in self.inputs for _ in range(spare if n in lists else 1)][:count]
+        return list(names)
 
     def bind(self, named: Mapping[str, _Input | Sequence[_Input]]) -> list[_Input | float]:
         """Put named inputs in positional order."""
@@ -142,6 +140,17 @@ class Kernel:
 
 
 _Kernel = TypeVar("_Kernel", bound=Kernel)
+
+
+@functools.lru_cache(maxsize=256)
+def _input_names(inputs: tuple[str, ...], count: int) -> list[str] | None:
+    """None for a count that the inputs do not allow."""
+    lists = [name for name in inputs if name.endswith("[]")]
+    required = sum(not name.endswith("?") for name in inputs)
+    if count < required or (not lists and count > len(inputs)):
+        return None
+    spare = count - len(inputs) + 1
+    return [name for name in inputs for _ in range(spare if name in lists else 1)][:count]
 
 
 class HostKernel(Kernel, abstract=True):
