@@ -112,6 +112,7 @@ class Deviation(NamedTuple):
     at: tuple[int, ...]
 
 
+@np.errstate(all="ignore")
 def deviation(got: Array, want: Array, allowed: Any, signed_zeros: bool = False) -> Deviation:
     """Compare two arrays of one shape. Where `allowed` is infinite, any float will do."""
     if not got.size:
@@ -120,25 +121,31 @@ def deviation(got: Array, want: Array, allowed: Any, signed_zeros: bool = False)
         return max(
             deviation(part(got), part(want), allowed, signed_zeros) for part in (np.real, np.imag)
         )
-    with np.errstate(all="ignore"):
-        differs = got != (want.astype(got.dtype) if got.dtype.kind == "f" else want)
-    if not (signed_zeros or differs.any()):
-        return Deviation(0.0, (0,) * got.ndim)
-    if got.dtype.kind == "f":
-        flushed = float(np.finfo(np.promote_types(got.dtype, np.float32)).tiny)
-        with np.errstate(all="ignore"):
-            shares = np.asarray(got - want.astype(np.float64, copy=False))
-            np.abs(shares, shares)
-            shares /= allowed + flushed
-            shares *= differs
-        if not shares.max() <= 1:  # Else there is no NaN, and no mismatch to excuse.
-            excused = ~differs | (np.isnan(got) & np.isnan(want)) | np.isinf(allowed)
-            shares = np.where(excused, 0, shares)
-            inexact = np.isnan(shares) | ((shares > 1) & (np.asarray(allowed) == 0))
-            shares = np.where(inexact, np.inf, shares)
-        if signed_zeros:
-            shares = np.where((want == 0) & (np.signbit(got) != np.signbit(want)), np.inf, shares)
-    else:
-        shares = np.where(differs, np.inf, 0.0)
+    same = Deviation(0.0, (0,) * got.ndim)
+    if got.dtype.kind != "f":
+        return _worst(np.where(differs, np.inf, 0.0)) if (differs := got != want).any() else same
+    rounded = want.astype(got.dtype)
+    if got.tobytes() == rounded.tobytes():
+        return same
+    differs = got != rounded
+    flushed = float(np.finfo(np.promote_types(got.dtype, np.float32)).tiny)
+    shares = np.asarray(got - want.astype(np.float64, copy=False))
+    np.abs(shares, shares)
+    shares /= allowed + flushed
+    # The usual end: there is no NaN, and no mismatch to excuse.
+    if (worst := _worst(shares)).share <= 1 and differs[worst.at] and not signed_zeros:
+        return worst
+    shares *= differs
+    if not shares.max() <= 1:
+        excused = ~differs | (np.isnan(got) & np.isnan(want)) | np.isinf(allowed)
+        shares = np.where(excused, 0, shares)
+        inexact = np.isnan(shares) | ((shares > 1) & (np.asarray(allowed) == 0))
+        shares = np.where(inexact, np.inf, shares)
+    if signed_zeros:
+        shares = np.where((want == 0) & (np.signbit(got) != np.signbit(want)), np.inf, shares)
+    return _worst(shares)
+
+
+def _worst(shares: Array) -> Deviation:
     index = tuple(map(int, np.unravel_index(shares.argmax(), shares.shape)))
     return Deviation(float(shares[index]), index)

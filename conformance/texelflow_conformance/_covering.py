@@ -3,8 +3,9 @@
 import functools
 import itertools
 import math
+import operator
 import random
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
 _BOUNDARIES = (4, 8, 16, 32, 64, 128, 256)
@@ -103,13 +104,14 @@ class _Demand:
         }
 
     def key(self, point: dict[int, int]) -> tuple[Hashable, ...]:
-        return tuple([keys[point[i]] for i, keys in zip(self.members, self.keys, strict=True)])
+        return tuple(map(operator.getitem, self.keys, map(point.__getitem__, self.members)))
 
-    def hits(self, point: dict[int, int], i: int, values: Sequence[int]) -> list[bool]:
+    def hits(self, point: dict[int, int], i: int, values: Sequence[int]) -> Iterator[bool]:
         """For each value of the factor i, whether the point would have a missing combination."""
-        key, place = self.key(point), self.members.index(i)
-        before, own, after = key[:place], self.keys[place], key[place + 1 :]
-        return [(*before, own[x], *after) in self.missing for x in values]
+        columns: list[Iterable[Hashable]] = list(zip(self.key(point)))
+        place = self.members.index(i)
+        columns[place] = map(self.keys[place].__getitem__, values)
+        return map(self.missing.__contains__, itertools.product(*columns))
 
 
 class _Cover:
@@ -147,7 +149,7 @@ class _Cover:
                 place = first.members.index(i)
                 candidates = [x for x in candidates if first.keys[place][x] == keys[place]]
             point[i] = candidates[0]
-            decided = [d for d in demands if i in d.members and all(j in point for j in d.members)]
+            decided = [d for d in demands if i in d.members and point.keys() >= set(d.members)]
             hits = [demand.hits(point, i, candidates) for demand in decided]
             gains = list(map(sum, zip([0] * len(candidates), *hits, strict=True)))
             best = max(gains)

@@ -40,7 +40,10 @@ class Maker:
         return [shape for shape in shapes if len(shape) >= min_ndim]
 
     def floats(self, *shape: int, low: float = -2.0, high: float = 2.0) -> Array:
-        return np.asarray(self.random.uniform(low, high, shape), np.float32)
+        x = self.random.random(shape)  # Scaled in place, in half the time of `uniform`.
+        x *= high - low
+        x += low
+        return x.astype(np.float32)
 
     def ints(self, *shape: int, low: int = -9, high: int = 10) -> Array:
         """From `low` up to, but not including, `high`."""
@@ -61,7 +64,7 @@ class Maker:
     def spiked(self, *shape: int) -> Array:
         """Floats with NaN, both infinities and -0.0 among them, if there is room."""
         x = self.floats(*shape)
-        places = self.random.permutation(x.size)[:4]
+        places = self.random.choice(x.size, min(x.size, 4), replace=False)
         x.reshape(-1)[places] = [np.nan, np.inf, -np.inf, -0.0][: len(places)]
         return x
 

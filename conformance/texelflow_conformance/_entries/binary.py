@@ -1,4 +1,3 @@
-import functools
 import itertools
 import operator
 from collections.abc import Callable, Iterator
@@ -46,18 +45,16 @@ def _floor_div(a: Array, b: Array) -> Array:
     return saturated(np.floor(quotient))
 
 
-def _exactly(function: Callable[[int, int], int], a: Array, b: Array) -> Any:
-    """In Python's integers, of which the low 64 bits are kept."""
-    once = functools.cache(lambda a, b: function(int(a), int(b)) % 2**64)
-    return np.vectorize(once, otypes=[np.uint64])(a, b)
-
-
-def _int_power(a: int, b: int) -> int:
-    return pow(a, abs(b), 2**64) if b >= 0 or abs(a) == 1 else 0
+def _int_power(a: Array, b: Array) -> Any:
+    """Its low 64 bits, by the exponent's digits from the highest down."""
+    base, exponent, y = a.astype(np.uint64), np.abs(b).astype(np.uint64), np.ones((), np.uint64)
+    for digit in reversed(range(int(exponent.max(initial=1)).bit_length())):
+        y = y * y * np.where((exponent >> np.uint64(digit)) % 2, base, 1)
+    return np.where((b >= 0) | (np.abs(a) == 1), y, 0)
 
 
 def _power(a: Array, b: Array) -> Any:
-    return np.float_power(a, b) if a.dtype.kind == "f" else _exactly(_int_power, a, b)
+    return np.float_power(a, b) if a.dtype.kind == "f" else _int_power(a, b)
 
 
 def _left_shift(a: Array, b: Array) -> Any:

@@ -1,6 +1,6 @@
 """What the entries of fused kernels share."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, get_args
 
 import numpy as np
@@ -23,13 +23,14 @@ def fused_reference(product: Reference) -> Reference:
         extras = _aligned(k, others)
         slope = extras.pop() if k.activation == "prelu" else k.leakyrelu_alpha
         y = product(k, a, b) + sum(extras)
-        return {
-            "linear": y,
-            "relu": y.clip(0),
-            "relu6": y.clip(0, 6),
-            "elu": np.where(y > 0, y, np.expm1(y)),
-            "sigmoid": 1 / (1 + np.exp(-y)),
-        }.get(k.activation, np.where(y > 0, y, slope * y))
+        activations: dict[str, Callable[[], Any]] = {
+            "linear": lambda: y,
+            "relu": lambda: y.clip(0),
+            "relu6": lambda: y.clip(0, 6),
+            "elu": lambda: np.where(y > 0, y, np.expm1(y)),
+            "sigmoid": lambda: 1 / (1 + np.exp(-y)),
+        }
+        return activations.get(k.activation, lambda: np.where(y > 0, y, slope * y))()
 
     return reference
 

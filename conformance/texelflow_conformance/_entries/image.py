@@ -116,8 +116,10 @@ def crop_and_resize(make: Maker, kind: type[kernels.CropAndResize]) -> Iterator[
 def _brought_in(at: Array, length: int, mode: str) -> Array:
     if mode == "constant":
         return at
-    while mode == "reflect" and ((at < -0.5) | (at > length - 0.5)).any():
-        at = np.select([at < -0.5, at > length - 0.5], [-1 - at, 2 * length - 1 - at], at)
+    if mode == "reflect":
+        at = np.fmod(at, 2 * length)  # Two reflections cancel.
+        while ((at < -0.5) | (at > length - 0.5)).any():
+            at = np.select([at < -0.5, at > length - 0.5], [-1 - at, 2 * length - 1 - at], at)
     if mode == "wrap" and length > 1:
         laps = np.trunc(at / (length - 1)) - (at < 0)
         at = np.where((at < 0) | (at > length - 1), at - length * laps, at)

@@ -15,6 +15,7 @@ from texelflow_conformance._entries.window import (
     over_patches,
     sliding,
     sliding_factors,
+    to_channels_last,
     windows_of,
 )
 from texelflow_conformance._entry import Example, Invalid, entry, nearest_held
@@ -32,9 +33,8 @@ def max_pool(k: Kernel, x: Array) -> Any:
 
 
 def avg_pool(k: Kernel, x: Array) -> Any:
-    total, count = (
-        over_patches(k, v, _size(k), 0, lambda p: p.sum(-2)) for v in (x * 1.0, np.ones(x.shape))
-    )
+    ones = from_channels_last(k, np.ones((1, *to_channels_last(k, x).shape[1:-1], 1)))
+    total, count = (over_patches(k, v, _size(k), 0, lambda p: p.sum(-2)) for v in (x * 1.0, ones))
     return from_channels_last(k, total / count.clip(1))
 
 
