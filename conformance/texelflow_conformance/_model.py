@@ -125,9 +125,9 @@ class ModelCalls(Source):
     def done(self, tally: Tally) -> float:
         return tally.cases
 
-    def work(self, count: float) -> float:
+    def share_done(self, tally: Tally) -> float:
         """A network's first layers have the largest tensors, and would make it look slow."""
-        return self._costs[int(count)]
+        return self._costs[min(tally.cases, len(self.made))] / self._costs[-1]
 
     @functools.cached_property
     def _costs(self) -> list[int]:

@@ -30,7 +30,7 @@ class Pace:
         tally, self._began = self._tally, now if self._began is None else self._began
         tally.cases += 1
         tally.failed += not result.ok
-        tally.kernels.add(result.kernel)
+        tally.kernels[result.kernel] = None
         tally.seconds = now - self._began
         # The first line waits a while for something to estimate from.
         if tally.seconds < self._due + _LONGEST_WAIT * (not self.done):
@@ -41,12 +41,13 @@ class Pace:
 
     def _left(self) -> str:
         """A range, since kernels differ widely in cost. It narrows as more have been timed."""
-        done, seconds, work = self.done, self._tally.seconds, self.source.work
+        done, seconds = self.done, self._tally.seconds
         if self.source.unit == "seconds":
             return _duration(self.total - done)
         if not done or seconds < _FIRST_WAIT:
             return ""
-        likely, doubt = seconds * (work(self.total) / work(done) - 1), 1.3 + 3 / math.sqrt(done)
+        likely = seconds * max(0, 1 / self.source.share_done(self._tally) - 1)
+        doubt = 1.3 + 3 / math.sqrt(done)
         return " to ".join(dict.fromkeys(map(_duration, (likely / doubt, likely * doubt))))
 
     @property

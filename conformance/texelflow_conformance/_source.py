@@ -1,11 +1,13 @@
 """Where a run's cases come from: the suite's own list, unless a subclass has others."""
 
+import functools
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from texelflow.extend import SavedCase
+from texelflow_conformance._costs import cost_of
 from texelflow_conformance._runner import Result, run_case
 from texelflow_conformance._selection import Selection
 from texelflow_conformance._trial import kernel_of
@@ -17,7 +19,8 @@ class Tally:
 
     cases: int = 0
     failed: int = 0
-    kernels: set[str] = field(default_factory=set)
+    #: In the order in which they began.
+    kernels: dict[str, None] = field(default_factory=dict)
     seconds: float = 0.0
 
 
@@ -50,9 +53,13 @@ class Source:
     def done(self, tally: Tally) -> float:
         return max(0, len(tally.kernels) - 1)
 
-    def work(self, count: float) -> float:
-        """What the first so many units are likely to cost, on any scale."""
-        return count
+    def share_done(self, tally: Tally) -> float:
+        """Of the whole run's likely cost. The latest kernel counts as half done."""
+        return (cost_of(tally.kernels) - cost_of(list(tally.kernels)[-1:]) / 2) / self._cost
+
+    @functools.cached_property
+    def _cost(self) -> float:
+        return cost_of(self.selection.kernel_names())
 
     def cases(self, start: int = 0, spent: float = 0.0) -> Iterator[Any]:
         """The same in any process. Earlier ones got through `start` cases in `spent` seconds."""

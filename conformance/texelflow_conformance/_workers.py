@@ -18,6 +18,7 @@ from texelflow.extend import (
     printable,
     starts_in_workers,
 )
+from texelflow_conformance._costs import cost_of
 from texelflow_conformance._entry import ENTRIES, family_of
 from texelflow_conformance._programs.program import Program
 from texelflow_conformance._runner import Result
@@ -161,12 +162,12 @@ class _Worker:
 
 
 def _shares(job: Job) -> list[Job]:
-    """The whole suite goes family by family to whichever process is free, the largest first."""
+    """The whole suite goes family by family to whichever process is free, the longest first."""
     if not (source := job.source).is_whole_suite:
         return [job]
     count = len(set(map(family_of, ENTRIES)))
     selections = [replace(source.selection, share=(i, count)) for i in range(count)]
-    selections.sort(key=lambda each: -len(each.kernel_names()))
+    selections.sort(key=lambda each: -cost_of(each.kernel_names()))
     return [replace(job, source=replace(source, selection=each)) for each in selections]
 
 
@@ -182,6 +183,7 @@ def run_jobs(jobs: Sequence[Job], in_process: bool = False) -> Iterator[Outcome]
     cores = os.cpu_count() or 1
     count = max(1, min(_MAX_WORKERS, cores, 2 * cores // (len(waiting) or 1)))
     workers: dict[Any, _Worker] = {}
+    leaving: list[_Worker] = []
     try:
         for shares in waiting.values():
             for _ in shares[:count]:
@@ -210,10 +212,12 @@ def run_jobs(jobs: Sequence[Job], in_process: bool = False) -> Iterator[Outcome]
                     worker.take(shares.pop(0))
                 elif message is None:
                     worker.tell(None)
-                    workers.pop(pipe).stop(5)
+                    leaving.append(workers.pop(pipe))  # An exit takes a while, and none need wait.
                 else:
                     batch, worker.done = message
                     yield from batch
+        for worker in leaving:
+            worker.process.join(5)
     finally:
-        for worker in workers.values():
+        for worker in [*workers.values(), *leaving]:
             worker.stop(0)

@@ -337,3 +337,5 @@ def test_processes_share_out_every_kernel_once(tmp_path):
     shares = _shares(Job("cpu", Source(Selection()), tmp_path))
     names = [name for job in shares for name in job.source.selection.kernel_names()]
     assert len(shares) > 4 and sorted(names) == Selection().kernel_names()
+    # The slow ones start early, so that no process is left to finish one alone.
+    assert max(map(names.index, ("Conv2D", "BatchMatMul", "Cumsum"))) < names.index("TopK")
