@@ -119,5 +119,5 @@ def link(source: str, entry: str = "main", parts: Mapping[str, Part] | None = No
 
 
 @functools.lru_cache(maxsize=1024)
-def _references(text: str) -> list[str]:
-    return (_WORD if text.startswith("#") else _REFERENCE).findall(text)
+def _references(text: str) -> tuple[str, ...]:
+    return tuple((_WORD if text.startswith("#") else _REFERENCE).findall(text))

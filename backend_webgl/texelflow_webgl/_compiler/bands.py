@@ -1,8 +1,8 @@
 """Cuts a draw into bands, each short enough for a watchdog. Work is as `Target` counts it."""
 
 from texelflow_shaders import return_type
+from texelflow_webgl._compiler.assembly import GROUP_SIZE
 from texelflow_webgl._compiler.fusion import Stage
-from texelflow_webgl._compiler.writer import GROUP_SIZE
 from texelflow_webgl._ir.layout import Format, Layout, ceil_div
 from texelflow_webgl._ir.target import Target
 from texelflow_webgl._ir.values import Map, Pass, Value

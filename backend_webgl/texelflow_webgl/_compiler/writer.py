@@ -1,22 +1,19 @@
-"""Writes the shader of a stage. Sizes and attributes are uniforms, so shaders are few."""
+"""Writes the pieces of a stage's shader. Sizes and attributes are uniforms, so shaders are few."""
 
 import functools
-import itertools
 import re
 import string
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from texelflow.extend import in_order
-from texelflow_shaders import Snippet, definition, link_snippets, return_type, template
+from texelflow_shaders import Snippet, definition, return_type, template
+from texelflow_webgl._compiler.assembly import Output, assembled
 from texelflow_webgl._compiler.fusion import Stage
 from texelflow_webgl._compiler.shortcuts import is_small, lies_as_output, may_wrap
 from texelflow_webgl._compiler.uniforms import (
-    PRECISIONS,
     Uniforms,
     Variable,
-    declared,
-    vertex_shader,
 )
 from texelflow_webgl._ir.layout import Format, Layout, three_axes
 from texelflow_webgl._ir.quantized import decoder
@@ -24,8 +21,6 @@ from texelflow_webgl._ir.schedule import CUT_SHORT, Shader
 from texelflow_webgl._ir.target import Target
 from texelflow_webgl._ir.values import Map, Pass, Value, View, known_value
 
-#: The invocations in a work group of a compute shader.
-GROUP_SIZE = 64
 _TYPE = r"\w+ "
 
 
@@ -36,10 +31,6 @@ class Written(NamedTuple):
     inputs: list[Value]
     #: Whether it may write CUT_SHORT.
     checked: bool
-
-
-def _sampler_name(unit: int) -> str:
-    return f"in{unit}_texture"
 
 
 @functools.cache
@@ -80,96 +71,6 @@ def _storage_word(layout: Layout, format: Format) -> int:
     long_axes = sum((length > 1) << axis for axis, length in enumerate(layout[:3]))
     shifts = (layout.tile.bit_length() - 1) | (format.width.bit_length() - 1) << 3
     return shifts | long_axes << 8 | layout.gapless << 11 | format.height << 12
-
-
-def _fragment_parts(integer: bool, lanes: int, rows: list[str]) -> tuple[str, str, str]:
-    """The outputs' declarations, the statements that set `place`, and those that store the rows."""
-    kinds = ("int", "ivec4") if integer else ("float", "vec4")
-    kind, part = (kinds[1], "") if lanes == 4 else (kinds[0], ".x")
-    stores = "".join(f"    target{i} = {row}{part};\n" for i, row in enumerate(rows))
-    return (
-        "".join(f"layout(location = {i}) out {kind} target{i};\n" for i in range(len(rows))),
-        "    ivec2 place = ivec2(gl_FragCoord.xy);\n",
-        # llvmpipe compiles a shader twice unless it may discard.
-        f"{stores}    if (idle) discard;\n",
-    )
-
-
-def _compute_parts(integer: bool, lanes: int, rows: list[str]) -> tuple[str, str, str]:
-    """Like `_fragment_parts`. Invocations are numbered as the positions are, in one dimension."""
-    image = (
-        "layout(rgba32i, binding = 0) iimage" if integer else "layout(rgba32f, binding = 0) image"
-    )
-    return (
-        f"layout(local_size_x = {GROUP_SIZE}) in;\nuniform int first_group;\n"
-        f"writeonly uniform {image}2DArray target;\n",
-        f"    int position = first_group * {GROUP_SIZE} + int(gl_GlobalInvocationID.x);\n"
-        "    ivec2 place = ivec2(position & (out_fold.x - 1), position >> findMSB(out_fold.x));\n",
-        "    if (idle) return;\n"
-        + "".join(
-            f"    imageStore(target, ivec3(place, {i}), {row});\n" for i, row in enumerate(rows)
-        ),
-    )
-
-
-class _Output(NamedTuple):
-    """What a shader's text says of the tensor that it writes."""
-
-    integer: bool
-    lanes: int
-    tile: int
-    gapless: bool
-
-
-def _main(output: _Output, loads: str, body: str, compute: bool) -> tuple[str, str]:
-    """The declarations of the outputs, and the function. A `body` fills `tile`."""
-    step = "next_row(at, out_shape.y)" if output.gapless else "at + ivec3(0, 1, 0)"
-    rows = [
-        f"finished({f'at = {step}' if row else 'at'}, place{f', tile[{row}]' if body else ''})"
-        for row in range(output.tile)
-    ]
-    parts = _compute_parts if compute else _fragment_parts
-    targets, place, stores = parts(output.integer, output.lanes, rows)
-    return targets, (
-        f"void main() {{\n{loads}{place}"
-        "    int number = place.y * out_fold.x + place.x;\n"
-        "    idle = number > out_fold.y;\n"
-        "    ivec3 at = locate(min(number, out_fold.y), out_grid);\n"
-        f"{body}{stores}}}\n"
-    )
-
-
-@functools.lru_cache(maxsize=1024)
-def _assembled(
-    target: Target,
-    output: _Output,
-    arrays: str,
-    samplers: tuple[str, ...],
-    variables: tuple[Variable, ...],
-    constants: tuple[tuple[str, int | str], ...],
-    functions: tuple[str, ...],
-    body: str,
-    snippets: tuple[Snippet, ...],
-) -> Shader:
-    """From pieces, since most calls on a new shape only find that they have this shader already."""
-    names = tuple(map(_sampler_name, range(len(samplers))))
-    globals, loads = declared(variables)
-    targets, main = _main(output, loads, body, target.compute)
-    textures = "".join(map("uniform {}sampler2DArray {};\n".format, samplers, names))
-    declarations = f"{arrays}{textures}{targets}{globals}bool idle;\n"
-    definitions = "".join(itertools.starmap(_macro, constants)) + "".join(functions) + main
-    counts = dict(re.findall(r"^#define (\w+) (\d+)$", definitions, re.MULTILINE))
-    for name, count in counts.items():
-        copies = " ".join(f"{{ const int i = {i}; statements }}" for i in range(int(count)))
-        definitions += f"#define EACH_{name}(i, statements) {copies}\n"
-    precisions = PRECISIONS if target.es else ""
-    source, notes = link_snippets(precisions + declarations, definitions, snippets)
-    vertex = None if target.compute else precisions + vertex_shader(declarations)
-    return Shader(vertex, source, names, notes)
-
-
-def _macro(name: str, value: int | str) -> str:
-    return f"#define {name} {value if isinstance(value, str) else int(value)}\n"
 
 
 @functools.cache
@@ -232,9 +133,9 @@ class _Writer:
             *self._constants,
             ("WRAPS", may_wrap(self._stage, map(self._formats.__getitem__, self._inputs), target)),
         )
-        shader = _assembled(
+        shader = assembled(
             target,
-            _Output(format.integer, format.lanes, layout.tile, layout.gapless),
+            Output(format.integer, format.lanes, layout.tile, layout.gapless),
             uniforms.arrays(),
             tuple(self._samplers),
             tuple(uniforms.variables),

@@ -108,10 +108,7 @@ class Layout(NamedTuple):
 
     @property
     def positions(self) -> int:
-        # Spelled out, since each call on a new shape asks for it a dozen times.
-        planes, rows, columns, lanes, tile, gapless, _, _ = self
-        tiles = -(-planes * rows // tile) if gapless else planes * -(-rows // tile)
-        return tiles * -(-columns // lanes)
+        return self.tiles * self.texels
 
     @property
     def code_positions(self) -> int:

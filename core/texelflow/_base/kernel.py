@@ -143,14 +143,14 @@ _Kernel = TypeVar("_Kernel", bound=Kernel)
 
 
 @functools.lru_cache(maxsize=256)
-def _input_names(inputs: tuple[str, ...], count: int) -> list[str] | None:
+def _input_names(inputs: tuple[str, ...], count: int) -> tuple[str, ...] | None:
     """None for a count that the inputs do not allow."""
     lists = [name for name in inputs if name.endswith("[]")]
     required = sum(not name.endswith("?") for name in inputs)
     if count < required or (not lists and count > len(inputs)):
         return None
     spare = count - len(inputs) + 1
-    return [name for name in inputs for _ in range(spare if name in lists else 1)][:count]
+    return tuple(name for name in inputs for _ in range(spare if name in lists else 1))[:count]
 
 
 class HostKernel(Kernel, abstract=True):
