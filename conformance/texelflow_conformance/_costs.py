@@ -6,7 +6,8 @@ from collections.abc import Iterable
 from texelflow.extend import KERNELS, HostKernel
 from texelflow_conformance._entry import family_of
 
-#: For one kernel, in seconds of a cold default level on llvmpipe. Other families take about 1.
+#: A cold `texelflow conformance -b cpu -b webgl -f FAMILY` on llvmpipe, in seconds for each kernel.
+#: Other families take about 1.
 _BY_FAMILY = {
     **dict.fromkeys(("conv", "matmul", "scan"), 3.5),
     "conv_backprop": 2,
@@ -24,3 +25,11 @@ def _cost(kernel: str) -> float:
 
 def cost_of(kernels: Iterable[str]) -> float:
     return sum(map(_cost, kernels))
+
+
+@functools.lru_cache(maxsize=8)  # A bar asks after every case.
+def share_done(begun: tuple[str, ...], chosen: tuple[str, ...]) -> float:
+    """The kernels that are running count as half done: the latest, and one in each open family."""
+    open_families = set(map(family_of, set(chosen).difference(begun)))
+    running = {family: kernel for kernel in begun if (family := family_of(kernel)) in open_families}
+    return (cost_of(begun) - cost_of({*running.values(), *begun[-1:]}) / 2) / cost_of(chosen)

@@ -64,7 +64,7 @@ class Maker:
     def spiked(self, *shape: int) -> Array:
         """Floats with NaN, both infinities and -0.0 among them, if there is room."""
         x = self.floats(*shape)
-        places = self.random.choice(x.size, min(x.size, 4), replace=False)
+        places = self.random.permutation(x.size)[:4]
         x.reshape(-1)[places] = [np.nan, np.inf, -np.inf, -0.0][: len(places)]
         return x
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from texelflow.extend import SavedCase
-from texelflow_conformance._costs import cost_of
+from texelflow_conformance._costs import share_done
 from texelflow_conformance._runner import Result, run_case
 from texelflow_conformance._selection import Selection
 from texelflow_conformance._trial import kernel_of
@@ -47,19 +47,19 @@ class Source:
     def is_whole_suite(self) -> bool:
         return self.selection.is_whole
 
+    @functools.cached_property
+    def _kernels(self) -> tuple[str, ...]:
+        return tuple(self.selection.kernel_names())
+
     def total(self) -> float:
-        return len(self.selection.kernel_names())
+        return len(self._kernels)
 
     def done(self, tally: Tally) -> float:
         return max(0, len(tally.kernels) - 1)
 
     def share_done(self, tally: Tally) -> float:
-        """Of the whole run's likely cost. The latest kernel counts as half done."""
-        return (cost_of(tally.kernels) - cost_of(list(tally.kernels)[-1:]) / 2) / self._cost
-
-    @functools.cached_property
-    def _cost(self) -> float:
-        return cost_of(self.selection.kernel_names())
+        """Of the whole run's likely cost."""
+        return share_done(tuple(tally.kernels), self._kernels)
 
     def cases(self, start: int = 0, spent: float = 0.0) -> Iterator[Any]:
         """The same in any process. Earlier ones got through `start` cases in `spent` seconds."""
