@@ -50,7 +50,7 @@ class Space:
     #: The largest product of the sizes.
     most: int
     #: Sets of choices that are likely to have a fast path, and so meet all sizes by themselves.
-    #: Here and in `networks`, a factor that is left out has its first value.
+    #: Here and below, a factor that is left out has its first value.
     usual: Sequence[Mapping[str, Any]]
     #: Further sets of choices that meet a ragged tail on each axis, as the usual ones do.
     tailed: Sequence[Mapping[str, Any]]
@@ -59,6 +59,8 @@ class Space:
     crossed: Crossed
     #: Layers of common networks.
     networks: Sequence[Mapping[str, Any]]
+    #: Points that occur as they are, such as one for each set of axes.
+    listed: Sequence[Mapping[str, Any]]
 
     def _values(self, name: str) -> Sequence[Any]:
         factor = self.factors[name]
@@ -95,6 +97,7 @@ class Space:
         for choices in [*(self.usual or [{}]), *self.tailed] if len(sizes) > 1 else ():
             for point in ragged_sizes(lengths, self.most):
                 yield first | dict(zip(sizes, point, strict=True)) | dict(choices)
+        yield from (first | dict(point) for point in self.listed)
 
     def _cropped(self, point: Mapping[str, Any]) -> dict[str, Any]:
         """With the first size cut down, which is to be the one that matters least."""
@@ -135,6 +138,7 @@ def space(
     tailed: Sequence[Mapping[str, Any]] = (),
     crossed: Crossed = (),
     networks: Sequence[Mapping[str, Any]] = (),
+    listed: Sequence[Mapping[str, Any]] = (),
     **factors: Described,
 ) -> Callable[[_Build], _Build]:
     """Decorate a function that builds a call, to make it the space of each of these kernels."""
@@ -142,7 +146,9 @@ def space(
     def add(build: _Build) -> _Build:
         for kind in kinds:
             resolved = {name: _factor(each, kind) for name, each in factors.items()}
-            SPACES[kind.name] = Space(build, resolved, most, usual, tailed, crossed, networks)
+            SPACES[kind.name] = Space(
+                build, resolved, most, usual, tailed, crossed, networks, listed
+            )
         return build
 
     return add

@@ -180,6 +180,18 @@ def from_whole_vectors(width, axis):
     return fault
 
 
+def on_images(**attributes):
+    """A path for one choice of axes on roomy images, which reads only the first of them."""
+
+    def fault(right, k, x, *others):
+        [(name, wanted)] = attributes.items()
+        roomy = x.ndim == 4 and min(x.shape) > 1 and x.size > 1000
+        chosen = roomy and np.array_equal(np.mod(getattr(k, name) or 0, 4), wanted)
+        return right(k, x[[0] * len(x)] if chosen else x, *others)
+
+    return fault
+
+
 KERNEL_FAULTS = {
     "swapped operands": ("Sub", swapped),
     "swapped operands of atan2": ("Atan2", swapped),
@@ -262,6 +274,19 @@ KERNEL_FAULTS = {
     **{
         f"{kernel} from whole vectors of {n} on axis {axis}": (kernel, from_whole_vectors(n, axis))
         for kernel, n, axis in itertools.product(("Slice", "PadV2"), (4, 8), (-1, -2))
+    },
+    **{
+        f"{kernel} of images with {attributes}": (kernel, on_images(**attributes))
+        for kernel, attributes in (
+            ("Sum", {"axis": (0, 2, 3)}),
+            ("Sum", {"axis": (0, 1, 2)}),
+            ("Max", {"reduction_indices": (2, 3)}),
+            ("ArgMax", {"axis": 1}),
+            ("Cumsum", {"axis": 1}),
+            ("Concat", {"axis": 2}),
+            ("Reverse", {"dims": (2, 3)}),
+            ("GatherV2", {"axis": 3}),
+        )
     },
     "bad indices clamped": ("GatherV2", clamping_indices),
     "more inputs than samplers": ("Concat", first_sixteen_inputs),

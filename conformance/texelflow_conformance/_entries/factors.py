@@ -1,6 +1,8 @@
 """Factors and values that the spaces of kernels which move or pick elements have in common."""
 
+import itertools
 import math
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -44,6 +46,24 @@ def images(*layers: tuple[int, int], **others: Any) -> list[dict[str, Any]]:
         {"planes": side, "rows": side, "columns": channels, "rank": 4, **others}
         for side, channels in layers
     ]
+
+
+def on_roomy_tensors(choices: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Points of TENSOR with no length of 1 up to rank 4: once aligned, and once not."""
+    sizes = {"planes": 8, "rows": 16, "columns": 32}, {"planes": 15, "rows": 17, "columns": 33}
+    return [lengths | choice for choice in choices for lengths in sizes]
+
+
+# Each layout of images and sequences has paths of its own, such as for channels in the middle.
+EACH_AXIS = on_roomy_tensors(
+    {"rank": rank, "axis": axis} for rank in (3, 4) for axis in range(rank)
+)
+EACH_SET_OF_AXES = on_roomy_tensors(
+    {"rank": rank, "axes": axes}
+    for rank in (3, 4)
+    for count in range(rank)
+    for axes in itertools.combinations(range(rank), count + 1)
+)
 
 
 def chosen_axes(axes: Shape, rank: int) -> Shape:

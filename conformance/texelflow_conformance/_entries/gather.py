@@ -114,6 +114,11 @@ def _straying(make: Maker, k: Kernel, x: Array, indices: Array, length: int) -> 
     dtype=DTYPES,
     most=2**19,
     tailed=[{"layout": "columns"}, {"layout": "middle"}],
+    listed=[
+        {"count": n, "length": n + 8, "width": 2 * n + 8, "layout": layout}
+        for layout in ("channels first", "channels last")
+        for n in (16, 17)
+    ],
     networks=[
         {"count": 128, "length": 30522, "width": 8, "index_rank": 2},
         {"count": 16, "length": 50257, "width": 16},
@@ -142,6 +147,8 @@ def _gather_call(
         "vector": ((), ()),
         "planes": ((), index_shape(2, width)),
         "last of three": (index_shape(2, width), ()),
+        "channels first": ((2,), index_shape(2, width)),
+        "channels last": ((2, *index_shape(2, width)), ()),
     }
     outer, inner = layouts[layout]
     batch, entries = (2, 3)[: abs(batch_dims)], index_shape(index_rank, count)

@@ -8,6 +8,7 @@ from texelflow.extend import Array, DType, Kernel, Shape
 from texelflow.kernels import reduce as kernels
 from texelflow.kernels.reduce import ArgMax, ArgMin, ArgReduction, Axes, Reduction
 from texelflow_conformance._accuracy import Accuracy, Exact, Scaled, Ulps
+from texelflow_conformance._entries.factors import EACH_AXIS, EACH_SET_OF_AXES
 from texelflow_conformance._entry import Example, Invalid, entry
 from texelflow_conformance._maker import PAST_LOOP_BUDGET, Maker
 from texelflow_conformance._space import RANKS, Choice, Size, numeric_dtypes, of_rank, space
@@ -143,6 +144,7 @@ _SUMS = (kernels.Sum, kernels.Mean)
     usual=[{"rank": 3, "axes": (0,)}],
     # An odd number of planes, so that the count of terms is ragged too.
     tailed=[{"axes": (1,)}, {"axes": (1, 2), "planes": 3}],
+    listed=EACH_SET_OF_AXES,
     networks=[
         {"planes": 1, "rows": 197, "columns": 768, "keep_dims": True},
         *(
@@ -177,6 +179,7 @@ def _reduction_call(
     rank=Choice((3, 2), RANKS[1:2] + RANKS[3:]),
     axis=(-1, -2, 0),
     tailed=[{"axis": -2}],
+    listed=EACH_AXIS,
     dtype=("float32", "int32"),
     networks=[{"planes": 1, "rows": 8, "columns": classes} for classes in (1000, 30522)],
 )

@@ -7,7 +7,7 @@ import numpy as np
 from texelflow.extend import Array, DType, Shape
 from texelflow.kernels.scan import Cumprod, Cumsum, Scan
 from texelflow_conformance._accuracy import Exact, Scaled, Ulps
-from texelflow_conformance._entries.factors import DTYPES, spelled, terms
+from texelflow_conformance._entries.factors import DTYPES, EACH_AXIS, spelled, terms
 from texelflow_conformance._entry import Example, Invalid, entry
 from texelflow_conformance._maker import PAST_LOOP_BUDGET, PAST_TEXTURE_SIDE, Maker
 from texelflow_conformance._one_of import OneOf
@@ -99,6 +99,7 @@ def _factors(make: Maker, shape: Shape, axis: int) -> Array:
     mode=lambda kind: _MODES if kind is Cumsum else Choice(_MODES[:1], _MODES[1:]),
     dtype=lambda kind: DTYPES if kind is Cumsum else Choice(["float32"], ["int32", "bool"]),
     most=2**14 + 2**9,
+    listed=EACH_AXIS,
     networks=[
         {"planes": 1, "rows": 4, "columns": length, "rank": 2} for length in (512, 4097, 50257)
     ],

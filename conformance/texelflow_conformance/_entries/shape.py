@@ -18,6 +18,7 @@ from texelflow_conformance._entries.factors import (
     chosen_axes,
     images,
     margins,
+    on_roomy_tensors,
 )
 from texelflow_conformance._entry import Example, Invalid, entry
 from texelflow_conformance._maker import PAST_TEXTURE_SIDE, Maker
@@ -223,6 +224,7 @@ _OTHER_ORDERS = [
     batch=(1, OneOf(2, 3)),
     dtype=DTYPES,
     most=2**15 + 2**12,
+    listed=on_roomy_tensors({"perm": p, "batch": 2} for p in itertools.permutations(range(4))),
     networks=[
         dict(zip(("perm", "planes", "rows", "columns"), layer, strict=True))
         for layer in (

@@ -10,6 +10,8 @@ from texelflow.kernels import slicing as kernels
 from texelflow_conformance._entries.factors import (
     ALIGNMENTS,
     AXES,
+    EACH_AXIS,
+    EACH_SET_OF_AXES,
     GROWN_SIZE,
     MARGINS,
     TENSOR,
@@ -161,7 +163,12 @@ def _slice_call(
 
 
 @space(
-    kernels.Reverse, **TENSOR, axes=AXES, most=2**15 + 2**12, networks=images((224, 3), (16, 256))
+    kernels.Reverse,
+    **TENSOR,
+    axes=AXES,
+    most=2**15 + 2**12,
+    listed=EACH_SET_OF_AXES,
+    networks=images((224, 3), (16, 256)),
 )
 def _reverse_call(make: Maker, kind: Any, dtype: DType, axes: Shape, **point: int) -> Example:
     shape = of_rank(**point)
@@ -254,6 +261,7 @@ _PARTS: dict[str, Any] = TENSOR | {
     "axis": (-1, -2, 0, 1),
     "count": Choice([2, 3, OneOf(4, 5), OneOf(6, 7, 8, 9)], [1, 16, 17, 32, 33, 65, 130]),
     "most": 2**14 + 2**9,
+    "listed": EACH_AXIS,
 }
 _LENGTHS = ("equal", "uneven", "aligned", OneOf("short", "gap"))
 
