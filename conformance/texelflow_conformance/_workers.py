@@ -68,6 +68,7 @@ def _serve(pipe: Connection, reached: Any) -> None:
             except (ValueError, BackendError) as error:
                 pipe.send(error)
             pipe.send(None)
+    gc.freeze()  # Or the exit would walk them too.
 
 
 @contextlib.contextmanager
