@@ -99,3 +99,16 @@ def test_a_wrong_way_of_storing_small_weights_fails_every_small_case(kernel):
 
     small = [case.id for case in cases([kernel], quick=True) if case.check == "small"]
     assert small and [result.case_id for result in failures(kernel, registered(Lossy()))] == small
+
+
+@pytest.mark.parametrize("kernel", ["_FusedMatMul", "FusedConv2D", "FusedDepthwiseConv2D"])
+def test_a_residual_that_is_taken_for_a_bias_is_caught(kernel, monkeypatch):
+    find = DECOMPOSITIONS.find
+
+    def by_the_last_axis(k, a, b, *extras):
+        rows = [x.reshape(-1, x.shape[-1])[0] if x.ndim > 1 else x for x in extras]
+        return find(k, [x.spec for x in (a, b, *rows)])(k, a, b, *rows)
+
+    plant(monkeypatch, DECOMPOSITIONS, kernel, by_the_last_axis)
+    found = list(failures(kernel, registered(Faulty())))
+    assert found and all(result.error > 1 for result in found)

@@ -10,6 +10,7 @@ from texelflow.kernels.conv import Convolution, FusedConvolution
 from texelflow_conformance._accuracy import Exact, Scaled
 from texelflow_conformance._entries.fused import (
     ENDINGS,
+    each_spread,
     fused_accuracy,
     fused_examples,
     fused_reference,
@@ -135,9 +136,31 @@ def _conv_call(make: Maker, kind: type[Convolution], produced: int, **point: Any
     return Example(kind(**attributes), make.floats(*image), filter)
 
 
-@space(kernels.FusedConv2D, **FULL, usual=_USUAL[:2], ending=ENDINGS)
-@space(kernels.FusedDepthwiseConv2D, **DEPTHWISE, usual=_USUAL[:1], ending=ENDINGS)
+_IMAGES = (
+    {"batch": 2, "height": 8, "width": 16, "channels": 32},
+    {"batch": 3, "height": 9, "width": 11, "channels": 18},
+)
+
+
+@space(
+    kernels.FusedConv2D,
+    **FULL,
+    usual=_USUAL[:2],
+    ending=ENDINGS,
+    listed=each_spread(*(image | {"produced": image["channels"]} for image in _IMAGES)),
+)
+@space(
+    kernels.FusedDepthwiseConv2D,
+    **DEPTHWISE,
+    usual=_USUAL[:1],
+    ending=ENDINGS,
+    listed=each_spread(*_IMAGES),
+)
 def _fused_conv_call(
-    make: Maker, kind: type[FusedConvolution], ending: tuple[str, bool], **point: Any
+    make: Maker,
+    kind: type[FusedConvolution],
+    ending: tuple[str, bool],
+    spread: str | None = None,
+    **point: Any,
 ) -> Example:
-    return with_ending(make, kind, _conv_call(make, kind.unfused, **point), ending)
+    return with_ending(make, kind, _conv_call(make, kind.unfused, **point), ending, spread)

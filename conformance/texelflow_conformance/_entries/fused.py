@@ -65,11 +65,31 @@ ENDINGS = Choice(
 )
 
 
-def with_ending(make: Maker, kind: Any, plain: Example, ending: tuple[str, bool]) -> Example:
+#: The shape of a bias or of slopes, from that of the product, where they are not for each channel.
+_SPREADS: dict[str, Callable[[Shape], Shape]] = {
+    "residual": lambda y: y,
+    "item": lambda y: (y[0], *(1,) * (len(y) - 2), y[-1]),
+    "plane": lambda y: y[1:],
+    "rows": lambda y: (*y[:-1], 1),
+    "scalar": lambda y: (),
+}
+
+
+def each_spread(*products: dict[str, Any]) -> list[dict[str, Any]]:
+    """Points for these products with each shape of bias, and with slopes as a PReLU layer has."""
+    endings: list[dict[str, Any]] = [{"spread": spread} for spread in _SPREADS]
+    endings.append({"spread": "plane", "ending": ("prelu", True)})
+    return [product | ending for product in products for ending in endings]
+
+
+def with_ending(
+    make: Maker, kind: Any, plain: Example, ending: tuple[str, bool], spread: str | None
+) -> Example:
     """The call of a fused kernel, from that of its product."""
     activation, bias = ending
     k = kind(**plain.kernel.attributes, activation=activation, leakyrelu_alpha=0.1)
-    shape = infer(plain.kernel, plain.specs)[0].shape
-    channels = shape[1 if k.attributes.get("data_format") == "NCHW" else -1]
-    extras = (make.floats(channels) for _ in range(bias + (activation == "prelu")))
+    product = infer(plain.kernel, plain.specs)[0].shape
+    channels = product[1 if k.attributes.get("data_format") == "NCHW" else -1]
+    shape = _SPREADS[spread](product) if spread else (channels,)
+    extras = (make.floats(*shape) for _ in range(bias + (activation == "prelu")))
     return Example(k, *plain.inputs, *extras)

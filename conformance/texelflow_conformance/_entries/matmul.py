@@ -9,6 +9,7 @@ from texelflow.kernels.matmul import BatchMatMul, FusedMatMul
 from texelflow_conformance._accuracy import Exact, Scaled
 from texelflow_conformance._entries.fused import (
     ENDINGS,
+    each_spread,
     fused_accuracy,
     fused_examples,
     fused_reference,
@@ -134,9 +135,17 @@ def _matmul_call(
     transpose_a=Choice([False], [True]),
     transpose_b=(False, True),
     ending=ENDINGS,
+    listed=each_spread(
+        {"rows": 32, "inner": 32, "columns": 64},
+        {"rows": 17, "inner": 20, "columns": 33, "batches": ((3,), ())},
+    ),
     networks=_DENSE,
 )
 def _fused_matmul_call(
-    make: Maker, kind: type[FusedMatMul], ending: tuple[str, bool], **point: Any
+    make: Maker,
+    kind: type[FusedMatMul],
+    ending: tuple[str, bool],
+    spread: str | None = None,
+    **point: Any,
 ) -> Example:
-    return with_ending(make, kind, _matmul_call(make, BatchMatMul, **point), ending)
+    return with_ending(make, kind, _matmul_call(make, BatchMatMul, **point), ending, spread)
