@@ -101,14 +101,31 @@ def test_a_wrong_way_of_storing_small_weights_fails_every_small_case(kernel):
     assert small and [result.case_id for result in failures(kernel, registered(Lossy()))] == small
 
 
-@pytest.mark.parametrize("kernel", ["_FusedMatMul", "FusedConv2D", "FusedDepthwiseConv2D"])
-def test_a_residual_that_is_taken_for_a_bias_is_caught(kernel, monkeypatch):
+def bias_by_its_last_axis(k, a, b, *extras):
+    return k, a, b, *(x.reshape(-1, x.shape[-1])[0] if x.ndim > 1 else x for x in extras)
+
+
+def only_clamps_if_pointwise(k, x, filter, *extras):
+    pointwise = k.window(x.shape, filter.shape).is_pointwise and filter.shape[2] >= 32
+    skipped = pointwise and k.activation in ("elu", "leakyrelu", "sigmoid")
+    return k.replace(activation="linear") if skipped else k, x, filter, *extras
+
+
+@pytest.mark.parametrize(
+    ("kernel", "mistaken"),
+    [
+        ("_FusedMatMul", bias_by_its_last_axis),
+        ("FusedConv2D", bias_by_its_last_axis),
+        ("FusedDepthwiseConv2D", bias_by_its_last_axis),
+        ("FusedConv2D", only_clamps_if_pointwise),
+    ],
+)
+def test_a_wrong_ending_of_a_product_is_caught(kernel, mistaken, monkeypatch):
     find = DECOMPOSITIONS.find
 
-    def by_the_last_axis(k, a, b, *extras):
-        rows = [x.reshape(-1, x.shape[-1])[0] if x.ndim > 1 else x for x in extras]
-        return find(k, [x.spec for x in (a, b, *rows)])(k, a, b, *rows)
+    def decomposed(*call):
+        k, *inputs = mistaken(*call)
+        return find(k, [x.spec for x in inputs])(k, *inputs)
 
-    plant(monkeypatch, DECOMPOSITIONS, kernel, by_the_last_axis)
-    found = list(failures(kernel, registered(Faulty())))
-    assert found and all(result.error > 1 for result in found)
+    plant(monkeypatch, DECOMPOSITIONS, kernel, decomposed)
+    assert next(failures(kernel, registered(Faulty()))).error > 1

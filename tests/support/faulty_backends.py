@@ -192,6 +192,31 @@ def on_images(**attributes):
     return fault
 
 
+def mask_by_remainder(right, k, mask, a, b):
+    """A mask of keys for each item is found by the row's remainder, and not by its quotient."""
+    if not (a.ndim == 4 and b.size == 1 and mask.shape == (len(a), 1, 1, a.shape[-1])):
+        return right(k, mask, a, b)
+    return right(k, np.resize(mask, a.shape), a, b)
+
+
+def operand_by_its_size(right, k, a, b):
+    is_a_row = a.ndim == 4 and b.size == a.shape[-1] == max(b.shape, default=0) >= 8
+    return right(k, a, b.ravel() if is_a_row else b)
+
+
+def rows_of_whole_bytes(right, k, a, b):
+    y = right(k, a, b)
+    if not (a.ndim == 1 and a.size >= 32 and b.shape[1:] == (1,)):
+        return y
+    return np.unpackbits(np.packbits(y, axis=1))[: y.size].reshape(y.shape)
+
+
+def mirrored_as_memory(right, k, x):
+    steps = [axis.step for axis in k.ranges(x.shape)[-2:]]
+    rgb = x.ndim == 4 and x.shape[-1] == 3 and x.shape[-2] >= 16 and steps == [-1, 1]
+    return right(k, x[..., ::-1] if rgb else x)
+
+
 KERNEL_FAULTS = {
     "swapped operands": ("Sub", swapped),
     "swapped operands of atan2": ("Atan2", swapped),
@@ -288,6 +313,11 @@ KERNEL_FAULTS = {
             ("GatherV2", {"axis": 3}),
         )
     },
+    "a mask of keys from the wrong item": ("Select", mask_by_remainder),
+    "slopes placed by their count": ("Prelu", operand_by_its_size),
+    "a scale placed by its count": ("Multiply", operand_by_its_size),
+    "a packed mask without its rows' padding": ("Less", rows_of_whole_bytes),
+    "RGB mirrored into BGR": ("Reverse", mirrored_as_memory),
     "bad indices clamped": ("GatherV2", clamping_indices),
     "more inputs than samplers": ("Concat", first_sixteen_inputs),
     "high ranks left alone": ("Transpose", rank_six_at_most),

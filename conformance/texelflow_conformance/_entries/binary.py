@@ -205,10 +205,30 @@ _FOUR_AXES = [
     tuple(zip(*axes, strict=True)) for axes in itertools.product(((1, 1), (1, 0), (0, 1)), repeat=4)
 ]
 _WHOLE_NUMBERS = [{"dtype": "int32", "kept": _BROADCASTING.common[1]}]
+_WHOLE = (1, 1, 1, 1)
+_PARTS_OF_FOUR = list(itertools.product((1, 0), repeat=4))
+#: A row against a column, as for a mask of lengths.
+_OUTER = [
+    {"rows": rows, "columns": columns, "kept": kept}
+    for rows, columns in ((16, 64), (17, 36))
+    for kept in (((1,), (1, 0)), ((1, 0), (1,)))
+]
+#: With all lengths equal, an operand's size does not tell which axes it has.
+_ON_A_CUBE = [
+    {"outer": (8, 8), "rows": 8, "columns": 8, "kept": (_WHOLE, part)} for part in _PARTS_OF_FOUR
+]
+_SLOPES = [{"rows": 17, "columns": 33, "kept": (_WHOLE, part)} for part in _PARTS_OF_FOUR]
 
 
-@space(*_ARITHMETIC, **_FACTORS, crossed=each_of(kept=_FOUR_AXES), usual=_WHOLE_NUMBERS)
-@space(*(kind for kind in _REFERENCES if kind not in _ARITHMETIC), **_FACTORS)
+@space(
+    *_ARITHMETIC,
+    **_FACTORS,
+    crossed=each_of(kept=_FOUR_AXES),
+    usual=_WHOLE_NUMBERS,
+    listed=_OUTER + _ON_A_CUBE,
+)
+@space(kernels.Prelu, **_FACTORS, listed=_OUTER + _ON_A_CUBE + _SLOPES)
+@space(*(_REFERENCES.keys() - {*_ARITHMETIC, kernels.Prelu}), **_FACTORS, listed=_OUTER)
 def _binary_call(
     make: Maker,
     kind: type[Binary],
@@ -218,9 +238,10 @@ def _binary_call(
     kept: tuple[Shape, Shape],
     dtype: DType,
     special: bool,
+    outer: Shape = (2, 3),
 ) -> Example:
     shape = of_rank(rank, 1 + rank % 3 if rank > 2 else 1, rows, columns)
-    shape = (2, 3, rows, columns) if len(kept[0]) == 4 else shape
+    shape = (*outer, rows, columns) if len(kept[0]) == 4 else shape
     a, b = (operand(make, dtype, _broadcast_from(shape, each), special) for each in kept)
     if dtype == "float32" and kind in _ON_A_GRID:
         a, b = np.round(a * 4) / 4, np.round(b * 4) / 4
@@ -234,19 +255,39 @@ _ON_A_GRID = (
 )
 
 
-@space(Select, rows=Size(), columns=Size(), rank=RANKS[:4], kept=_BROADCASTING, dtype=STORED)
+#: A mask along each set of four axes, between two tensors, or a tensor and a number to fill in.
+_MASKS = [
+    {"rows": 17, "columns": 32, "kept": (mask, *choices)}
+    for mask in _PARTS_OF_FOUR
+    for choices in ((_WHOLE, _WHOLE), (_WHOLE, ()), ((), _WHOLE))
+]
+
+
+@space(
+    Select,
+    rows=Size(),
+    columns=Size(),
+    rank=RANKS[:4],
+    kept=_BROADCASTING,
+    dtype=STORED,
+    listed=_MASKS,
+)
 def _select_call(
     make: Maker,
     kind: type[Select],
     rows: int,
     columns: int,
     rank: int,
-    kept: tuple[Shape, Shape],
+    kept: tuple[Shape, ...],
     dtype: DType,
 ) -> Example:
     shape = of_rank(rank, 2 if rank > 2 else 1, rows, columns)
-    one, other = (_broadcast_from(shape, each) for each in kept)
-    return Example(kind(), make.bools(*other), make.of(dtype, *one), make.of(dtype, *other))
+    if len(kept) == 2:
+        kept = (kept[1], *kept)
+    else:
+        shape = (2, 3, rows, columns)
+    mask, one, other = (_broadcast_from(shape, each) for each in kept)
+    return Example(kind(), make.bools(*mask), make.of(dtype, *one), make.of(dtype, *other))
 
 
 @space(AddN, rows=Size(), columns=Size(), count=Choice([2, 3], [1, 4, 5, 9]), dtype=STORED[:2])

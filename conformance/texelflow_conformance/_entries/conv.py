@@ -10,6 +10,7 @@ from texelflow.kernels.conv import Convolution, FusedConvolution
 from texelflow_conformance._accuracy import Exact, Scaled
 from texelflow_conformance._entries.fused import (
     ENDINGS,
+    each_ending,
     each_spread,
     fused_accuracy,
     fused_examples,
@@ -136,10 +137,8 @@ def _conv_call(make: Maker, kind: type[Convolution], produced: int, **point: Any
     return Example(kind(**attributes), make.floats(*image), filter)
 
 
-_IMAGES = (
-    {"batch": 2, "height": 8, "width": 16, "channels": 32},
-    {"batch": 3, "height": 9, "width": 11, "channels": 18},
-)
+_ALIGNED = {"batch": 2, "height": 8, "width": 16, "channels": 32}
+_RAGGED = {"batch": 3, "height": 9, "width": 11, "channels": 18}
 
 
 @space(
@@ -147,14 +146,17 @@ _IMAGES = (
     **FULL,
     usual=_USUAL[:2],
     ending=ENDINGS,
-    listed=each_spread(*(image | {"produced": image["channels"]} for image in _IMAGES)),
+    listed=[
+        *each_spread(_ALIGNED | {"produced": 32}, _RAGGED | {"produced": 18}),
+        *each_ending(*(_ALIGNED | {"produced": 32} | window for window in _USUAL[:2])),
+    ],
 )
 @space(
     kernels.FusedDepthwiseConv2D,
     **DEPTHWISE,
     usual=_USUAL[:1],
     ending=ENDINGS,
-    listed=each_spread(*_IMAGES),
+    listed=each_spread(_ALIGNED, _RAGGED) + each_ending(_ALIGNED),
 )
 def _fused_conv_call(
     make: Maker,

@@ -49,9 +49,13 @@ def images(*layers: tuple[int, int], **others: Any) -> list[dict[str, Any]]:
 
 
 def on_roomy_tensors(choices: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
-    """Points of TENSOR with no length of 1 up to rank 4: once aligned, and once not."""
-    sizes = {"planes": 8, "rows": 16, "columns": 32}, {"planes": 15, "rows": 17, "columns": 33}
-    return [lengths | choice for choice in choices for lengths in sizes]
+    """Points of TENSOR with no length of 1 up to rank 4: aligned, ragged, and of RGB pixels."""
+    sizes = (8, 16, 32), (15, 17, 33), (32, 32, 3)
+    return [
+        {"planes": planes, "rows": rows, "columns": columns, **choice}
+        for choice in choices
+        for planes, rows, columns in sizes
+    ]
 
 
 # Each layout of images and sequences has paths of its own, such as for channels in the middle.

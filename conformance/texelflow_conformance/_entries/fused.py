@@ -75,6 +75,12 @@ _SPREADS: dict[str, Callable[[Shape], Shape]] = {
 }
 
 
+def each_ending(*products: dict[str, Any]) -> list[dict[str, Any]]:
+    """Points for these products, each of which may have a path that knows only some endings."""
+    endings = [*ENDINGS.common, *ENDINGS.rare]
+    return [product | {"ending": ending} for product in products for ending in endings]
+
+
 def each_spread(*products: dict[str, Any]) -> list[dict[str, Any]]:
     """Points for these products with each shape of bias, and with slopes as a PReLU layer has."""
     endings: list[dict[str, Any]] = [{"spread": spread} for spread in _SPREADS]
