@@ -128,9 +128,9 @@ class _Cover:
 
     def _pick(self, i: int, values: Sequence[int]) -> int:
         """Short lengths are likelier, and a rare option comes last."""
-        if isinstance(factor := self.factors[i], Size):
+        if i in self._sizes:
             return min(values, key=lambda n: self._random.random() * n)
-        return min(values, key=lambda option: self._random.random() + (option >= factor.common))
+        return min(values, key=lambda option: self._random.random() + self._is_rare(i, option))
 
     def _fitting(self, i: int, point: dict[int, int]) -> Sequence[int]:
         if i not in self._sizes:
@@ -138,7 +138,10 @@ class _Cover:
         others = math.prod([point.get(j, self._values[j][0]) for j in self._sizes if j != i])
         return [n for n in self._values[i] if n * others <= self._most]
 
-    def _next(self, demands: Sequence[_Demand]) -> Point:
+    def _is_rare(self, i: int, value: int) -> bool:
+        return isinstance(factor := self.factors[i], Options) and value >= factor.common
+
+    def _next(self, demands: Sequence[_Demand], mixes_rare: bool) -> Point:
         first = max(demands, key=lambda demand: len(demand.missing))
         keys, values = next(iter(first.missing.items()))
         point = dict(zip(first.members, values, strict=True))
@@ -148,6 +151,9 @@ class _Cover:
             if i in first.members:
                 place = first.members.index(i)
                 candidates = [x for x in candidates if first.keys[place][x] == keys[place]]
+            elif not mixes_rare and any(itertools.starmap(self._is_rare, point.items())):
+                # One rare choice would take the call off the path that another has.
+                candidates = [x for x in candidates if not self._is_rare(i, x)]
             point[i] = candidates[0]
             decided = [d for d in demands if i in d.members and point.keys() >= set(d.members)]
             hits = [demand.hits(point, i, candidates) for demand in decided]
@@ -173,7 +179,7 @@ class _Cover:
             for point in points:
                 _strike(demands, point)
             while demands := [demand for demand in demands if demand.missing]:
-                points.append(self._next(demands))
+                points.append(self._next(demands, mixes_rare=bool(level)))
                 _strike(demands, points[-1])
                 yield points[-1]
 
@@ -192,22 +198,37 @@ class _Cover:
             point[i] = self._pick(i, suited or [n for n in fitting if n > 1][:4] or fitting)
         return tuple(point[i] for i in self._sizes)
 
+    def _beside(self, axis: int, length: int, others: Sequence[int], most: int) -> Iterator[Point]:
+        """One length as given, and the rest at the first of `others` that fits, if any does."""
+        for other in others:
+            # A batch has few items.
+            point = [2 if values[-1] < 32 else other for values in self._values]
+            point[axis] = length
+            point = [max(n, values[0]) for n, values in zip(point, self._values, strict=True)]
+            if math.prod(point) <= most:
+                yield tuple(point)
+                return
+
     def ragged(self, axis: int) -> Iterator[Point]:
         """One length just past a boundary, and the others as large a power of two as fits.
 
         If that leaves them short, the one is shorter in a second point.
         """
         for length in (129, 33):
-            for other in (32, 16, 8, 4, 2):
-                # A batch has few items.
-                point = [2 if values[-1] < 32 else other for values in self._values]
-                point[axis] = min(length, self._values[axis][-1])
-                point = [max(n, values[0]) for n, values in zip(point, self._values, strict=True)]
-                if math.prod(point) <= 2 * self._most:
-                    yield tuple(point)
-                    if other >= 16:
-                        return
-                    break
+            length = min(length, self._values[axis][-1])
+            for point in self._beside(axis, length, (32, 16, 8, 4, 2), 2 * self._most):
+                yield point
+                if max(point[:axis] + point[axis + 1 :]) >= 16:
+                    return
+
+    def lopsided(self, axis: int) -> Iterator[Point]:
+        """One length within a vector, of whole vectors of 4 but not of 8, or past a large block."""
+        odd, even, most = (131, 67, 35, 19, 11, 5, 3), (128, 64, 32, 16, 8, 4), 2**14
+        if self._values[axis][-1] < LENGTHS[-1]:
+            return
+        for length, others in ((2, odd), (3, odd), (3, even), (4, odd), (36, odd[2:])):
+            yield from self._beside(axis, length, others, min(most, self._most))
+        yield from self._beside(axis, 2053, (5, 3, 2), 4 * most)
 
     def all_at(self, length: int, choices: Point) -> Point:
         """Every size at one length. Where that is too much, some of them give way."""
@@ -251,6 +272,12 @@ def ragged_sizes(sizes: tuple[Factor, ...], most: int) -> list[Point]:
     """Where a path for aligned, roomy tensors is likely to forget the tail of one axis."""
     cover = _Cover(sizes, most)
     return list(dict.fromkeys(point for i in range(len(sizes)) for point in cover.ragged(i)))
+
+
+def lopsided_sizes(sizes: tuple[Factor, ...], most: int) -> list[Point]:
+    """Where one axis is likely to have a path of its own, as three channels do."""
+    cover = _Cover(sizes, most)
+    return list(dict.fromkeys(point for i in range(len(sizes)) for point in cover.lopsided(i)))
 
 
 def moderate_sizes(sizes: tuple[Factor, ...], most: int, seed: int) -> list[Point]:

@@ -11,6 +11,7 @@ from texelflow_conformance._covering import (
     Factor,
     Options,
     covering,
+    lopsided_sizes,
     moderate_sizes,
     ragged_sizes,
     size_covering,
@@ -30,6 +31,14 @@ Crossed = Sequence[Sequence[Mapping[str, Any]]]
 def each_of(**values: Iterable[Any]) -> list[list[dict[str, Any]]]:
     """For `crossed`: every combination of these factors' values."""
     return [[{name: x} for x in each] for name, each in values.items()]
+
+
+def combined(*lists: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]:
+    """A partial point from each list, in every combination. A later list overrides an earlier."""
+    return [
+        {name: x for part in parts for name, x in part.items()}
+        for parts in itertools.product(*lists)
+    ]
 
 
 class Choice(NamedTuple):
@@ -52,7 +61,7 @@ class Space:
     #: Sets of choices that are likely to have a fast path, and so meet all sizes by themselves.
     #: Here and below, a factor that is left out has its first value.
     usual: Sequence[Mapping[str, Any]]
-    #: Further sets of choices that meet a ragged tail on each axis, as the usual ones do.
+    #: Further sets of choices that meet each axis ragged and lopsided, as the usual ones do.
     tailed: Sequence[Mapping[str, Any]]
     #: Lists of partial points, of which every combination occurs. Unless they give the sizes,
     #: those are moderate: once aligned, and once not.
@@ -84,8 +93,8 @@ class Space:
         for seed, choices in enumerate(self.usual):
             for point in size_covering(lengths, self.most, full, seed):
                 yield first | dict(zip(sizes, point, strict=True)) | dict(choices)
-        for seed, parts in enumerate(itertools.product(*self.crossed) if self.crossed else ()):
-            crossing = {name: x for part in parts for name, x in part.items() if name in first}
+        for seed, parts in enumerate(combined(*self.crossed) if self.crossed else ()):
+            crossing = {name: x for name, x in parts.items() if name in first}
             sized = not crossing.keys().isdisjoint(sizes)
             for point in moderate_sizes(lengths, self.most, seed)[: 2 - sized]:
                 yield first | dict(zip(sizes, point, strict=True)) | crossing
@@ -94,9 +103,10 @@ class Space:
             yield (cropped := self._cropped(real))
             if full and cropped != real:
                 yield real
-        for choices in [*(self.usual or [{}]), *self.tailed] if len(sizes) > 1 else ():
-            for point in ragged_sizes(lengths, self.most):
-                yield first | dict(zip(sizes, point, strict=True)) | dict(choices)
+        tails = ragged_sizes(lengths, self.most) if len(sizes) > 1 else []
+        tails += lopsided_sizes(lengths, self.most) if self.usual or self.tailed else []
+        for choices, point in itertools.product([*(self.usual or [{}]), *self.tailed], tails):
+            yield first | dict(zip(sizes, point, strict=True)) | dict(choices)
         yield from (first | dict(point) for point in self.listed)
 
     def _cropped(self, point: Mapping[str, Any]) -> dict[str, Any]:

@@ -241,7 +241,8 @@ def test_a_declared_failure_excuses_draws_and_demands_none(run):
     status, _, results = run(
         "-b", registered(backend), "-k", "Relu,Neg", "--explore", "12", "--seed", "0"
     )
-    assert (status, {r["status"] for r in results}) == (0, {"passed", "expected failure"})
+    judged = {r["status"] for r in results} - {"skipped"}
+    assert (status, judged) == (0, {"passed", "expected failure"})
 
 
 @pytest.mark.parametrize(

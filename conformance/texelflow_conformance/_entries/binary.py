@@ -9,7 +9,7 @@ from texelflow.extend import Array, DType, Kernel, Shape
 from texelflow.kernels import binary as kernels
 from texelflow.kernels.binary import AddN, Binary, Select
 from texelflow_conformance._accuracy import Accuracy, Exact, Scaled, Ulps
-from texelflow_conformance._entries.unary import FUNCTION, operand, saturated
+from texelflow_conformance._entries.unary import FUNCTION, HUGE, SPECIAL, operand, saturated
 from texelflow_conformance._entry import Example, Invalid, entry
 from texelflow_conformance._maker import PAST_TEXTURE_SIDE, SPECIAL_FLOATS, SPECIAL_INTS, Maker
 from texelflow_conformance._space import (
@@ -17,6 +17,7 @@ from texelflow_conformance._space import (
     STORED,
     Choice,
     Size,
+    combined,
     each_of,
     numeric_dtypes,
     of_rank,
@@ -197,7 +198,7 @@ _FACTORS: dict[str, Any] = {
     "rank": Choice(RANKS[:1], RANKS[1:]),
     "kept": _BROADCASTING,
     "dtype": numeric_dtypes,
-    "special": Choice([False], [True]),
+    "special": SPECIAL,
 }
 #: Networks scale and shift their feature maps with these, along any of the four axes.
 _ARITHMETIC = (kernels.Add, kernels.Sub, kernels.Multiply, kernels.RealDiv)
@@ -220,15 +221,32 @@ _ON_A_CUBE = [
 _SLOPES = [{"rows": 17, "columns": 33, "kept": (_WHOLE, part)} for part in _PARTS_OF_FOUR]
 
 
-@space(
-    *_ARITHMETIC,
-    **_FACTORS,
-    crossed=each_of(kept=_FOUR_AXES),
-    usual=_WHOLE_NUMBERS,
-    listed=_OUTER + _ON_A_CUBE,
-)
-@space(kernels.Prelu, **_FACTORS, listed=_OUTER + _ON_A_CUBE + _SLOPES)
-@space(*(_REFERENCES.keys() - {*_ARITHMETIC, kernels.Prelu}), **_FACTORS, listed=_OUTER)
+#: A value for each column, and one for each row, on either side.
+_VECTORS = [{"kept": pair[::side]} for pair in _BROADCASTING.common[1:] for side in (1, -1)]
+#: No two neighbouring axes broadcast alike, so none can be merged.
+_ALTERNATING = [
+    {"outer": (2, 3, 2, 3), "rows": 4, "columns": 5, "kept": kept}
+    for kept in (((1,) * 6, (1, 0) * 3), ((0, 1) * 3, (1, 0) * 3))
+]
+#: A backend may shift, mask, square or copy for these.
+_NUMBERS = {
+    "float32": (0, 1, -1, 2, 0.5, 3, -2, -0.5, 4, 7),
+    "int32": (0, 1, -1, 2, 8, -8, 3, -7, 255),
+    "bool": (False, True),
+}
+
+
+def _with_a_number(kind: Any) -> list[dict[str, Any]]:
+    """Each on the right of a tensor with a ragged tail, and the first four on the left."""
+    return [
+        {"rows": 9, "columns": 31, "dtype": dtype, "number": number, "kept": kept}
+        for dtype, numbers in _NUMBERS.items()
+        for kept, count in ((((1, 1), ()), None), (((), (1, 1)), 4))
+        for number in numbers[:count]
+        if dtype in kind.accepts and (dtype != "bool" or "int32" not in kind.accepts)
+    ]
+
+
 def _binary_call(
     make: Maker,
     kind: type[Binary],
@@ -239,14 +257,40 @@ def _binary_call(
     dtype: DType,
     special: bool,
     outer: Shape = (2, 3),
+    number: float | None = None,
 ) -> Example:
     shape = of_rank(rank, 1 + rank % 3 if rank > 2 else 1, rows, columns)
-    shape = (*outer, rows, columns) if len(kept[0]) == 4 else shape
-    a, b = (operand(make, dtype, _broadcast_from(shape, each), special) for each in kept)
+    shape = (*outer, rows, columns) if len(kept[0]) >= 4 else shape
+    a, b = (
+        operand(make, dtype, _broadcast_from(shape, each), special)
+        if each or number is None
+        else np.array(number, dtype)
+        for each in kept
+    )
     if dtype == "float32" and kind in _ON_A_GRID:
         a, b = np.round(a * 4) / 4, np.round(b * 4) / 4
     return Example(kind(), a, b)
 
+
+_TUNED: dict[str, Any] = {
+    "crossed": each_of(kept=_FOUR_AXES),
+    "usual": _WHOLE_NUMBERS,
+    "tailed": [{}, *_VECTORS],
+}
+_LISTED: dict[type[Kernel], list[dict[str, Any]]] = {
+    **dict.fromkeys(_ARITHMETIC, _ON_A_CUBE + _ALTERNATING),
+    kernels.Add: [*_ON_A_CUBE, *_ALTERNATING, HUGE],
+    kernels.Prelu: _ON_A_CUBE + _SLOPES,
+}
+for _kind in _REFERENCES:
+    _listed = [
+        *_OUTER,
+        *combined(_VECTORS, [{"rows": 19, "columns": 67}]),
+        *_with_a_number(_kind),
+        *_LISTED.get(_kind, ()),
+    ]
+    _tuned = _TUNED if _kind in _ARITHMETIC else {}
+    space(_kind, **_FACTORS, **_tuned, listed=_listed)(_binary_call)
 
 # They need ties, or a quotient that lies either on a whole number or well away from one.
 _ON_A_GRID = (
@@ -255,11 +299,12 @@ _ON_A_GRID = (
 )
 
 
-#: A mask along each set of four axes, between two tensors, or a tensor and a number to fill in.
+#: A mask along each set of four axes, between tensors and numbers to fill in.
 _MASKS = [
-    {"rows": 17, "columns": 32, "kept": (mask, *choices)}
+    {"rows": rows, "columns": columns, "kept": (mask, *choices)}
+    for rows, columns in ((17, 32), (5, 67))
     for mask in _PARTS_OF_FOUR
-    for choices in ((_WHOLE, _WHOLE), (_WHOLE, ()), ((), _WHOLE))
+    for choices in itertools.product((_WHOLE, ()), repeat=2)
 ]
 
 
@@ -287,7 +332,8 @@ def _select_call(
     else:
         shape = (2, 3, rows, columns)
     mask, one, other = (_broadcast_from(shape, each) for each in kept)
-    return Example(kind(), make.bools(*mask), make.of(dtype, *one), make.of(dtype, *other))
+    choices = (operand(make, dtype, each, special=True) for each in (one, other))
+    return Example(kind(), make.bools(*mask), *choices)
 
 
 @space(AddN, rows=Size(), columns=Size(), count=Choice([2, 3], [1, 4, 5, 9]), dtype=STORED[:2])

@@ -17,20 +17,24 @@ from texelflow_conformance._entries.fused import (
     fused_reference,
     with_ending,
 )
-from texelflow_conformance._entries.window import (
-    channel_counts,
+from texelflow_conformance._entries.sliding import (
     crossed_windows,
-    from_channels_last,
-    geometries,
     layers,
-    over_patches,
     sliding,
     sliding_factors,
+    special_windows,
+    volume_windows,
     windows_of,
+)
+from texelflow_conformance._entries.window import (
+    channel_counts,
+    from_channels_last,
+    geometries,
+    over_patches,
 )
 from texelflow_conformance._entry import Example, Invalid, entry
 from texelflow_conformance._maker import PAST_LOOP_BUDGET, Maker
-from texelflow_conformance._space import Choice, Size, space
+from texelflow_conformance._space import Choice, Size, combined, space
 
 
 def convolution(k: Kernel, x: Array, filter: Array) -> Any:
@@ -119,17 +123,21 @@ DEPTHWISE: dict[str, Any] = {
 VOLUME: dict[str, Any] = FULL | {"most": 2**15, "networks": layers((14, 32, 3, 1, 32))}
 FULL_WINDOWS = crossed_windows(1, 2, 3, 4, 5, (1, 3), (3, 1), dilated=True, produces=True)
 DEPTHWISE_WINDOWS = crossed_windows(3, 5, 7, dilated=True)
+FULL_SPECIALS = special_windows(dilated=True, produces=True)
+DEPTHWISE_SPECIALS = special_windows(dilated=True, multiplies=True)
+VOLUME_SPECIALS = volume_windows(dilated=True, produces=True)
 _VOLUME_WINDOWS = crossed_windows(1, (3, 3, 3), (1, 1, 3), (3, 3, 1), produces=True)
 _USUAL = windows_of((3, 1, "same"), (1, 1, "valid"), (3, 2, "same"), (5, 1, "same"))
 
 
-@space(kernels.Conv2D, **FULL, usual=_USUAL, crossed=FULL_WINDOWS)
-@space(kernels.Conv3D, **VOLUME, crossed=_VOLUME_WINDOWS)
+@space(kernels.Conv2D, **FULL, usual=_USUAL, crossed=FULL_WINDOWS, listed=FULL_SPECIALS)
+@space(kernels.Conv3D, **VOLUME, crossed=_VOLUME_WINDOWS, listed=VOLUME_SPECIALS)
 @space(
     kernels.DepthwiseConv2dNative,
     **DEPTHWISE,
     usual=[_USUAL[0], *_USUAL[2:]],
     crossed=DEPTHWISE_WINDOWS,
+    listed=DEPTHWISE_SPECIALS,
 )
 def _conv_call(make: Maker, kind: type[Convolution], produced: int, **point: Any) -> Example:
     image, size, attributes = sliding(kind.spatial_rank, **point)
@@ -148,7 +156,9 @@ _RAGGED = {"batch": 3, "height": 9, "width": 11, "channels": 18}
     ending=ENDINGS,
     listed=[
         *each_spread(_ALIGNED | {"produced": 32}, _RAGGED | {"produced": 18}),
-        *each_ending(*(_ALIGNED | {"produced": 32} | window for window in _USUAL[:2])),
+        *each_ending(
+            *combined([_ALIGNED | {"produced": 32}, _RAGGED | {"produced": 18}], _USUAL[:2])
+        ),
     ],
 )
 @space(
@@ -156,7 +166,7 @@ _RAGGED = {"batch": 3, "height": 9, "width": 11, "channels": 18}
     **DEPTHWISE,
     usual=_USUAL[:1],
     ending=ENDINGS,
-    listed=each_spread(_ALIGNED, _RAGGED) + each_ending(_ALIGNED),
+    listed=each_spread(_ALIGNED, _RAGGED) + each_ending(_ALIGNED, _RAGGED),
 )
 def _fused_conv_call(
     make: Maker,

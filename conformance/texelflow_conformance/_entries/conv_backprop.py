@@ -7,16 +7,26 @@ from texelflow.extend import Array, Shape
 from texelflow.kernels import conv_backprop as kernels
 from texelflow.kernels.conv_backprop import ConvBackpropFilter, ConvBackpropInput
 from texelflow_conformance._accuracy import Exact, Scaled
-from texelflow_conformance._entries.conv import DEPTHWISE, DEPTHWISE_WINDOWS, FULL, FULL_WINDOWS
+from texelflow_conformance._entries.conv import (
+    DEPTHWISE,
+    DEPTHWISE_SPECIALS,
+    DEPTHWISE_WINDOWS,
+    FULL,
+    FULL_SPECIALS,
+    FULL_WINDOWS,
+    VOLUME_SPECIALS,
+)
+from texelflow_conformance._entries.sliding import (
+    layers,
+    narrowed,
+    sliding,
+)
 from texelflow_conformance._entries.window import (
     channel_counts,
     geometries,
-    layers,
-    narrowed,
     patches,
     result_shape,
     scattered,
-    sliding,
     to_channels_last,
 )
 from texelflow_conformance._entry import Example, Invalid, entry
@@ -124,13 +134,22 @@ _DEPTHWISE: dict[str, Any] = narrowed(DEPTHWISE, size=[3, 5], pad=["same", "vali
 }
 
 
-@space(kernels.Conv2DBackpropInput, kernels.Conv2DBackpropFilter, **_FULL, crossed=FULL_WINDOWS)
-@space(kernels.Conv3DBackpropInputV2, kernels.Conv3DBackpropFilterV2, **_VOLUME)
+@space(
+    kernels.Conv2DBackpropInput,
+    kernels.Conv2DBackpropFilter,
+    **_FULL,
+    crossed=FULL_WINDOWS,
+    listed=FULL_SPECIALS,
+)
+@space(
+    kernels.Conv3DBackpropInputV2, kernels.Conv3DBackpropFilterV2, **_VOLUME, listed=VOLUME_SPECIALS
+)
 @space(
     kernels.DepthwiseConv2dNativeBackpropInput,
     kernels.DepthwiseConv2dNativeBackpropFilter,
     **_DEPTHWISE,
     crossed=DEPTHWISE_WINDOWS,
+    listed=DEPTHWISE_SPECIALS,
 )
 def _backprop_call(make: Maker, kind: Any, produced: int, **point: Any) -> Example:
     image, size, attributes = sliding(kind.spatial_rank, **point)

@@ -10,7 +10,7 @@ import numpy as np
 from texelflow.extend import Array, DType, Shape
 from texelflow_conformance._maker import Maker
 from texelflow_conformance._one_of import OneOf
-from texelflow_conformance._space import Choice, Crossed, Size, each_of
+from texelflow_conformance._space import Choice, Crossed, Size, combined, each_of
 
 DTYPES = Choice(["float32", "int32"], ["bool"])
 #: For a kernel that runs on the host, whose space is small.
@@ -51,11 +51,7 @@ def images(*layers: tuple[int, int], **others: Any) -> list[dict[str, Any]]:
 def on_roomy_tensors(choices: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
     """Points of TENSOR with no length of 1 up to rank 4: aligned, ragged, and of RGB pixels."""
     sizes = (8, 16, 32), (15, 17, 33), (32, 32, 3)
-    return [
-        {"planes": planes, "rows": rows, "columns": columns, **choice}
-        for choice in choices
-        for planes, rows, columns in sizes
-    ]
+    return combined(choices, [dict(zip(TENSOR, lengths, strict=False)) for lengths in sizes])
 
 
 # Each layout of images and sequences has paths of its own, such as for channels in the middle.
@@ -67,6 +63,10 @@ EACH_SET_OF_AXES = on_roomy_tensors(
     for rank in (3, 4)
     for count in range(rank)
     for axes in itertools.combinations(range(rank), count + 1)
+)
+#: An image's channels, its columns, its rows, both of those, and the same with channels first.
+IMAGE_AXES = on_roomy_tensors(
+    {"rank": 4, "axes": axes} for axes in ((0,), (1,), (2,), (1, 2), (0, 1))
 )
 
 

@@ -10,7 +10,8 @@ from texelflow.kernels.fused import Activation, Fused
 from texelflow_conformance._accuracy import Reference, Scaled
 from texelflow_conformance._entry import Example, Invalid
 from texelflow_conformance._maker import Maker
-from texelflow_conformance._space import Choice
+from texelflow_conformance._one_of import OneOf
+from texelflow_conformance._space import Choice, combined, each_of
 
 
 def _aligned(k: Fused, extras: Sequence[Array]) -> list[Array]:
@@ -58,11 +59,11 @@ def fused_examples(make: Maker, k: Fused, a: Shape, b: Shape, channels: int) -> 
     yield Invalid(k.replace(activation="prelu"), *factors)
 
 
-#: A factor: the activation, and whether there is a bias.
-ENDINGS = Choice(
-    [("relu", True), ("linear", True), ("relu6", True)],
-    [("relu", False), ("elu", True), ("leakyrelu", True), ("prelu", True), ("sigmoid", False)],
-)
+#: The activation, and whether there is a bias.
+_COMMON = (("relu", True), ("linear", True), ("relu6", True))
+_RARE = (("relu", False), ("elu", True), ("leakyrelu", True), ("prelu", True), ("sigmoid", False))
+#: A factor. Each ending costs a shader for each way to tile, so `each_ending` has the rare ones.
+ENDINGS = Choice(_COMMON, [OneOf(*_RARE)])
 
 
 #: The shape of a bias or of slopes, from that of the product, where they are not for each channel.
@@ -77,15 +78,14 @@ _SPREADS: dict[str, Callable[[Shape], Shape]] = {
 
 def each_ending(*products: dict[str, Any]) -> list[dict[str, Any]]:
     """Points for these products, each of which may have a path that knows only some endings."""
-    endings = [*ENDINGS.common, *ENDINGS.rare]
-    return [product | {"ending": ending} for product in products for ending in endings]
+    return combined(products, *each_of(ending=_COMMON + _RARE))
 
 
 def each_spread(*products: dict[str, Any]) -> list[dict[str, Any]]:
     """Points for these products with each shape of bias, and with slopes as a PReLU layer has."""
     endings: list[dict[str, Any]] = [{"spread": spread} for spread in _SPREADS]
     endings.append({"spread": "plane", "ending": ("prelu", True)})
-    return [product | ending for product in products for ending in endings]
+    return combined(products, endings)
 
 
 def with_ending(

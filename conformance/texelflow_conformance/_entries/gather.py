@@ -17,7 +17,7 @@ from texelflow_conformance._entries.shape import MOVED, OTHER_DTYPES
 from texelflow_conformance._entry import Example, Invalid, entry
 from texelflow_conformance._maker import PAST_TEXTURE_SIDE, Maker
 from texelflow_conformance._one_of import OneOf
-from texelflow_conformance._space import Choice, Size, space
+from texelflow_conformance._space import Choice, Size, combined, each_of, space
 
 
 def _take(x: Array, indices: Array, axis: int, batch: int) -> Any:
@@ -115,9 +115,16 @@ def _straying(make: Maker, k: Kernel, x: Array, indices: Array, length: int) -> 
     most=2**19,
     tailed=[{"layout": "columns"}, {"layout": "middle"}],
     listed=[
-        {"count": n, "length": n + 8, "width": 2 * n + 8, "layout": layout}
-        for layout in ("channels first", "channels last")
-        for n in (16, 17)
+        *combined(
+            *each_of(layout=("channels first", "channels last")),
+            [{"count": n, "length": n + 8, "width": 2 * n + 8} for n in (16, 17)],
+        ),
+        # Tables that fit a register, and those that indices of 8 and 16 bits cannot reach.
+        *combined(
+            *each_of(layout=("rows", "columns"), batch_dims=(0, 1)),
+            [{"count": 35, "length": n, "width": 19} for n in (8, 13, 16, 301)],
+        ),
+        *combined(*each_of(layout=("rows", "vector"), count=[35], length=[100003], width=[2])),
     ],
     networks=[
         {"count": 128, "length": 30522, "width": 8, "index_rank": 2},

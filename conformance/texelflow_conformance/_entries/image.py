@@ -11,7 +11,7 @@ from texelflow_conformance._accuracy import EPSILON, Absolute
 from texelflow_conformance._entries.shape import MOVED, moving
 from texelflow_conformance._entry import Example, Invalid, entry
 from texelflow_conformance._maker import PAST_TEXTURE_SIDE, Maker
-from texelflow_conformance._space import STORED, Choice, Size, space
+from texelflow_conformance._space import STORED, Choice, Size, each_of, space
 
 # A few roundings of a coordinate up to 32, between pixels up to 4 apart. Parameters are sixteenths,
 # so that which pixel is nearest, and which side of an edge, never rests on a rounding.
@@ -231,6 +231,11 @@ def _contrast(method: str, height: int, width: int) -> float:
     reading=_READINGS,
     sides=Choice(["same", "smaller"], ["larger", "turned"]),
     grid=Choice(["own", "separable"], ["shared"]),
+    # As a detector's regions are: many, and small.
+    crossed=[
+        *each_of(reading=_READINGS.common, grid=("own", "separable")),
+        [{"batch": 35, "height": 5, "width": 7, "channels": n} for n in (3, 8)],
+    ],
 )
 def _sample_pixels_call(
     make: Maker,

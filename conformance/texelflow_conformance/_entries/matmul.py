@@ -1,3 +1,4 @@
+import functools
 import itertools
 from collections.abc import Iterator
 from typing import Any
@@ -9,6 +10,7 @@ from texelflow.kernels.matmul import BatchMatMul, FusedMatMul
 from texelflow_conformance._accuracy import Exact, Scaled
 from texelflow_conformance._entries.fused import (
     ENDINGS,
+    each_ending,
     each_spread,
     fused_accuracy,
     fused_examples,
@@ -17,7 +19,7 @@ from texelflow_conformance._entries.fused import (
 )
 from texelflow_conformance._entry import Example, Invalid, entry
 from texelflow_conformance._maker import PAST_LOOP_BUDGET, Maker
-from texelflow_conformance._space import Choice, Size, each_of, space
+from texelflow_conformance._space import Choice, Size, combined, each_of, space
 
 _SHAPES: list[tuple[Shape, Shape]] = [
     *(
@@ -74,6 +76,20 @@ _TWO_BATCH_AXES = [
     for m, n, sizes in ((2, 3, {}), (6, 12, {"rows": 4, "inner": 3, "columns": 4}))
     for pair in itertools.product([(m, n), (m, 1), (1, n), (n,), ()], repeat=2)
 ]
+#: Shapes that libraries have routines for, each of which meets every transpose.
+_ROUTINES = combined(
+    [
+        {"rows": rows, "inner": inner, "columns": columns, "batches": (batch, batch)}
+        for batch, rows, inner, columns in (
+            *(((), 64, 96, 64), ((), 67, 69, 71), ((), 36, 44, 20), ((3,), 32, 64, 32)),
+            # A vector on either side, an outer product, and a few rows or columns.
+            *(((), 1, 128, 64), ((), 1, 133, 67), ((), 64, 128, 1), ((), 67, 133, 1)),
+            *(((5,), 1, 67, 35), ((), 67, 1, 35), ((), 3, 131, 129), ((), 129, 131, 3)),
+            *(((count,), n, n, n) for n in (2, 3, 4, 8) for count in (64, 67)),
+        )
+    ],
+    *each_of(transpose_a=_BOTH, transpose_b=_BOTH),
+)
 _DENSE = [
     {"rows": rows, "inner": inner, "columns": columns}
     for rows, inner, columns in (
@@ -104,6 +120,7 @@ _DENSE = [
     dtype=Choice(["float32"], ["int32"]),
     usual=[{}, {"transpose_b": True}, {"batches": (("n",), ("n",))}],
     crossed=[_TWO_BATCH_AXES, *each_of(transpose_a=_BOTH, transpose_b=_BOTH)],
+    listed=_ROUTINES,
     networks=[
         *_DENSE,
         {"rows": 197, "inner": 64, "columns": 197, "batches": ((3,), (3,)), "transpose_b": True},
@@ -121,10 +138,15 @@ def _matmul_call(
     dtype: str = "float32",
     **flips: bool,
 ) -> Example:
-    k, values = kind(**flips), make.floats if dtype == "float32" else make.ints
+    k = kind(**flips)
+    values = make.floats if dtype == "float32" else functools.partial(make.of, "int32")
     left, right = ([batch if n == "n" else n for n in outer] for outer in batches)
     a, b = values(*left, rows, inner), values(*right, inner, columns)
     return Example(k, a.mT if k.transpose_a else a, b.mT if k.transpose_b else b)
+
+
+_ALIGNED: dict[str, Any] = {"rows": 32, "inner": 32, "columns": 64}
+_RAGGED: dict[str, Any] = {"rows": 33, "inner": 35, "columns": 67}
 
 
 @space(
@@ -135,10 +157,8 @@ def _matmul_call(
     transpose_a=Choice([False], [True]),
     transpose_b=(False, True),
     ending=ENDINGS,
-    listed=each_spread(
-        {"rows": 32, "inner": 32, "columns": 64},
-        {"rows": 17, "inner": 20, "columns": 33, "batches": ((3,), ())},
-    ),
+    listed=each_spread(_ALIGNED, _RAGGED | {"batches": ((3,), ())})
+    + each_ending(_ALIGNED, _RAGGED),
     networks=_DENSE,
 )
 def _fused_matmul_call(

@@ -11,16 +11,19 @@ from texelflow.kernels.morphology import (
     Morphology,
 )
 from texelflow_conformance._accuracy import Exact, Scaled
+from texelflow_conformance._entries.sliding import (
+    narrowed,
+    sliding,
+    sliding_factors,
+    special_windows,
+)
 from texelflow_conformance._entries.window import (
     channel_counts,
     from_channels_last,
     geometries,
-    narrowed,
     patches,
     result_shape,
     scattered,
-    sliding,
-    sliding_factors,
     to_channels_last,
     winners,
 )
@@ -87,18 +90,14 @@ _GEOMETRY: dict[str, Any] = {
     **narrowed(sliding_factors(dilated=True), size=[3, 2], pad=["same", "valid"]),
     "width": Size(longest=257),
     "channels": Size(longest=65),
+    # A filter of zeros dilates by a plain rectangle.
+    "flat": Choice([False], [True]),
+    "most": 2**11,
 }
 
 
-@space(
-    Dilation2D,
-    Dilation2DBackpropInput,
-    Dilation2DBackpropFilter,
-    **_GEOMETRY,
-    # A filter of zeros dilates by a plain rectangle.
-    flat=Choice([False], [True]),
-    most=2**11,
-)
+@space(Dilation2D, **_GEOMETRY, listed=special_windows(dilated=True))
+@space(Dilation2DBackpropInput, Dilation2DBackpropFilter, **_GEOMETRY)
 def _morphology_call(make: Maker, kind: type[Morphology], flat: bool, **point: Any) -> Example:
     image, size, attributes = sliding(2, **point)
     # Negative, so that padding would win, and whole, with a tie now and then.

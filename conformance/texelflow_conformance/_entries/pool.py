@@ -1,3 +1,4 @@
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -6,21 +7,25 @@ import numpy as np
 from texelflow.extend import Array, Kernel
 from texelflow.kernels.pool import AvgPool, AvgPool3D, MaxPool, MaxPool3D, MaxPooling, Pool, Pooling
 from texelflow_conformance._accuracy import Exact, Scaled
-from texelflow_conformance._entries.window import (
-    channel_counts,
+from texelflow_conformance._entries.sliding import (
     crossed_windows,
-    from_channels_last,
-    geometries,
     layers,
-    over_patches,
     sliding,
     sliding_factors,
-    to_channels_last,
+    special_windows,
+    volume_windows,
     windows_of,
+)
+from texelflow_conformance._entries.window import (
+    channel_counts,
+    from_channels_last,
+    geometries,
+    over_patches,
+    to_channels_last,
 )
 from texelflow_conformance._entry import Example, Invalid, entry, nearest_held
 from texelflow_conformance._maker import PAST_TEXTURE_SIDE, Maker
-from texelflow_conformance._space import Choice, Crossed, each_of, space
+from texelflow_conformance._space import Choice, space
 
 
 def _size(k: Kernel) -> Any:
@@ -99,20 +104,16 @@ POOLING: dict[str, Any] = {
 }
 POOLING_VOLUME: dict[str, Any] = POOLING | {"most": 2**13, "networks": layers((28, 64, 2, 2))}
 POOL_WINDOWS = crossed_windows(2, 3, 5)
-#: Over time and space, within each frame, and over time alone.
-VOLUME_POOL_WINDOWS: Crossed = [
-    *each_of(size=((2, 2, 2), (3, 3, 3), (2, 2, 1), (3, 3, 1), (1, 1, 2)), pad=("valid", "same")),
-    [{"strides": 2}, {"strides": (2, 2, 1)}],
-    [{"batch": 3, "height": 7, "width": 8, "channels": 8}],
-]
 _USUAL = windows_of((2, 2, "valid"), (3, 2, "same"), (3, 1, "same"), (0, 1, "valid"))
 
 
-@space(MaxPool, AvgPool, **POOLING, usual=_USUAL, crossed=POOL_WINDOWS)
-@space(MaxPool3D, AvgPool3D, **POOLING_VOLUME, crossed=VOLUME_POOL_WINDOWS)
+@space(MaxPool, AvgPool, **POOLING, usual=_USUAL, crossed=POOL_WINDOWS, listed=special_windows())
+@space(MaxPool3D, AvgPool3D, **POOLING_VOLUME, listed=volume_windows())
 def _pool_call(make: Maker, kind: type[Pooling], **point: Any) -> Example:
     image, size, attributes = sliding(kind.spatial_rank, **point)
-    return Example(kind(**attributes, filter_size=size), make.floats(*image) - 1.5)
+    # Among few windows, a NaN would hide too much.
+    values = make.spiked if math.prod(image) > 64 * math.prod(size) else make.floats
+    return Example(kind(**attributes, filter_size=size), values(*image) - 1.5)
 
 
 @space(

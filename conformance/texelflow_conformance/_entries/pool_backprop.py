@@ -1,3 +1,4 @@
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -8,17 +9,21 @@ from texelflow.kernels import pool_backprop as kernels
 from texelflow.kernels.pool_backprop import BasedOnPool, MaxPoolingGrad, MaxPoolWithArgmax
 from texelflow_conformance._accuracy import Exact, Scaled
 from texelflow_conformance._entries.pool import POOL_WINDOWS, POOLING, max_pool
+from texelflow_conformance._entries.sliding import (
+    layers,
+    narrowed,
+    sliding,
+    special_windows,
+    volume_windows,
+    windows_of,
+)
 from texelflow_conformance._entries.window import (
     channel_counts,
     geometries,
-    layers,
-    narrowed,
     patches,
     result_shape,
     scattered,
-    sliding,
     to_channels_last,
-    windows_of,
     winners,
 )
 from texelflow_conformance._entry import Example, Invalid, entry
@@ -111,23 +116,28 @@ _VOLUMES: dict[str, Any] = _IMAGES | {
     "networks": layers((14, 32, 2, 2)),
 }
 _HALVING = windows_of((2, 2, "valid"), (3, 2, "same"))
-_VALUES = Choice(["distinct", "tied"], ["int32"])
+_VALUES = Choice(["some tied", "tied"], ["int32"])
 
 
 def _pooled_at(
-    make: Maker, kind: type[BasedOnPool], values: str = "distinct", **point: Any
+    make: Maker, kind: type[BasedOnPool], values: str = "some tied", **point: Any
 ) -> tuple[BasedOnPool, Array]:
     image, size, attributes = sliding(kind.spatial_rank, **point)
     k = kind(**attributes, filter_size=size)
     if values == "int32":
         return k, make.ints(*image) - 2**30
-    return k, -make.whole(*image) if values == "tied" else make.floats(*image) - 1.5
+    # So many levels that any cell of a window may win, and the winner often has a tie.
+    levels = 3 if values == "tied" else 2 * math.prod(size)
+    return k, make.ints(*image, low=-levels, high=0) / np.float32(7)
 
 
-@space(kernels.AvgPoolGrad, **_IMAGES, tailed=_HALVING, crossed=POOL_WINDOWS)
-@space(kernels.AvgPool3DGrad, **_VOLUMES)
-@space(kernels.MaxPoolGrad, **_IMAGES, tailed=_HALVING, crossed=POOL_WINDOWS, values=_VALUES)
-@space(kernels.MaxPool3DGrad, **_VOLUMES, values=_VALUES)
+_TUNED: dict[str, Any] = {"tailed": _HALVING, "crossed": POOL_WINDOWS, "listed": special_windows()}
+
+
+@space(kernels.AvgPoolGrad, **_IMAGES, **_TUNED)
+@space(kernels.AvgPool3DGrad, **_VOLUMES, listed=volume_windows())
+@space(kernels.MaxPoolGrad, **_IMAGES, **_TUNED, values=_VALUES)
+@space(kernels.MaxPool3DGrad, **_VOLUMES, listed=volume_windows(), values=_VALUES)
 def _pool_grad_call(make: Maker, kind: type[BasedOnPool], **point: Any) -> Example:
     k, x = _pooled_at(make, kind, **point)
     return Example(k, *_gradient_inputs(k, x, make.floats))

@@ -129,6 +129,8 @@ def multinomial(make: Maker, kind: type[Multinomial]) -> Iterator[Example]:
     rank=(2, 1, OneOf(3, 4)),
     stream=(0, OneOf(1, 2, 257, 2**16, 2**31 - 1)),
     dtype=("float32", "int32"),
+    # The weights of a dense layer.
+    listed=[{"rows": 785, "columns": 513}],
 )
 def _uniform_call(
     make: Maker, kind: Any, rows: int, columns: int, rank: int, stream: int, dtype: DType

@@ -11,7 +11,16 @@ from texelflow_conformance._accuracy import Accuracy, Exact, Scaled, Ulps
 from texelflow_conformance._entries.factors import EACH_AXIS, EACH_SET_OF_AXES
 from texelflow_conformance._entry import Example, Invalid, entry
 from texelflow_conformance._maker import PAST_LOOP_BUDGET, Maker
-from texelflow_conformance._space import RANKS, Choice, Size, numeric_dtypes, of_rank, space
+from texelflow_conformance._space import (
+    RANKS,
+    Choice,
+    Size,
+    combined,
+    each_of,
+    numeric_dtypes,
+    of_rank,
+    space,
+)
 
 _AXES: list[tuple[Shape, Axes]] = [
     ((), None),
@@ -116,43 +125,61 @@ def _reduced_values(make: Maker, kind: Any, shape: Shape, axes: Shape, dtype: DT
     telling = make.random.random(shape) < 0.7 / length
     last = tuple(-1 if axis in axes else slice(None, None, 3) for axis in range(len(shape)))
     telling[last] = True
+    # The terms of one result, if there are others, are of another sort.
+    apart = tuple(slice(None) if i in axes else n // 2 for i, n in enumerate(shape))
+    several = telling.size > 2 * length
     if dtype == "bool":
+        telling[apart] |= several
         return np.asarray(telling ^ (kind is kernels.All))
     x = make.floats(*shape) if dtype == "float32" else make.ints(*shape)
     if kind is kernels.Prod:
         return np.where(telling | (length < 20), x, np.sign(make.floats(*shape))).astype(x.dtype)
     lowest = kind in (kernels.Min, ArgMin)
     # All on one side of 0, so that padding taken for zeros would win.
-    offsets = (telling * 20 - 40) * (-1 if lowest else 1) * (kind not in _SUMS)
-    return np.asarray(x + offsets, x.dtype)
+    x += (telling * 20 - 40) * (-1 if lowest else 1) * (kind not in _SUMS)
+    if several and (dtype == "float32" or kind is not kernels.Mean):
+        x[apart] = make.of(dtype, *np.shape(x[apart]))
+    return x
 
 
 _SUMS = (kernels.Sum, kernels.Mean)
 
 
-@space(
-    *_REFERENCES,
-    most=2 * 257**2,
-    planes=Size(),
-    rows=Size(),
-    columns=Size(),
-    rank=Choice((3, 2, 4), (1, 5, 6)),
+_FACTORS: dict[str, Any] = {
+    "most": 2 * 257**2,
+    "planes": Size(),
+    "rows": Size(),
+    "columns": Size(),
+    "rank": Choice((3, 2, 4), (1, 5, 6)),
     # From the last axis back, or None for all.
-    axes=Choice([(0,), (1,), (2,), (1, 2), None], [(0, 1), (0, 2), (0, 3)]),
-    keep_dims=(False, True),
-    dtype=numeric_dtypes,
-    usual=[{"rank": 3, "axes": (0,)}],
+    "axes": Choice([(0,), (1,), (2,), (1, 2), None], [(0, 1), (0, 2), (0, 3)]),
+    "keep_dims": (False, True),
+    "dtype": numeric_dtypes,
+    "usual": [{"rank": 3, "axes": (0,)}],
     # An odd number of planes, so that the count of terms is ragged too.
-    tailed=[{"axes": (1,)}, {"axes": (1, 2), "planes": 3}],
-    listed=EACH_SET_OF_AXES,
-    networks=[
+    "tailed": [{"axes": (1,)}, {"axes": (1, 2), "planes": 3}],
+    "networks": [
         {"planes": 1, "rows": 197, "columns": 768, "keep_dims": True},
         *(
             {"planes": side, "rows": side, "columns": channels, "rank": 4, "axes": (1, 2)}
             for side, channels in ((7, 1280), (7, 2048), (14, 672), (56, 96))
         ),
     ],
+}
+_LOGICAL = (kernels.All, kernels.Any)
+_NUMERIC = [kind for kind in _REFERENCES if kind not in _LOGICAL]
+_OF_INTEGERS = combined(
+    *each_of(dtype=["int32"], planes=[3]),
+    [
+        {"axes": (0,), "rows": 5, "columns": 261},
+        {"axes": (1,), "rows": 131, "columns": 35},
+        {"axes": None, "rows": 35, "columns": 35},
+    ],
 )
+
+
+@space(*_NUMERIC, **_FACTORS, listed=EACH_SET_OF_AXES + _OF_INTEGERS)
+@space(*_LOGICAL, **_FACTORS, listed=EACH_SET_OF_AXES)
 def _reduction_call(
     make: Maker,
     kind: Any,
@@ -179,7 +206,7 @@ def _reduction_call(
     rank=Choice((3, 2), RANKS[1:2] + RANKS[3:]),
     axis=(-1, -2, 0),
     tailed=[{"axis": -2}],
-    listed=EACH_AXIS,
+    listed=[*EACH_AXIS, {"planes": 1, "rows": 2, "columns": 70001}],
     dtype=("float32", "int32"),
     networks=[{"planes": 1, "rows": 8, "columns": classes} for classes in (1000, 30522)],
 )

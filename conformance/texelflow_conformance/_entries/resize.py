@@ -8,7 +8,7 @@ from texelflow.kernels.resize import Resize, ResizeBilinear, ResizeNearestNeighb
 from texelflow_conformance._accuracy import Exact, Scaled
 from texelflow_conformance._entry import Example, Invalid, entry
 from texelflow_conformance._maker import PAST_TEXTURE_SIDE, Maker
-from texelflow_conformance._space import Choice, Size, space
+from texelflow_conformance._space import Choice, Size, each_of, space
 
 
 def neighbours(k: Kernel, old: int, new: int) -> tuple[Array, Array, Array]:
@@ -67,29 +67,27 @@ _RATIOS: dict[str, Callable[[int], tuple[int, int]]] = {
     "from 1": lambda n: (1, n),
 }
 _USUAL_RATIOS = ("2", "1/2", "same", "up", "down")
-_PLAIN, _CORNERS, _CENTERS = (False, False), (True, False), (False, True)
+_RARE_RATIOS = (
+    *(ratio for ratio in _RATIOS if ratio not in _USUAL_RATIOS),
+    *(("same", "2"), ("2", "same"), ("same", "down"), ("up", "same"), ("same", "up")),
+    *(("2", "1/2"), ("down", "up")),
+)
+#: Neither, align_corners, and half_pixel_centers.
+_FLAGS = (False, False), (True, False), (False, True)
+_SHAPES = [
+    {"batch": 2, "height": 4, "width": 8, "channels": 8},
+    {"batch": 1, "height": 3, "width": 131, "channels": 3},
+]
 RESIZING: dict[str, Any] = {
     "height": Size(longest=257),
     "width": Size(),
     "channels": Size(),
     "batch": Choice((1, 2), (3, 8, 17)),
     # One for both axes, or one for each.
-    "ratio": Choice(
-        _USUAL_RATIOS,
-        [
-            *(ratio for ratio in _RATIOS if ratio not in _USUAL_RATIOS),
-            *(
-                ("same", "2"),
-                ("2", "same"),
-                ("same", "down"),
-                ("up", "same"),
-                ("2", "1/2"),
-                ("down", "up"),
-            ),
-        ],
-    ),
-    "flags": Choice([_PLAIN, _CORNERS, _CENTERS], [(True, True)]),
+    "ratio": Choice(_USUAL_RATIOS, _RARE_RATIOS),
+    "flags": Choice(_FLAGS, [(True, True)]),
     "most": 2**13,
+    "crossed": [*each_of(ratio=_USUAL_RATIOS + _RARE_RATIOS, flags=_FLAGS), _SHAPES],
     # The decoders of U-Net, YOLO and DeepLab, and a photograph on its way into a classifier.
     "networks": [
         {"height": side, "width": side, "channels": channels, "ratio": ratio, "flags": flags}
@@ -99,9 +97,12 @@ RESIZING: dict[str, Any] = {
             (33, 21, "4"),
             (224, 3, "down"),
         )
-        for flags in (_PLAIN, _CORNERS, _CENTERS)
+        for flags in _FLAGS
     ],
 }
+
+
+_DOUBLING = [{"flags": _FLAGS[2]}]
 
 
 def resized_shapes(batch: int, height: int, width: int, channels: int, ratio: Any) -> list[Shape]:
@@ -111,8 +112,8 @@ def resized_shapes(batch: int, height: int, width: int, channels: int, ratio: An
     return [(batch, *lengths, channels) for lengths in sides]
 
 
-@space(ResizeBilinear, **RESIZING)
-@space(ResizeNearestNeighbor, **RESIZING, dtype=("float32", "int32"))
+@space(ResizeBilinear, **RESIZING, tailed=_DOUBLING)
+@space(ResizeNearestNeighbor, **RESIZING, tailed=_DOUBLING, dtype=("float32", "int32"))
 def _resize_call(
     make: Maker, kind: Any, flags: tuple[bool, bool], dtype: DType = "float32", **point: Any
 ) -> Example:

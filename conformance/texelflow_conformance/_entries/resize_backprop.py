@@ -11,7 +11,7 @@ from texelflow.kernels.resize_backprop import (
 )
 from texelflow_conformance._accuracy import Exact, Scaled
 from texelflow_conformance._entries.resize import RESIZING, neighbours, resized_shapes
-from texelflow_conformance._entries.window import narrowed
+from texelflow_conformance._entries.sliding import narrowed
 from texelflow_conformance._entry import Example, Invalid, entry
 from texelflow_conformance._maker import PAST_TEXTURE_SIDE, Maker
 from texelflow_conformance._space import space

@@ -112,4 +112,6 @@ def _scan_call(
     x = terms(make, dtype, shape[axis], *shape)
     if kind is Cumprod and dtype != "bool":
         x = _factors(make, shape, axis) if dtype == "float32" else x | 1
+    elif dtype == "float32" and x.size > 2 * shape[axis]:  # One line of several overflows midway.
+        x[tuple(n // 2 for n in shape)] = np.inf
     return Example(kind(axis, *mode), x)

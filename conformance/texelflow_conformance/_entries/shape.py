@@ -13,6 +13,7 @@ from texelflow_conformance._entries.factors import (
     AXES,
     DTYPES,
     GROWN_SIZE,
+    IMAGE_AXES,
     MARGINS,
     TENSOR,
     chosen_axes,
@@ -23,7 +24,7 @@ from texelflow_conformance._entries.factors import (
 from texelflow_conformance._entry import Example, Invalid, entry
 from texelflow_conformance._maker import PAST_TEXTURE_SIDE, Maker
 from texelflow_conformance._one_of import OneOf
-from texelflow_conformance._space import Choice, Size, of_rank, space
+from texelflow_conformance._space import Choice, Size, combined, each_of, of_rank, space
 
 MOVED = Exact(signed_zeros=True)
 OTHER_DTYPES: tuple[DType, ...] = ("int32", "bool", "complex64", "string")
@@ -224,7 +225,15 @@ _OTHER_ORDERS = [
     batch=(1, OneOf(2, 3)),
     dtype=DTYPES,
     most=2**15 + 2**12,
-    listed=on_roomy_tensors({"perm": p, "batch": 2} for p in itertools.permutations(range(4))),
+    tailed=[{"perm": order, "batch": 2} for order in _USUAL_ORDERS[1:]],
+    listed=[
+        *on_roomy_tensors({"perm": p, "batch": 2} for p in itertools.permutations(range(4))),
+        # With equal lengths, the result has the shape of the input.
+        *combined(
+            *each_of(perm=_USUAL_ORDERS, dtype=("float32", "int32", "bool")),
+            [{"batch": 2, **dict.fromkeys(("planes", "rows", "columns"), n)} for n in (16, 19)],
+        ),
+    ],
     networks=[
         dict(zip(("perm", "planes", "rows", "columns"), layer, strict=True))
         for layer in (
@@ -256,6 +265,7 @@ def _transpose_call(
     **TENSOR,
     axes=AXES,
     leading_ones=(True, False),
+    listed=IMAGE_AXES,
     networks=images((14, 672), axes=(1, 2)) + images((128, 128), axes=(1,)),
 )
 def _broadcast_call(
@@ -273,6 +283,7 @@ def _broadcast_call(
     axes=AXES,
     count=(2, OneOf(3, 5, 7), OneOf(4, 8, 16), OneOf(9, 17, 33, 64, 257)),
     most=2**13 + 2**9,
+    listed=combined(IMAGE_AXES, *each_of(count=(2, 3))),
     networks=[{"planes": 1, "rows": 1, "columns": 768, "axes": (2,), "count": 32}],
 )
 def _tile_call(
@@ -293,6 +304,9 @@ BOXED: dict[str, Any] = TENSOR | {
     "crossed": ALIGNMENTS,
     "most": 2**14 + 2**9,
 }
+ON_IMAGES = combined(
+    IMAGE_AXES, [{"before": a, "after": b} for a, b in ((0, 1), (1, 0), (1, 1), (4, 5))]
+)
 _HALOS = [
     *images((224, 3), axes=(1, 2), before=3, after=3),
     *images((112, 32), axes=(1, 2), before=0, after=1),
@@ -302,8 +316,20 @@ _HALOS = [
 ]
 
 
-@space(kernels.PadV2, **BOXED, value=(0.0, OneOf(7.0, -1.0, -2.5, -math.inf)), networks=_HALOS)
-@space(kernels.MirrorPad, **BOXED, value=("reflect", "symmetric"), networks=_HALOS)
+@space(
+    kernels.PadV2,
+    **BOXED,
+    value=(0.0, OneOf(7.0, -1.0, -2.5, -math.inf)),
+    networks=_HALOS,
+    listed=combined(ON_IMAGES, [{"value": OneOf(0.0, 7.0)}]),
+)
+@space(
+    kernels.MirrorPad,
+    **BOXED,
+    value=("reflect", "symmetric"),
+    networks=_HALOS,
+    listed=combined(ON_IMAGES, *each_of(value=("reflect", "symmetric"))),
+)
 def _pad_call(
     make: Maker,
     kind: Any,

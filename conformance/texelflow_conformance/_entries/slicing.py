@@ -13,6 +13,7 @@ from texelflow_conformance._entries.factors import (
     EACH_AXIS,
     EACH_SET_OF_AXES,
     GROWN_SIZE,
+    IMAGE_AXES,
     MARGINS,
     TENSOR,
     chosen_axes,
@@ -20,11 +21,18 @@ from texelflow_conformance._entries.factors import (
     margins,
     spelled,
 )
-from texelflow_conformance._entries.shape import BOXED, MOVED, OTHER_DTYPES, RANK_8, moving
+from texelflow_conformance._entries.shape import (
+    BOXED,
+    MOVED,
+    ON_IMAGES,
+    OTHER_DTYPES,
+    RANK_8,
+    moving,
+)
 from texelflow_conformance._entry import Example, Invalid, entry
 from texelflow_conformance._maker import PAST_TEXTURE_SIDE, Maker
 from texelflow_conformance._one_of import OneOf
-from texelflow_conformance._space import Choice, each_of, of_rank, space
+from texelflow_conformance._space import Choice, combined, each_of, of_rank, space
 
 
 def _slice(k: kernels.Slice, x: Array) -> Any:
@@ -139,6 +147,7 @@ def split(make: Maker, kind: type[kernels.SplitV]) -> Iterator[Example]:
     kernels.Slice,
     **BOXED,
     open_ended=(False, True),
+    listed=ON_IMAGES,
     networks=[
         {"planes": 1, "rows": 197, "columns": 64, "before": 64, "after": 64},
         {"planes": 4, "rows": 1, "columns": 768, "axes": (1,), "after": 196},
@@ -187,6 +196,11 @@ def _reverse_call(make: Maker, kind: Any, dtype: DType, axes: Shape, **point: in
     extra=(None, "ellipsis", "new axis", "shrink"),
     most=2**15 + 2**12,
     crossed=ALIGNMENTS,
+    listed=combined(
+        IMAGE_AXES,
+        [{"stride": step, "before": n} for step, n in ((2, 0), (2, 1), (3, 1), (-1, 0), (-2, 0))],
+    ),
+    tailed=[{"stride": 2, "before": 1}],
     networks=[
         *images((224, 3), (56, 96), axes=(1, 2), stride=2, before=1, bounds="masked"),
         {"planes": 12, "rows": 128, "columns": 64, "stride": 2, "before": 1, "extra": "ellipsis"},
@@ -261,7 +275,6 @@ _PARTS: dict[str, Any] = TENSOR | {
     "axis": (-1, -2, 0, 1),
     "count": Choice([2, 3, OneOf(4, 5), OneOf(6, 7, 8, 9)], [1, 16, 17, 32, 33, 65, 130]),
     "most": 2**14 + 2**9,
-    "listed": EACH_AXIS,
 }
 _LENGTHS = ("equal", "uneven", "aligned", OneOf("short", "gap"))
 
@@ -281,10 +294,23 @@ def _part_lengths(shape: Shape, axis: int, count: int, lengths: str | Shape) -> 
     return (first, *itertools.islice(itertools.cycle(others), min(count, room) - 1))
 
 
+#: Planes and pairs that are interleaved, an alpha channel, parts that leave and rejoin whole
+#: vectors, and a row more for a cache.
+_WIDTHS = (
+    *((1, 1), (1, 1, 1), (1, 1, 1, 1), (2, 2), (3, 1), (1, 3), (3, 3), (4, 4, 4)),
+    *((4, 3, 1), (8, 5, 3, 16), (16, 6, 2), (32, 1), (1, 32)),
+)
+_NARROW_PARTS = combined(
+    *each_of(lengths=_WIDTHS, axis=(-1, -2)),
+    [{"planes": 4, "rows": 32, "columns": 16}, {"planes": 5, "rows": 27, "columns": 19}],
+)
+
+
 @space(
     kernels.Concat,
     kernels.SplitV,
     **_PARTS,
+    listed=EACH_AXIS + _NARROW_PARTS,
     lengths=_LENGTHS,
     crossed=each_of(axis=(-1, -2, 0), count=(2, 3, 6), lengths=_LENGTHS[:3]),
     networks=[
@@ -318,7 +344,13 @@ _STACKS: dict[str, Any] = _PARTS | {
 }
 
 
-@space(kernels.Pack, kernels.Unpack, **_STACKS, networks=images((197, 64), axis=0, count=3))
+@space(
+    kernels.Pack,
+    kernels.Unpack,
+    **_STACKS,
+    listed=combined(EACH_AXIS, [{"count": OneOf(2, 3, 4)}]),
+    networks=images((197, 64), axis=0, count=3),
+)
 def _stack_call(
     make: Maker, kind: Any, dtype: DType, axis: int, count: int, **point: int
 ) -> Example:

@@ -131,7 +131,10 @@ def _ranked(make: Maker, dtype: DType, values: str, *shape: int) -> Array:
     ],
     networks=[
         {"rows": rows, "length": length, "k": k, "values": values}
-        for rows, length, k in ((8, 1000, 5), (1, 50257, 50), (1, 8400, 300), (512, 8, 2))
+        for rows, length, k in (
+            *((8, 1000, 5), (1, 50257, 50), (1, 8400, 300), (512, 8, 2)),
+            (2, 50257, 1),
+        )
         for values in ("spread", "tied", "rising")
     ],
 )

@@ -170,33 +170,52 @@ def cast(make: Maker, kind: type[Cast]) -> Iterator[Example]:
 
 def operand(make: Maker, dtype: DType, shape: Shape, special: bool) -> Array:
     """Ordinary values, or with specials among them: in the last element too, which a tail takes."""
-    if dtype != "float32":
-        return make.of(dtype, *shape) if special or dtype == "bool" else make.ints(*shape)
-    x = make.floats(*shape, low=-7, high=7) * make.floats(*shape, low=0, high=1)
-    if special:
-        places = np.append(make.random.integers(x.size, size=x.size // 9), x.size - 1)
-        x.reshape(-1)[places] = make.random.choice(_MODEST_SPECIALS, len(places))
+    if dtype == "bool":
+        return make.bools(*shape)
+    if dtype == "float32":
+        x = make.floats(*shape, low=-7, high=7) * make.floats(*shape, low=0, high=1)
+    else:
+        x = make.ints(*shape)
+    if special and x.size > 8:
+        places = make.random.integers(x.size, size=min(x.size // 9, 512))
+        # A tail that was merely copied would hide behind a NaN, so half of the shapes have none.
+        places = np.append(places, [x.size - 1] * (sum(shape) % 2)).astype(int)
+        x.reshape(-1)[places] = (
+            make.random.choice(_MODEST_SPECIALS, len(places))
+            if dtype == "float32"
+            else make.of(dtype, len(places))
+        )
     return x
 
 
+#: A path for some sizes may be wrong only for some values, so nearly every call has specials.
+SPECIAL = Choice([True], [False])
+#: Past the size from which a backend may stream, or share the work among threads.
+HUGE = {"rows": 1025, "columns": 1027}
 _MODEST_SPECIALS = SPECIAL_FLOATS[~np.isfinite(SPECIAL_FLOATS) | (abs(SPECIAL_FLOATS) <= 200)]
 _SETTINGS: dict[type[Kernel], list[tuple[float, ...]]] = {
     LeakyRelu: [(0.2,), (0.0,), (1.5,), (-0.5,)],
     Step: [(0.0,), (0.5,), (-2.0,)],
-    ClipByValue: [(0.0, 6.0), (-1.0, 1.0), (-3.5, -1.5), (2.0, 2.0), (-math.inf, 0.5)],
+    ClipByValue: [
+        *((0.0, 6.0), (-1.0, 1.0), (-3.5, -1.5), (2.0, 2.0), (-math.inf, 0.5)),
+        *((0.0, 1.0), (0.0, 127.0), (0.0, math.inf)),
+    ],
 }
 
 
-@space(
-    *_REFERENCES,
-    *_SETTINGS,
-    rows=Size(),
-    columns=Size(),
-    rank=Choice(RANKS[:1], RANKS[1:]),
-    dtype=numeric_dtypes,
-    special=Choice([False], [True]),
-    settings=lambda kind: _SETTINGS.get(kind, [()]),
-)
+_FACTORS: dict[str, Any] = {
+    "rows": Size(),
+    "columns": Size(),
+    "rank": Choice(RANKS[:1], RANKS[1:]),
+    "dtype": numeric_dtypes,
+    "special": SPECIAL,
+    "settings": lambda kind: _SETTINGS.get(kind, [()]),
+}
+_ACTIVATIONS = (kernels.Relu, kernels.Sigmoid, kernels.Tanh, kernels.Exp)
+
+
+@space(*_ACTIVATIONS, **_FACTORS, listed=[HUGE])
+@space(*(kind for kind in _REFERENCES if kind not in _ACTIVATIONS), *_SETTINGS, **_FACTORS)
 def _unary_call(
     make: Maker,
     kind: Any,
@@ -215,10 +234,10 @@ def _unary_call(
 def _cast_call(
     make: Maker, kind: type[Cast], rows: int, columns: int, source: DType, dtype: DType
 ) -> Example:
-    return Example(kind(dtype), operand(make, source, (rows, columns), True))
+    return Example(kind(dtype), operand(make, source, (rows, columns), special=True))
 
 
-@space(RoundToHalf, rows=Size(), columns=Size(), special=Choice([False], [True]))
+@space(RoundToHalf, rows=Size(), columns=Size(), special=SPECIAL)
 def _round_to_half_call(
     make: Maker, kind: type[RoundToHalf], rows: int, columns: int, special: bool
 ) -> Example:

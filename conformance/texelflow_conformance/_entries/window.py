@@ -1,17 +1,16 @@
-"""What the entries of convolutions and pools share."""
+"""The references and examples that convolutions and pools share."""
 
 import functools
 import itertools
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator
 from fractions import Fraction
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from texelflow.extend import Array, Kernel, Shape
 from texelflow_conformance._maker import Maker
-from texelflow_conformance._space import Choice, Size, each_of
 
 _PATCH_ELEMENTS = 2**21
 
@@ -141,90 +140,3 @@ def geometries(
 
 def channel_counts() -> Iterator[int]:
     return itertools.cycle((3, 4, 5, 1, 2, 9))
-
-
-def sliding_factors(dilated: bool) -> dict[str, Any]:
-    """For the space of a kernel that slides a window. See `sliding`."""
-    return {
-        "height": Size(longest=257),
-        "width": Size(),
-        "channels": Size(),
-        "batch": Size(longest=17),
-        # Along the height and the width. 0 is the whole image.
-        "size": Choice([3, 1, 2, 5], [7, 4, (1, 3), (3, 1), (1, 7), (2, 5), 0]),
-        "strides": Choice([1, 2], [3, 4, (1, 2), (2, 1)]),
-        "dilations": Choice([1, 2], [3, (1, 2), (4, 1)]) if dilated else [1],
-        "pad": Choice(["same", "valid", 1], [((0, 1), (2, 0)), ((3, 3), (3, 3))]),
-        "rounding": Choice([None], ["ceil", "round"]),
-        "first": Choice([False], [True]),
-    }
-
-
-def crossed_windows(
-    *sizes: int | Shape, dilated: bool = False, produces: bool = False
-) -> list[list[dict[str, Any]]]:
-    """The settings that networks use, in every combination, on small batches of wide features."""
-    steps: list[dict[str, Any]] = [{}, {"strides": 2}, *[{"dilations": 2}] * dilated]
-    images = [
-        {"batch": 2, "height": 9, "width": 11, "channels": 32},
-        {"batch": 3, "height": 10, "width": 16, "channels": 16},
-    ]
-    images = [image | {"produced": 16} for image in images] if produces else images
-    return [*each_of(size=sizes, pad=("same", "valid")), steps, images]
-
-
-def narrowed(factors: Mapping[str, Any], **common: Sequence[Any]) -> dict[str, Any]:
-    """A space of fewer points: its images are low, and only the values given stay common."""
-    choices = {
-        name: Choice(kept, [x for x in itertools.chain(*factors[name]) if x not in kept])
-        for name, kept in common.items()
-    }
-    return {**factors, **choices, "height": Size(longest=17)}
-
-
-class Sliding(NamedTuple):
-    #: The shape of the image, in the kernel's layout.
-    image: Shape
-    size: Shape
-    attributes: dict[str, Any]
-
-
-def sliding(rank: int, batch: int, height: int, width: int, channels: int, **point: Any) -> Sliding:
-    """A valid geometry for a point of `sliding_factors`. A volume's depth comes from `batch`.
-
-    A third length in the window's size or strides is along the depth.
-    """
-    size, strides, dilations = (
-        np.resize(point[name], 2).tolist() for name in ("size", "strides", "dilations")
-    )
-    lengths, pad = [height, width], point["pad"]
-    if point["size"] == 0:
-        size, pad = lengths, "valid"
-    if rank == 3:
-        lengths, batch = [batch + 1, *lengths], 1 + height % 2
-        depth = point["size"][2] if np.size(point["size"]) == 3 else min(size[0], 2)
-        step = point["strides"][2] if np.size(point["strides"]) == 3 else strides[1]
-        size, strides, dilations = [depth, *size], [step, *strides], [1, *dilations]
-        pad = ((1, 0), *pad) if isinstance(pad, tuple) else pad
-    if pad != "same":  # The window shrinks to the image, so that there is a result.
-        spare = 2 * pad if isinstance(pad, int) else 0
-        fitting = ((n + spare - 1) // d + 1 for n, d in zip(lengths, dilations, strict=True))
-        size = list(map(min, size, fitting))
-    attributes = {"strides": tuple(strides), "pad": pad, "dim_rounding_mode": point["rounding"]}
-    if max(dilations) > 1:
-        attributes["dilations"] = tuple(dilations)
-    if not point["first"]:
-        return Sliding((batch, *lengths, channels), tuple(size), attributes)
-    layout = {"data_format": "NCHW" if rank == 2 else "NCDHW"}
-    return Sliding((batch, channels, *lengths), tuple(size), attributes | layout)
-
-
-def layers(*rows: tuple[Any, ...]) -> list[dict[str, Any]]:
-    """Points from (side of the image, channels, window size, stride), and any channels produced."""
-    names = ("width", "channels", "size", "strides", "produced")
-    return [{"height": row[0], **dict(zip(names, row, strict=False))} for row in rows]
-
-
-def windows_of(*settings: tuple[int, int, str]) -> list[dict[str, Any]]:
-    """Usual choices, from (window size, stride, padding)."""
-    return [dict(zip(("size", "strides", "pad"), each, strict=True)) for each in settings]

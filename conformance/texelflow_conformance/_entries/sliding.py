@@ -1,0 +1,161 @@
+"""The space of a kernel that slides a window, and the windows that backends have paths for."""
+
+import itertools
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from texelflow.extend import Shape
+from texelflow_conformance._space import Choice, Size, combined, each_of
+
+
+def sliding_factors(dilated: bool) -> dict[str, Any]:
+    """For the space of a kernel that slides a window. See `sliding`."""
+    return {
+        "height": Size(longest=257),
+        "width": Size(),
+        "channels": Size(),
+        "batch": Size(longest=17),
+        # Along the height and the width. 0 is the whole image.
+        "size": Choice([3, 1, 2, 5], [7, 4, (1, 3), (3, 1), (1, 7), (2, 5), 0]),
+        "strides": Choice([1, 2], [3, 4, (1, 2), (2, 1)]),
+        "dilations": Choice([1, 2], [3, (1, 2), (4, 1)]) if dilated else [1],
+        "pad": Choice(["same", "valid", 1], [((0, 1), (2, 0)), ((3, 3), (3, 3))]),
+        "rounding": Choice([None], ["ceil", "round"]),
+        "first": Choice([False], [True]),
+    }
+
+
+def crossed_windows(
+    *sizes: int | Shape, dilated: bool = False, produces: bool = False
+) -> list[list[dict[str, Any]]]:
+    """The settings that networks use, in every combination, on small batches of wide features."""
+    steps: list[dict[str, Any]] = [{}, {"strides": 2}, *[{"dilations": 2}] * dilated]
+    images = [
+        {"batch": 2, "height": 9, "width": 11, "channels": 32},
+        {"batch": 3, "height": 10, "width": 16, "channels": 16},
+    ]
+    images = [image | {"produced": 16} for image in images] if produces else images
+    return [*each_of(size=sizes, pad=("same", "valid")), steps, images]
+
+
+def narrowed(factors: Mapping[str, Any], **common: Sequence[Any]) -> dict[str, Any]:
+    """A space of fewer points: its images are low, and only the values given stay common."""
+    choices = {
+        name: Choice(kept, [x for x in itertools.chain(*factors[name]) if x not in kept])
+        for name, kept in common.items()
+    }
+    return {**factors, **choices, "height": Size(longest=17)}
+
+
+class Sliding(NamedTuple):
+    #: The shape of the image, in the kernel's layout.
+    image: Shape
+    size: Shape
+    attributes: dict[str, Any]
+
+
+def sliding(rank: int, batch: int, height: int, width: int, channels: int, **point: Any) -> Sliding:
+    """A valid geometry for a point of `sliding_factors`. A volume's depth comes from `batch`.
+
+    A third length in the window's size, strides or dilations is along the depth.
+    """
+    size, strides, dilations = (
+        np.resize(point[name], 2).tolist() for name in ("size", "strides", "dilations")
+    )
+    lengths, pad = [height, width], point["pad"]
+    if point["size"] == 0:
+        size, pad = lengths, "valid"
+    if rank == 3:
+        lengths, batch = [batch + 1, *lengths], 1 + height % 2
+        depth = point["size"][2] if np.size(point["size"]) == 3 else min(size[0], 2)
+        step = point["strides"][2] if np.size(point["strides"]) == 3 else strides[1]
+        gap = point["dilations"][2] if np.size(point["dilations"]) == 3 else 1
+        size, strides, dilations = [depth, *size], [step, *strides], [gap, *dilations]
+        pad = ((1, 0), *pad) if isinstance(pad, tuple) else pad
+    if pad != "same":  # The window shrinks to the image, so that there is a result.
+        spare = 2 * pad if isinstance(pad, int) else 0
+        fitting = ((n + spare - 1) // d + 1 for n, d in zip(lengths, dilations, strict=True))
+        size = list(map(min, size, fitting))
+    attributes = {"strides": tuple(strides), "pad": pad, "dim_rounding_mode": point["rounding"]}
+    if max(dilations) > 1:
+        attributes["dilations"] = tuple(dilations)
+    if not point["first"]:
+        return Sliding((batch, *lengths, channels), tuple(size), attributes)
+    layout = {"data_format": "NCHW" if rank == 2 else "NCDHW"}
+    return Sliding((batch, channels, *lengths), tuple(size), attributes | layout)
+
+
+def layers(*rows: tuple[Any, ...]) -> list[dict[str, Any]]:
+    """Points from (side of the image, channels, window size, stride), and any channels produced."""
+    names = ("width", "channels", "size", "strides", "produced")
+    return [{"height": row[0], **dict(zip(names, row, strict=False))} for row in rows]
+
+
+def windows_of(*settings: tuple[Any, ...]) -> list[dict[str, Any]]:
+    """Choices, from (window size, stride, padding), and any dilation."""
+    names = ("size", "strides", "pad", "dilations")
+    return [dict(zip(names, each, strict=False)) for each in settings]
+
+
+def _images(*shapes: Shape) -> list[dict[str, Any]]:
+    names = ("batch", "height", "width", "channels", "produced")
+    return [dict(zip(names, shape, strict=True)) for shape in shapes]
+
+
+_EVEN, _ODD, _RGB, _GREY = _images(
+    (2, 16, 24, 16, 16), (2, 17, 19, 12, 9), (2, 18, 35, 3, 8), (1, 19, 34, 1, 4)
+)
+_ANY_WINDOW = windows_of(
+    # Padded alike on both sides, as PyTorch does, and a network's first layer.
+    *((3, 2, 1), (3, 1, 1), (5, 2, 2), (7, 2, 3), (7, 2, "same"), (11, 4, "valid")),
+    # Patches that tile the image, with and without a rest, and the whole image.
+    *((n, n, "valid") for n in (3, 4, 5, 8)),
+    (0, 1, "valid"),
+    # Large ones, lines, and steps along one axis alone.
+    *((size, 1, "same") for size in (7, 9, (1, 7), (7, 1))),
+    *(((1, 2), (1, 2), "valid"), ((2, 1), (2, 1), "valid"), (3, (1, 2), "same")),
+)
+_DILATED = windows_of((3, 1, "same", 4), (3, 2, "same", 2), (3, 1, 2, 2), (3, 1, "same", (1, 2)))
+#: Along time alone: causal, dilated and strided.
+_SEQUENCES = combined(
+    windows_of(
+        *(((1, 3), 1, ((0, 0), (2 * gap, 0)), (1, gap)) for gap in (1, 4)),
+        *(((1, 5), (1, 2), "same"), ((1, 4), 1, "same"), ((1, 3), 1, "same", (1, 8))),
+    ),
+    _images((2, 1, 67, 16, 16), (1, 1, 128, 9, 5)),
+)
+_ROUNDED_UP = combined(
+    windows_of((2, 2, 0), (3, 2, 0), (3, 2, 1), (3, 3, 1)), [{"rounding": "ceil"}], [_EVEN, _ODD]
+)
+#: Large on every side at once, as Winograd's method and bands of rows need.
+_ROOMY = combined(
+    windows_of((3, 1, "same"), (3, 2, "same"), (1, 1, "valid"), (2, 2, "valid"), (4, 2, 1)),
+    _images((1, 14, 19, 32, 32), (2, 69, 66, 4, 4)),
+)
+
+
+def special_windows(
+    dilated: bool = False, produces: bool = False, multiplies: bool = False
+) -> list[dict[str, Any]]:
+    """Points for the less usual windows of networks, on even, odd and narrow images."""
+    points = combined(_ANY_WINDOW + _DILATED * dilated, [_EVEN, _ODD, _RGB]) + _ROOMY
+    points += combined(_ANY_WINDOW[:6] + windows_of((9, 1, "same"), (5, 1, "valid")), [_GREY])
+    points += _SEQUENCES if dilated else _ROUNDED_UP
+    if produces:
+        return points
+    points = [{name: x for name, x in point.items() if name != "produced"} for point in points]
+    usual = windows_of((3, 1, "same"), (3, 2, "same"), (5, 1, "same"), (1, 1, "valid"))
+    return points + combined(usual * multiplies, [_EVEN, _ODD, _RGB], *each_of(produced=(2, 4)))
+
+
+def volume_windows(dilated: bool = False, produces: bool = False) -> list[dict[str, Any]]:
+    """Points for windows over time and space, within each frame, and over time alone."""
+    steps: list[dict[str, Any]] = [{"strides": s} for s in (1, 2, (2, 2, 1), (1, 1, 2))]
+    steps += [{"dilations": (2, 2, 2)}] * dilated
+    sizes = (2, 2, 2), (3, 3, 3), (2, 2, 1), (3, 3, 1), (1, 1, 2), (1, 1, 3)
+    volume = {"batch": 5, "height": 7, "width": 8, "channels": 8} | (
+        {"produced": 8} if produces else {}
+    )
+    return combined(*each_of(size=sizes, pad=("valid", "same")), steps, [volume])
