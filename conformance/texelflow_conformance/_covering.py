@@ -223,7 +223,7 @@ class _Cover:
 
     def lopsided(self, axis: int) -> Iterator[Point]:
         """One length within a vector, of whole vectors of 4 but not of 8, or past a large block."""
-        odd, even, most = (131, 67, 35, 19, 11, 5, 3), (128, 64, 32, 16, 8, 4), 2**14
+        odd, even, most = (515, 67, 35, 19, 11, 5, 3), (512, 64, 32, 16, 8, 4), 2**14
         if self._values[axis][-1] < LENGTHS[-1]:
             return
         for length, others in ((2, odd), (3, odd), (3, even), (4, odd), (36, odd[2:])):

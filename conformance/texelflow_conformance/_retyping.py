@@ -131,6 +131,8 @@ class Retyper:
             for source, target in pairs:
                 values = edges(source, self._random, for_casts=True)
                 yield Example(kernel.replace(dtype=target), values, kept=True)
+                if other == "float32":  # As of pixels and weights, which go in whole vectors.
+                    yield Example(kernel.replace(dtype=target), np.resize(values, 1031), kept=True)
 
     def _with_indices(self, example: Example, dtype: DType) -> Example | None:
         positions, info = _positions(example, "i", indices=True), DTYPES[dtype]

@@ -228,6 +228,12 @@ _ALTERNATING = [
     {"outer": (2, 3, 2, 3), "rows": 4, "columns": 5, "kept": kept}
     for kept in (((1,) * 6, (1, 0) * 3), ((0, 1) * 3, (1, 0) * 3))
 ]
+#: Each of some points against each of others, as for distances and the overlaps of boxes.
+_PAIRWISE = [
+    {"outer": (n,), "rows": n + 2, "columns": d, "kept": ((1, 0, 1), (0, 1, 1))}
+    for n in (32, 33)
+    for d in (2, 19)
+]
 #: A backend may shift, mask, square or copy for these.
 _NUMBERS = {
     "float32": (0, 1, -1, 2, 0.5, 3, -2, -0.5, 4, 7),
@@ -256,11 +262,12 @@ def _binary_call(
     kept: tuple[Shape, Shape],
     dtype: DType,
     special: bool,
-    outer: Shape = (2, 3),
+    outer: Shape = (),
     number: float | None = None,
 ) -> Example:
     shape = of_rank(rank, 1 + rank % 3 if rank > 2 else 1, rows, columns)
-    shape = (*outer, rows, columns) if len(kept[0]) >= 4 else shape
+    if outer or len(kept[0]) == 4:
+        shape = (*(outer or (2, 3)), rows, columns)
     a, b = (
         operand(make, dtype, _broadcast_from(shape, each), special)
         if each or number is None
@@ -277,9 +284,10 @@ _TUNED: dict[str, Any] = {
     "usual": _WHOLE_NUMBERS,
     "tailed": [{}, *_VECTORS],
 }
+_GEOMETRIC = (kernels.Maximum, kernels.Minimum, kernels.SquaredDifference)
 _LISTED: dict[type[Kernel], list[dict[str, Any]]] = {
-    **dict.fromkeys(_ARITHMETIC, _ON_A_CUBE + _ALTERNATING),
-    kernels.Add: [*_ON_A_CUBE, *_ALTERNATING, HUGE],
+    **dict.fromkeys((*_ARITHMETIC, *_GEOMETRIC), _ON_A_CUBE + _ALTERNATING + _PAIRWISE),
+    kernels.Add: [*_ON_A_CUBE, *_ALTERNATING, *_PAIRWISE, HUGE],
     kernels.Prelu: _ON_A_CUBE + _SLOPES,
 }
 for _kind in _REFERENCES:

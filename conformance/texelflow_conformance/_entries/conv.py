@@ -131,7 +131,13 @@ _USUAL = windows_of((3, 1, "same"), (1, 1, "valid"), (3, 2, "same"), (5, 1, "sam
 
 
 @space(kernels.Conv2D, **FULL, usual=_USUAL, crossed=FULL_WINDOWS, listed=FULL_SPECIALS)
-@space(kernels.Conv3D, **VOLUME, crossed=_VOLUME_WINDOWS, listed=VOLUME_SPECIALS)
+@space(
+    kernels.Conv3D,
+    **VOLUME,
+    tailed=[{"size": (3, 3, 3)}],
+    crossed=_VOLUME_WINDOWS,
+    listed=VOLUME_SPECIALS,
+)
 @space(
     kernels.DepthwiseConv2dNative,
     **DEPTHWISE,

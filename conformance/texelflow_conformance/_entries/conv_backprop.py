@@ -20,6 +20,7 @@ from texelflow_conformance._entries.sliding import (
     layers,
     narrowed,
     sliding,
+    windows_of,
 )
 from texelflow_conformance._entries.window import (
     channel_counts,
@@ -138,6 +139,7 @@ _DEPTHWISE: dict[str, Any] = narrowed(DEPTHWISE, size=[3, 5], pad=["same", "vali
     kernels.Conv2DBackpropInput,
     kernels.Conv2DBackpropFilter,
     **_FULL,
+    tailed=windows_of((1, 1, "valid"), (3, 2, "same")),
     crossed=FULL_WINDOWS,
     listed=FULL_SPECIALS,
 )

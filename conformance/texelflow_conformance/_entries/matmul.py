@@ -90,6 +90,8 @@ _ROUTINES = combined(
     ],
     *each_of(transpose_a=_BOTH, transpose_b=_BOTH),
 )
+#: Large, and odd on each set of axes, for a method that halves them.
+_PARITIES = combined(*each_of(rows=(130, 131), inner=(136, 137), columns=(144, 145)))
 _DENSE = [
     {"rows": rows, "inner": inner, "columns": columns}
     for rows, inner, columns in (
@@ -120,7 +122,7 @@ _DENSE = [
     dtype=Choice(["float32"], ["int32"]),
     usual=[{}, {"transpose_b": True}, {"batches": (("n",), ("n",))}],
     crossed=[_TWO_BATCH_AXES, *each_of(transpose_a=_BOTH, transpose_b=_BOTH)],
-    listed=_ROUTINES,
+    listed=_ROUTINES + _PARITIES,
     networks=[
         *_DENSE,
         {"rows": 197, "inner": 64, "columns": 197, "batches": ((3,), (3,)), "transpose_b": True},

@@ -77,6 +77,7 @@ _FLAGS = (False, False), (True, False), (False, True)
 _SHAPES = [
     {"batch": 2, "height": 4, "width": 8, "channels": 8},
     {"batch": 1, "height": 3, "width": 131, "channels": 3},
+    {"batch": 1, "height": 2, "width": 197, "channels": 1},
 ]
 RESIZING: dict[str, Any] = {
     "height": Size(longest=257),

@@ -99,6 +99,7 @@ def _factors(make: Maker, shape: Shape, axis: int) -> Array:
     mode=lambda kind: _MODES if kind is Cumsum else Choice(_MODES[:1], _MODES[1:]),
     dtype=lambda kind: DTYPES if kind is Cumsum else Choice(["float32"], ["int32", "bool"]),
     most=2**14 + 2**9,
+    tailed=[{"axis": -2}],
     listed=EACH_AXIS,
     networks=[
         {"planes": 1, "rows": 4, "columns": length, "rank": 2} for length in (512, 4097, 50257)

@@ -29,7 +29,7 @@ from texelflow_conformance._entries.shape import MOVED, OTHER_DTYPES
 from texelflow_conformance._entry import Example, Invalid, entry
 from texelflow_conformance._maker import PAST_LOOP_BUDGET, PAST_TEXTURE_SIDE, Maker
 from texelflow_conformance._one_of import OneOf
-from texelflow_conformance._space import Size, of_rank, space
+from texelflow_conformance._space import Size, combined, each_of, of_rank, space
 
 #: The output's shape, the shape of the entries, and the coordinates in each.
 _PLACES: list[tuple[Shape, Shape, int]] = [
@@ -257,6 +257,11 @@ def _sparse_to_dense_call(
     skipped=(False, True),
     dtype=("float32", "int32"),
     most=2**19,
+    tailed=[{"slice_rank": 0}],
+    listed=combined(
+        *each_of(slice_rank=(0, 1), order=("random", "sorted"), segments=(7, 35, 300)),
+        [{"count": 259, "width": 35}],
+    ),
     networks=[
         {"count": 128, "segments": 30522, "width": 4, "index_rank": 2},
         {"count": 512, "segments": 2, "width": 128, "order": "sorted"},

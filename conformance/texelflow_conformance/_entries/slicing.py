@@ -302,7 +302,7 @@ _WIDTHS = (
 )
 _NARROW_PARTS = combined(
     *each_of(lengths=_WIDTHS, axis=(-1, -2)),
-    [{"planes": 4, "rows": 32, "columns": 16}, {"planes": 5, "rows": 27, "columns": 19}],
+    [{"planes": 8, "rows": 64, "columns": 16}, {"planes": 11, "rows": 27, "columns": 19}],
 )
 
 

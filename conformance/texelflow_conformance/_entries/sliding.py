@@ -105,7 +105,7 @@ def _images(*shapes: Shape) -> list[dict[str, Any]]:
 
 
 _EVEN, _ODD, _RGB, _GREY = _images(
-    (2, 16, 24, 16, 16), (2, 17, 19, 12, 9), (2, 18, 35, 3, 8), (1, 19, 34, 1, 4)
+    (2, 16, 24, 16, 16), (2, 17, 19, 12, 9), (2, 18, 35, 3, 8), (1, 19, 34, 1, 16)
 )
 _ANY_WINDOW = windows_of(
     # Padded alike on both sides, as PyTorch does, and a network's first layer.
@@ -118,13 +118,16 @@ _ANY_WINDOW = windows_of(
     *(((1, 2), (1, 2), "valid"), ((2, 1), (2, 1), "valid"), (3, (1, 2), "same")),
 )
 _DILATED = windows_of((3, 1, "same", 4), (3, 2, "same", 2), (3, 1, 2, 2), (3, 1, "same", (1, 2)))
-#: Along time alone: causal, dilated and strided.
-_SEQUENCES = combined(
-    windows_of(
-        *(((1, 3), 1, ((0, 0), (2 * gap, 0)), (1, gap)) for gap in (1, 4)),
-        *(((1, 5), (1, 2), "same"), ((1, 4), 1, "same"), ((1, 3), 1, "same", (1, 8))),
-    ),
-    _images((2, 1, 67, 16, 16), (1, 1, 128, 9, 5)),
+_SEQUENCES = _images((2, 1, 67, 16, 16), (1, 1, 300, 9, 5))
+_ALONG_TIME = windows_of(
+    *(((1, 3), 1, ((0, 0), (2, 0))), ((1, 5), (1, 2), "same"), ((1, 4), 1, "same")),
+    ((1, 17), 1, "valid"),
+)
+_DILATED_ALONG_TIME = windows_of(((1, 3), 1, ((0, 0), (8, 0)), (1, 4)), ((1, 3), 1, "same", (1, 8)))
+#: With one side even and the other odd, each has padding of its own.
+_UNLIKE_SIDES = combined(
+    windows_of(*((n, 2, "same") for n in (2, 3, 4, 5))),
+    _images((1, 12, 17, 8, 8), (1, 13, 16, 8, 8)),
 )
 _ROUNDED_UP = combined(
     windows_of((2, 2, 0), (3, 2, 0), (3, 2, 1), (3, 3, 1)), [{"rounding": "ceil"}], [_EVEN, _ODD]
@@ -142,7 +145,8 @@ def special_windows(
     """Points for the less usual windows of networks, on even, odd and narrow images."""
     points = combined(_ANY_WINDOW + _DILATED * dilated, [_EVEN, _ODD, _RGB]) + _ROOMY
     points += combined(_ANY_WINDOW[:6] + windows_of((9, 1, "same"), (5, 1, "valid")), [_GREY])
-    points += _SEQUENCES if dilated else _ROUNDED_UP
+    points += combined(_ALONG_TIME + _DILATED_ALONG_TIME * dilated, _SEQUENCES) + _UNLIKE_SIDES
+    points += _ROUNDED_UP * (not dilated)
     if produces:
         return points
     points = [{name: x for name, x in point.items() if name != "produced"} for point in points]
