@@ -23,11 +23,13 @@ from texelflow_conformance._programs.shrink import shrink_program
 from texelflow_conformance._runner import Result
 from texelflow_conformance._shrink import input_values, shrink
 from texelflow_conformance._source import Source
-from texelflow_conformance._trial import as_saved, trial_of
+from texelflow_conformance._trial import SharedCase, as_saved, trial_of
 
 #: For each process: this many kernels that fail directly, and as many that fail through others.
 #: And as many programs.
 _MAX_SHRUNK = 10
+#: How far cpu may run ahead of the backend that shares its process.
+_STRETCH_CASES, _STRETCH_ELEMENTS = 32, 2**20
 
 
 class Shrunk(NamedTuple):
@@ -119,6 +121,14 @@ def _why_gone(backend: str) -> str | None:
     return None
 
 
+def _stretch_of(cases: Iterator[Case]) -> Iterator[SharedCase]:
+    room = _STRETCH_ELEMENTS
+    for case in itertools.islice(cases, _STRETCH_CASES):
+        yield SharedCase(case.id, case.example, case.check)
+        if (room := room - sum(x.size for x in case.example.inputs)) < 0:
+            return
+
+
 class Runner:
     """Runs the jobs of one process, and shrinks their first failures."""
 
@@ -133,15 +143,22 @@ class Runner:
 
     def by_case(self, job: Job) -> Iterator[list[Outcome]]:
         """From `start` on. A backend that is given up still gets those before its last crash."""
-        jobs = [replace(job, backend="cpu")] * job.with_cpu + [job]
-        for position, case in enumerate(job.source.cases(job.start, job.spent), job.start):
-            if job.given_up and position > max(job.fatal):
-                jobs = [each for each in jobs if each is not job]
-            if not (jobs := [each for each in jobs if each.backend not in self._gone]):
-                return
-            alive = (each for each in jobs if each is not job or position not in job.fatal)
-            yield [self._outcome(each, case) for each in alive]
+        cases = job.source.cases(job.start, job.spent)
+        begun = self._on_cpu(job, cases) if job.with_cpu else ((case, []) for case in cases)
+        for position, (case, outcomes) in enumerate(begun, job.start):
+            if job.backend in self._gone or (job.given_up and position > max(job.fatal)):
+                if not job.with_cpu:
+                    return
+            elif position not in job.fatal:
+                outcomes.append(self._outcome(job, case))
+            yield outcomes
         yield [] if job.given_up else list(_stale_declarations(job))
+
+    def _on_cpu(self, job: Job, cases: Iterator[Case]) -> Iterator[tuple[Case, list[Outcome]]]:
+        """A stretch at a time, since taking turns at each case empties the processor's caches."""
+        job = replace(job, backend="cpu")
+        while stretch := list(_stretch_of(cases)):
+            yield from [(case, [self._outcome(job, case)]) for case in stretch]
 
     def _outcome(self, job: Job, case: Any) -> Outcome:
         outcome = job.outcome(case, result := job.source.run(case, job.backend))

@@ -61,11 +61,20 @@ def kernel_of(case: Case | SavedCase) -> str:
     return case.example.kernel.name if isinstance(case, Case) else case.kernel
 
 
+class SharedCase(Case):
+    """One that several backends take, and so keeps its trial."""
+
+    @functools.cached_property
+    def trial(self) -> Trial:
+        return _from_entry(self)
+
+
 def trial_of(case: Case | SavedCase) -> Trial:
+    if isinstance(case, SharedCase):
+        return case.trial
     return _from_file(case) if isinstance(case, SavedCase) else _from_entry(case)
 
 
-@functools.lru_cache(maxsize=1)  # Two backends may take a case in a row.
 def _from_entry(case: Case) -> Trial:
     example, entry = case.example, ENTRIES[kernel_of(case)]
     plain = functools.partial(Trial, example.kernel, check=case.check, computed=example.computed)
