@@ -135,10 +135,9 @@ def deviation(got: Array, want: Array, allowed: Any, signed_zeros: bool = False)
     # The usual end: there is no NaN, and no mismatch to excuse.
     if (worst := _worst(shares)).share <= 1 and differs[worst.at] and not signed_zeros:
         return worst
-    shares *= differs
+    shares = np.where(differs & ~(np.isnan(got) & np.isnan(rounded)), shares, 0)
     if not shares.max() <= 1:
-        excused = ~differs | (np.isnan(got) & np.isnan(want)) | np.isinf(allowed)
-        shares = np.where(excused, 0, shares)
+        shares = np.where(np.isinf(allowed), 0, shares)
         inexact = np.isnan(shares) | ((shares > 1) & (np.asarray(allowed) == 0))
         shares = np.where(inexact, np.inf, shares)
     if signed_zeros:

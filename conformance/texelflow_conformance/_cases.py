@@ -14,7 +14,7 @@ from texelflow.kernels.unary import RoundToHalf
 from texelflow_conformance._accuracy import Statistical
 from texelflow_conformance._entry import ENTRIES, Entry, Example, Invalid
 from texelflow_conformance._large import large_examples
-from texelflow_conformance._maker import Maker
+from texelflow_conformance._maker import Maker, PooledMaker
 from texelflow_conformance._retyping import DOUBLES, FURTHER_DTYPES, Retyper
 from texelflow_conformance._small import small_examples
 from texelflow_conformance._space import SPACES
@@ -203,7 +203,9 @@ def _cases_of(entry: Entry, seed: int, full: bool, quick: bool) -> Iterator[Case
     picked = list(_hand_picked(entry, make, limit))
     groups: list[tuple[str, Iterable[tuple[Example, list[str]]]]] = [(name, picked)]
     if not quick:
-        groups.append((name, _from_space(entry, make, _MAX_FULL_ELEMENTS)))
+        groups.append(
+            (name, _from_space(entry, PooledMaker(make.random, full), _MAX_FULL_ELEMENTS))
+        )
         # With values of their own, so that no other case depends on them.
         retyper = Retyper([x for x, _ in picked], np.random.default_rng([seed, key, 1]), full)
         groups += [(f"{name}-{d}", _in_another_dtype(retyper, d, full)) for d in FURTHER_DTYPES]

@@ -1,5 +1,7 @@
 """Seeded inputs for examples."""
 
+import functools
+import math
 from collections.abc import Iterable
 from typing import TypeVar
 
@@ -29,6 +31,12 @@ class Maker:
         self.random = random
         self.full = full
 
+    def _fractions(self, shape: Shape) -> Array:
+        return self.random.random(shape)
+
+    def _places(self, size: int, count: int) -> Array:
+        return self.random.permutation(size)[:count]
+
     def more(self, *items: _Item) -> Iterable[_Item]:
         """The items in the full suite, and none otherwise."""
         return items if self.full else ()
@@ -40,17 +48,16 @@ class Maker:
         return [shape for shape in shapes if len(shape) >= min_ndim]
 
     def floats(self, *shape: int, low: float = -2.0, high: float = 2.0) -> Array:
-        x = self.random.random(shape)  # Scaled in place, in half the time of `uniform`.
-        x *= high - low
+        x = self._fractions(shape) * (high - low)
         x += low
-        return x.astype(np.float32)
+        return np.asarray(x, np.float32)
 
     def ints(self, *shape: int, low: int = -9, high: int = 10) -> Array:
         """From `low` up to, but not including, `high`."""
         return np.asarray(self.random.integers(low, high, shape), np.int32)
 
     def bools(self, *shape: int) -> Array:
-        return np.asarray(self.random.random(shape) < 0.5)
+        return np.asarray(self._fractions(shape) < 0.5)
 
     def whole(self, *shape: int) -> Array:
         """Floats from 1 to 3, whose long sums are exact, so that one dropped term shows."""
@@ -64,7 +71,7 @@ class Maker:
     def spiked(self, *shape: int) -> Array:
         """Floats with NaN, both infinities and -0.0 among them, if there is room."""
         x = self.floats(*shape)
-        places = self.random.permutation(x.size)[:4]
+        places = self._places(x.size, 4)
         x.reshape(-1)[places] = [np.nan, np.inf, -np.inf, -0.0][: len(places)]
         return x
 
@@ -78,3 +85,24 @@ class Maker:
             words = np.array([b"", b"a", b"ab", b"b\0", "é".encode(), b"\xff z"], object)
             return np.asarray(words[self.ints(*shape, low=0, high=len(words))], object)
         return self.bools(*shape) if dtype == "bool" else self.spiked(*shape)
+
+
+@functools.cache
+def _pool() -> Array:
+    return np.random.default_rng(0).random(2**20)
+
+
+class PooledMaker(Maker):
+    """Faster, for the many points of a space: its seed only picks a stretch of one pool.
+
+    Hand-picked examples do not use it, since a backend's expected failures rest on their values.
+    """
+
+    def _fractions(self, shape: Shape) -> Array:
+        size, pool = math.prod(shape), _pool()
+        if not 512 < size <= len(pool) // 2:
+            return super()._fractions(shape)
+        return pool[self.random.integers(len(pool) - size) :][:size].reshape(shape)
+
+    def _places(self, size: int, count: int) -> Array:
+        return self.random.choice(size, min(size, count), replace=False)

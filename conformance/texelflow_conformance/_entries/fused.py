@@ -60,8 +60,11 @@ def fused_examples(make: Maker, k: Fused, a: Shape, b: Shape, channels: int) -> 
 
 
 #: The activation, and whether there is a bias.
-_COMMON = (("relu", True), ("linear", True), ("relu6", True))
-_RARE = (("relu", False), ("elu", True), ("leakyrelu", True), ("prelu", True), ("sigmoid", False))
+_COMMON = (("relu", True), ("linear", True))
+_RARE = (
+    *((name, True) for name in ("relu6", "elu", "leakyrelu", "prelu")),
+    *((name, False) for name in ("relu", "sigmoid")),
+)
 #: A factor. Each ending costs a shader for each way to tile, so `each_ending` has the rare ones.
 ENDINGS = Choice(_COMMON, [OneOf(*_RARE)])
 

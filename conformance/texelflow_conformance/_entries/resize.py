@@ -8,7 +8,7 @@ from texelflow.kernels.resize import Resize, ResizeBilinear, ResizeNearestNeighb
 from texelflow_conformance._accuracy import Exact, Scaled
 from texelflow_conformance._entry import Example, Invalid, entry
 from texelflow_conformance._maker import PAST_TEXTURE_SIDE, Maker
-from texelflow_conformance._space import Choice, Size, each_of, space
+from texelflow_conformance._space import Choice, Size, combined, each_of, space
 
 
 def neighbours(k: Kernel, old: int, new: int) -> tuple[Array, Array, Array]:
@@ -88,7 +88,6 @@ RESIZING: dict[str, Any] = {
     "ratio": Choice(_USUAL_RATIOS, _RARE_RATIOS),
     "flags": Choice(_FLAGS, [(True, True)]),
     "most": 2**13,
-    "crossed": [*each_of(ratio=_USUAL_RATIOS + _RARE_RATIOS, flags=_FLAGS), _SHAPES],
     # The decoders of U-Net, YOLO and DeepLab, and a photograph on its way into a classifier.
     "networks": [
         {"height": side, "width": side, "channels": channels, "ratio": ratio, "flags": flags}
@@ -103,7 +102,11 @@ RESIZING: dict[str, Any] = {
 }
 
 
-_DOUBLING = [{"flags": _FLAGS[2]}]
+_TUNED: dict[str, Any] = {
+    "tailed": [{"flags": _FLAGS[2]}],
+    "crossed": [*each_of(ratio=_USUAL_RATIOS + _RARE_RATIOS, flags=_FLAGS), _SHAPES],
+}
+EACH_RATIO = combined(*each_of(ratio=_RATIOS, flags=_FLAGS), _SHAPES[:1])
 
 
 def resized_shapes(batch: int, height: int, width: int, channels: int, ratio: Any) -> list[Shape]:
@@ -113,8 +116,8 @@ def resized_shapes(batch: int, height: int, width: int, channels: int, ratio: An
     return [(batch, *lengths, channels) for lengths in sides]
 
 
-@space(ResizeBilinear, **RESIZING, tailed=_DOUBLING)
-@space(ResizeNearestNeighbor, **RESIZING, tailed=_DOUBLING, dtype=("float32", "int32"))
+@space(ResizeBilinear, **RESIZING, **_TUNED)
+@space(ResizeNearestNeighbor, **RESIZING, **_TUNED, dtype=("float32", "int32"))
 def _resize_call(
     make: Maker, kind: Any, flags: tuple[bool, bool], dtype: DType = "float32", **point: Any
 ) -> Example:

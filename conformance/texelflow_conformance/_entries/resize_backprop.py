@@ -10,7 +10,7 @@ from texelflow.kernels.resize_backprop import (
     ResizeNearestNeighborGrad,
 )
 from texelflow_conformance._accuracy import Exact, Scaled
-from texelflow_conformance._entries.resize import RESIZING, neighbours, resized_shapes
+from texelflow_conformance._entries.resize import EACH_RATIO, RESIZING, neighbours, resized_shapes
 from texelflow_conformance._entries.sliding import narrowed
 from texelflow_conformance._entry import Example, Invalid, entry
 from texelflow_conformance._maker import PAST_TEXTURE_SIDE, Maker
@@ -58,6 +58,7 @@ def resize_grad(make: Maker, kind: type[ResizeGrad]) -> Iterator[Example]:
     ResizeNearestNeighborGrad,
     **narrowed(RESIZING, ratio=["2", "up", "down"]),
     sized=(True, False),
+    listed=EACH_RATIO,
 )
 def _resize_grad_call(
     make: Maker, kind: Any, flags: tuple[bool, bool], sized: bool, **point: Any

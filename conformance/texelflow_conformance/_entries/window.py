@@ -4,7 +4,6 @@ import functools
 import itertools
 import math
 from collections.abc import Callable, Iterator
-from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -23,35 +22,35 @@ def cells(k: Kernel, lengths: Shape, size: Any) -> Array:
     """
     given, rank = k.attributes, len(lengths)
     sizes, strides, dilations = (
-        np.broadcast_to(value, rank).tolist()
+        (value,) * rank if isinstance(value, int) else value
         for value in (size, given["strides"], given.get("dilations", 1))
     )
     pad = 0 if given["pad"] == "valid" else given["pad"]
     if isinstance(pad, tuple) and len(pad) > rank:
         pad = pad[2:] if is_channels_first(k) else pad[1:-1]
+    mode = None if given["pad"] == "valid" else given.get("dim_rounding_mode")
     number = np.zeros((1,) * 2 * rank, np.int64)
-    for axis, (n, taps, stride, dilation) in enumerate(
-        zip(lengths, sizes, strides, dilations, strict=True)
-    ):
-        span = (taps - 1) * dilation + 1
-        if pad == "same":
-            count = math.ceil(n / stride)
-            before = max(0, (count - 1) * stride + span - n) // 2
-        else:
-            before, after = (pad, pad) if isinstance(pad, int) else pad[axis]
-            exact = Fraction(n + before + after - span, stride) + 1
-            mode = None if given["pad"] == "valid" else given.get("dim_rounding_mode")
-            count = (
-                math.ceil(exact)
-                if mode == "ceil"
-                else math.floor(exact + Fraction(mode == "round", 2))
-            )
-        read = np.arange(count)[:, None] * stride + np.arange(taps) * dilation - before
-        read = np.expand_dims(read, [i for i in range(2 * rank) if i % rank != axis])
+    for axis, along in enumerate(zip(lengths, sizes, strides, dilations, strict=True)):
+        read = _reads(*along, pad[axis] if isinstance(pad, tuple) else pad, mode)
+        shape = [read.shape[i // rank] if i % rank == axis else 1 for i in range(2 * rank)]
         # Padding counts for so far below 0 that no other axis brings it back.
-        step = math.prod(lengths[axis + 1 :])
-        number = number + np.where((read >= 0) & (read < n), read * step, -math.prod(lengths) - 1)
-    return number.clip(-1).reshape(*number.shape[:rank], math.prod(sizes))
+        cell = np.where(read >= 0, read * math.prod(lengths[axis + 1 :]), -math.prod(lengths) - 1)
+        number = number + cell.reshape(shape)
+    return np.maximum(number, -1).reshape(*number.shape[:rank], math.prod(sizes))
+
+
+def _reads(n: int, taps: int, stride: int, dilation: int, pad: Any, mode: str | None) -> Array:
+    """Like `cells`, along one axis."""
+    span = (taps - 1) * dilation + 1
+    if pad == "same":
+        count = math.ceil(n / stride)
+        before = max(0, (count - 1) * stride + span - n) // 2
+    else:
+        before, after = (pad, pad) if isinstance(pad, int) else pad
+        slack = {None: 0, "floor": 0, "round": stride // 2, "ceil": stride - 1}[mode]
+        count = (n + before + after - span + slack) // stride + 1
+    read = np.arange(count)[:, None] * stride + (np.arange(taps) * dilation - before)
+    return np.where(read < n, read, -1)
 
 
 def is_channels_first(k: Kernel) -> bool:
