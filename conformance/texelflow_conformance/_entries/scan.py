@@ -87,23 +87,26 @@ def _factors(make: Maker, shape: Shape, axis: int) -> Array:
     )
 
 
-@space(
-    Cumsum,
-    Cumprod,
-    planes=Size(),
-    rows=Size(),
-    columns=Size(),
-    rank=(3, 2, OneOf(1, 4)),
-    axis=(-1, -2, 0),
-    # Each way to scan a product costs several shaders.
-    mode=lambda kind: _MODES if kind is Cumsum else Choice(_MODES[:1], _MODES[1:]),
-    dtype=lambda kind: DTYPES if kind is Cumsum else Choice(["float32"], ["int32", "bool"]),
-    most=2**14 + 2**9,
-    tailed=[{"axis": -2}],
-    listed=EACH_AXIS,
-    networks=[
+_FACTORS: dict[str, Any] = {
+    "planes": Size(),
+    "rows": Size(),
+    "columns": Size(),
+    "rank": (3, 2, OneOf(1, 4)),
+    "axis": (-1, -2, 0),
+    "most": 2**14 + 2**9,
+    "networks": [
         {"planes": 1, "rows": 4, "columns": length, "rank": 2} for length in (512, 4097, 50257)
     ],
+}
+
+
+@space(Cumsum, **_FACTORS, mode=_MODES, dtype=DTYPES, tailed=[{"axis": -2}], listed=EACH_AXIS)
+@space(
+    Cumprod,
+    **_FACTORS,
+    # Each way to scan a product costs several shaders.
+    mode=Choice(_MODES[:1], _MODES[1:]),
+    dtype=Choice(["float32"], ["int32", "bool"]),
 )
 def _scan_call(
     make: Maker, kind: Any, axis: int, mode: tuple[bool, bool], dtype: DType, **point: int

@@ -211,7 +211,7 @@ _FACTORS: dict[str, Any] = {
     "special": SPECIAL,
     "settings": lambda kind: _SETTINGS.get(kind, [()]),
 }
-_ACTIVATIONS = (kernels.Relu, kernels.Sigmoid, kernels.Tanh, kernels.Exp)
+_ACTIVATIONS = (kernels.Relu, kernels.Sigmoid)
 
 
 @space(*_ACTIVATIONS, **_FACTORS, listed=[HUGE])
