@@ -10,7 +10,7 @@ from texelflow.kernels.sort import TopK
 from texelflow_conformance._entries.factors import picks, terms
 from texelflow_conformance._entries.random import _multinomial, _Quantiles
 from texelflow_conformance._entries.sort import _AnyOrder
-from texelflow_conformance._maker import Maker
+from texelflow_conformance._maker import Maker, PooledMaker
 from texelflow_conformance._one_of import OneOf, settled
 
 
@@ -40,6 +40,18 @@ def test_two_classes_of_values_settle_independently():
 def test_indices_come_in_the_order_asked_for(make, order, holds):
     x = picks(make, order, 100, 60)
     assert holds(x) and x.min() >= 0 and x.max() < 100
+
+
+def test_pooled_values_follow_the_seed_and_leave_the_pool_alone():
+    def drawn(seed):
+        make = PooledMaker(np.random.default_rng(seed), False)
+        return np.stack([make.spiked(40, 50), make.floats(40, 50, low=3, high=4)])
+
+    np.testing.assert_array_equal(drawn(0), drawn(0))
+    assert (drawn(0) != drawn(1)).mean() > 0.99
+    spiked, plain = drawn(0)
+    assert np.isfinite(spiked).sum() == spiked.size - 3
+    assert 3 <= plain.min() < 3.01 and 3.99 < plain.max() <= 4
 
 
 def test_terms_add_up_exactly_in_float32(make):

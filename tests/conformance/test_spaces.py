@@ -7,7 +7,15 @@ import numpy as np
 import pytest
 
 from texelflow.extend import KERNELS, HostKernel, infer
-from texelflow_conformance._covering import EDGES, Options, Size, covering, size_class, size_group
+from texelflow_conformance._covering import (
+    EDGES,
+    Options,
+    Size,
+    covering,
+    lopsided_sizes,
+    size_class,
+    size_group,
+)
 from texelflow_conformance._maker import Maker
 from texelflow_conformance._space import SPACES
 
@@ -45,6 +53,20 @@ def test_the_full_level_has_every_triple_and_all_of_the_default():
     assert len(seen(True, (0, size_class), (1, size_class))) == len(CLASSES) ** 2
     assert len(seen(True, *((axis, size_group) for axis in range(3)))) == len(GROUPS) ** 3
     assert len(seen(True, (1, size_group), (3, int), (4, int))) == len(GROUPS) * 12
+
+
+def test_a_rare_choice_meets_no_other_by_default():
+    factors = (Size(), Size(), Options(5, 2), Options(4, 1))
+    assert not any(p[2] >= 2 and p[3] >= 1 for p in covering(factors, MOST, False))
+    assert len({p[2:] for p in covering(factors, MOST, True)}) == 5 * 4
+
+
+def test_each_axis_is_narrow_and_very_long_while_a_batch_stays_small():
+    points = lopsided_sizes((Size(), Size(), Size(longest=17)), MOST)
+    for axis in range(2):
+        assert {p[axis] for p in points if p[1 - axis] > 32} >= {2, 3, 4, 36}
+        assert any(p[axis] > 2048 and p[1 - axis] > 1 for p in points)
+    assert {p[2] for p in points} == {2}
 
 
 def test_sizes_give_way_where_they_do_not_all_fit():

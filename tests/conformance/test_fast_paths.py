@@ -1,0 +1,165 @@
+"""The default level enters the paths that tuned backends have, with values that they get wrong."""
+
+import numpy as np
+import pytest
+
+from faulty_backends import Faulty, registered
+from texelflow_conformance import cases, run_case
+
+
+def window(k, x, *filter):
+    return k.window(x.shape, *(w.shape for w in filter))
+
+
+def is_plain(w, size, stride):
+    return (w.size, w.strides, max(w.dilations)) == (size, (stride,) * len(size), 1)
+
+
+#: The kernel, and when a call takes the path.
+PATHS = {
+    "a batch of 4x4 matrices, transposed": (
+        "BatchMatMul",
+        lambda k, a, b: k.transpose_b and a.shape[1:] == b.shape[1:] == (4, 4) and len(a) >= 16,
+    ),
+    "halves with one odd side": (
+        "BatchMatMul",
+        lambda k, a, b: (
+            not (k.transpose_a or k.transpose_b)
+            and [n % 2 for n in (*a.shape, b.shape[-1]) if n >= 128] == [0, 1, 0]
+        ),
+    ),
+    "Winograd's ragged tiles": (
+        "Conv2D",
+        lambda k, x, w: (
+            is_plain(window(k, x, w), (3, 3), 1)
+            and min(w.shape[2:]) >= 32
+            and all(n >= 12 and n % 4 for n in x.shape[1:3])
+        ),
+    ),
+    "patches with a rest": (
+        "Conv2D",
+        lambda k, x, w: is_plain(window(k, x, w), (8, 8), 8) and x.shape[2] % 8,
+    ),
+    "a long causal convolution": (
+        "Conv2D",
+        lambda k, x, w: x.shape[1] == 1 and x.shape[2] > 256 and k.pad == ((0, 0), (2, 0)),
+    ),
+    "other padding for each side": (
+        "DepthwiseConv2dNative",
+        lambda k, x, w: (
+            is_plain(at := window(k, x, w), (5, 5), 2)
+            and at.before == (1, 2)
+            and x.shape[3] % 8 == 0
+        ),
+    ),
+    "dilation along time alone": (
+        "Conv3D",
+        lambda k, x, w: w.shape[:3] == (3, 1, 1) and window(k, x, w).dilations[0] > 1,
+    ),
+    "a window that overhangs": (
+        "MaxPool",
+        lambda k, x: (
+            is_plain(at := window(k, x), (3, 3), 2)
+            and (k.pad, at.after) == (0, (1, 1))
+            and x.shape[3] % 4 == 0
+        ),
+    ),
+    "wide RGB rows of unchanged height": (
+        "ResizeBilinear",
+        lambda k, x: x.shape[3] == 3 and k.size[0] == x.shape[1] and k.size[1] > x.shape[2] > 128,
+    ),
+    "a bias of half a vector more": (
+        "Add",
+        lambda k, a, b: a.ndim > b.ndim == 1 and b.size > 16 and b.size % 8 == 4,
+    ),
+    "a scale for many RGB pixels": ("Multiply", lambda k, a, b: b.shape == (3,) and a.size > 1024),
+    "a statistic of very long rows": (
+        "Sub",
+        lambda k, a, b: b.size > 1 and b.shape[-1] == 1 and a.ndim == 2 and a.shape[1] > 2048,
+    ),
+    "a shift for a division": (
+        "FloorDiv",
+        lambda k, a, b: a.dtype == np.int32 and a.size > 256 and b.ndim == 0 and b == 8,
+    ),
+    "a table of two numbers": (
+        "Select",
+        lambda k, mask, a, b: mask.size > 256 and a.ndim == b.ndim == 0 and a != b,
+    ),
+    "streaming": ("Relu", lambda k, x: x.size > 2**20),
+    "heads as many as tokens": (
+        "Transpose",
+        lambda k, x: k.perm == (0, 2, 1, 3) and x.shape[1:] == (16, 16, 16),
+    ),
+    "four planes interleaved": (
+        "Concat",
+        lambda k, *xs: len(xs) == 4 and xs[0].shape[k.axis :] == (1,) and xs[0].size > 256,
+    ),
+    "an alpha channel": (
+        "PadV2",
+        lambda k, x: x.shape[-1:] == (3,) and x.size > 256 and k.paddings[-1] == (0, 1),
+    ),
+    "a table past 16 bits": ("GatherV2", lambda k, x, at: ((at >= 2**16) & (at < len(x))).any()),
+}
+
+
+def is_caught(kernel, fault):
+    backend = registered(Faulty(kernel, fault))
+    plain = (case for case in cases([kernel]) if case.check == "values")
+    return any(run_case(case, backend).error > 1 for case in plain)
+
+
+@pytest.mark.parametrize("name", PATHS)
+def test_a_path_that_gives_zeros_is_caught(name):
+    kernel, is_taken = PATHS[name]
+
+    def fault(right, k, *inputs):
+        y = right(k, *inputs)
+        return np.zeros_like(y) if is_taken(k, *inputs) else y
+
+    assert is_caught(kernel, fault)
+
+
+def halves_away_from_zero(right, k, x):
+    return np.where(np.abs(x) % 1 == 0.5, x + np.sign(x) / 2, right(k, x))
+
+
+def maximum_without_nan(right, k, a, b):
+    return np.fmax(a, b) if b.ndim == 0 and b == b else right(k, a, b)
+
+
+def rows_without_nan(right, k, x):
+    is_rows = k.axes(x.ndim) == (x.ndim - 1,) and x.shape[-1] >= 64
+    return np.fmax.reduce(x, -1, keepdims=k.keep_dims) if is_rows else right(k, x)
+
+
+def large_integers_rounded(right, k, *xs):
+    is_whole = xs[0].dtype.kind == "i"
+    return right(k, *(x >> 8 << 8 if is_whole and x.max() > 2**24 else x for x in xs))
+
+
+def counted_in_a_byte(right, k, x):
+    return x.sum(k.axes(x.ndim), keepdims=k.keep_dims) % 256 > 0
+
+
+def exclusive_by_subtraction(right, k, x):
+    subtracts = k.exclusive and x.dtype.kind == "f"
+    return right(k.replace(exclusive=False), x) - x if subtracts else right(k, x)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "path"),
+    [
+        ("Round", halves_away_from_zero),
+        ("Maximum", maximum_without_nan),
+        ("Max", rows_without_nan),
+        ("Sum", large_integers_rounded),
+        ("BatchMatMul", large_integers_rounded),
+        ("Any", counted_in_a_byte),
+        ("Cumsum", exclusive_by_subtraction),
+    ],
+)
+def test_a_path_for_large_tensors_that_is_wrong_for_some_values_is_caught(kernel, path):
+    def fault(right, k, x, *others):
+        return path(right, k, x, *others) if x.size > 256 else right(k, x, *others)
+
+    assert is_caught(kernel, fault)
