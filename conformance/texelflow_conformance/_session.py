@@ -3,7 +3,7 @@
 import itertools
 import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -121,18 +121,22 @@ def _why_gone(backend: str) -> str | None:
     return None
 
 
-def _stretch_of(cases: Iterator[Case]) -> Iterator[SharedCase]:
+def _stretch_of(cases: Iterator[tuple[int, Case]]) -> Iterator[tuple[int, SharedCase]]:
     room = _STRETCH_ELEMENTS
-    for case in itertools.islice(cases, _STRETCH_CASES):
-        yield SharedCase(case.id, case.example, case.check)
+    for position, case in itertools.islice(cases, _STRETCH_CASES):
+        yield position, SharedCase(case.id, case.example, case.check)
         if (room := room - sum(x.size for x in case.example.inputs)) < 0:
             return
 
 
 class Runner:
-    """Runs the jobs of one process, and shrinks their first failures."""
+    """Runs the jobs of one process, and shrinks their first failures.
 
-    def __init__(self) -> None:
+    `announce` gets the position of each case before any work on it.
+    """
+
+    def __init__(self, announce: Callable[[int], None] = lambda position: None) -> None:
+        self._announce = announce
         self._direct: set[str] = set()
         self._indirect: set[str] = set()
         self._programs = 0
@@ -143,24 +147,33 @@ class Runner:
 
     def by_case(self, job: Job) -> Iterator[list[Outcome]]:
         """From `start` on. A backend that is given up still gets those before its last crash."""
-        cases = job.source.cases(job.start, job.spent)
-        begun = self._on_cpu(job, cases) if job.with_cpu else ((case, []) for case in cases)
-        for position, (case, outcomes) in enumerate(begun, job.start):
+        cases = self._numbered(job)
+        begun = self._on_cpu(job, cases) if job.with_cpu else ((*each, []) for each in cases)
+        for position, case, outcomes in begun:
             if job.backend in self._gone or (job.given_up and position > max(job.fatal)):
                 if not job.with_cpu:
                     return
             elif position not in job.fatal:
-                outcomes.append(self._outcome(job, case))
+                outcomes.append(self._outcome(job, position, case))
             yield outcomes
         yield [] if job.given_up else list(_stale_declarations(job))
 
-    def _on_cpu(self, job: Job, cases: Iterator[Case]) -> Iterator[tuple[Case, list[Outcome]]]:
+    def _numbered(self, job: Job) -> Iterator[tuple[int, Any]]:
+        self._announce(job.start)
+        for position, case in enumerate(job.source.cases(job.start, job.spent), job.start):
+            yield position, case
+            self._announce(position + 1)
+
+    def _on_cpu(
+        self, job: Job, cases: Iterator[tuple[int, Case]]
+    ) -> Iterator[tuple[int, Case, list[Outcome]]]:
         """A stretch at a time, since taking turns at each case empties the processor's caches."""
         job = replace(job, backend="cpu")
         while stretch := list(_stretch_of(cases)):
-            yield from [(case, [self._outcome(job, case)]) for case in stretch]
+            yield from [(*each, [self._outcome(job, *each)]) for each in stretch]
 
-    def _outcome(self, job: Job, case: Any) -> Outcome:
+    def _outcome(self, job: Job, position: int, case: Any) -> Outcome:
+        self._announce(position)
         outcome = job.outcome(case, result := job.source.run(case, job.backend))
         if result.status != "failed":
             return outcome

@@ -1,6 +1,7 @@
 """Runs jobs in processes of their own: side by side, and so that a crash fails only one case."""
 
 import contextlib
+import functools
 import gc
 import multiprocessing
 import os
@@ -34,23 +35,23 @@ _BATCH_SECONDS = 0.1
 _GOOD_COMPANY = ("webgl", "webgl-unpacked", "gl-compute", "browser")
 
 
-def _batches(cases: Iterator[list[Outcome]], reached: Any) -> Iterator[list[Outcome]]:
-    """Whole cases, since a message for each would take a twentieth of a run.
-
-    `reached` is shared with the parent, which so learns the case that a process died at.
-    """
+def _batches(cases: Iterator[list[Outcome]], done: int) -> Iterator[tuple[list[Outcome], int]]:
+    """Whole cases, and the count so far. A message for each would take a twentieth of a run."""
     batch, due = list[Outcome](), time.monotonic() + _BATCH_SECONDS
     for outcomes in cases:
         batch += outcomes
-        reached.value += 1
+        done += 1
         if time.monotonic() > due or not all(each.result.ok for each in outcomes):
-            yield batch
+            yield batch, done
             batch, due = [], time.monotonic() + _BATCH_SECONDS
-    yield batch
+    yield batch, done
 
 
 def _serve(pipe: Connection, reached: Any) -> None:
-    """Ends each job's outcomes with None, and takes None for the end of the jobs."""
+    """Ends each job's outcomes with None, and takes None for the end of the jobs.
+
+    `reached` is shared with the parent, which so learns the case that a process died at.
+    """
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent ends its workers.
     if sys.platform == "linux":
         # A device's thread then waits for its turn, and takes several jobs in it.
@@ -59,12 +60,12 @@ def _serve(pipe: Connection, reached: Any) -> None:
     gc.freeze()
     gc.set_threshold(200_000)  # The usual collections would walk the caches again and again.
     os.dup2(2, 1)  # What a backend prints must not get into a report.
-    runner = Runner()
+    runner = Runner(functools.partial(setattr, reached, "value"))
     with contextlib.suppress(ConnectionError, EOFError):
         while job := pipe.recv():
             try:
-                for batch in _batches(runner.by_case(job), reached):
-                    pipe.send((batch, reached.value))
+                for batch in _batches(runner.by_case(job), job.start):
+                    pipe.send(batch)
             except (ValueError, BackendError) as error:
                 pipe.send(error)
             pipe.send(None)

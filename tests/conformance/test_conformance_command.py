@@ -14,7 +14,7 @@ from texelflow._cli.main import main
 from texelflow.extend import KERNELS, KernelTable, SavedCase, read_cases, save_case, write_cases
 from texelflow_conformance import cases, run_case, shrink
 from texelflow_conformance._selection import Selection
-from texelflow_conformance._session import Job
+from texelflow_conformance._session import Job, Runner
 from texelflow_conformance._source import Source
 from texelflow_conformance._workers import _shares
 
@@ -266,6 +266,22 @@ def test_cpu_gets_each_case_once_in_the_processes_of_a_backend_that_crashes(
     expected = [case.id for case in Selection(families=list(families), quick=True)]
     assert sorted(ids["cpu"]) == sorted(expected)
     assert any(id.startswith("Unique") for id in ids["dying"]) and len(ids["dying"]) < len(expected)
+
+
+def test_each_case_is_announced_although_cpu_runs_ahead(tmp_path, monkeypatch):
+    announced, seen = [], []
+
+    def run(self, case, backend):
+        seen.append((backend, announced[-1], case.id))
+        return run_case(case, backend)
+
+    monkeypatch.setattr(Source, "run", run)
+    name, source = registered(Faulty()), Source(Selection(kernels=["Abs"]))
+    job = Job(name, source, tmp_path, start=3, with_cpu=True)
+    assert all(outcome.result.ok for outcome in Runner(announced.append).outcomes(job))
+    numbered = [(position, case.id) for position, case in enumerate(cases(["Abs"]))][3:]
+    assert sorted(seen) == [(backend, *each) for backend in ("cpu", name) for each in numbered]
+    assert [backend for backend, *_ in seen[:2]] == ["cpu", "cpu"]
 
 
 def test_a_silent_case_is_named(install, monkeypatch, capsys):

@@ -163,3 +163,20 @@ def test_a_path_for_large_tensors_that_is_wrong_for_some_values_is_caught(kernel
         return path(right, k, x, *others) if x.size > 256 else right(k, x, *others)
 
     assert is_caught(kernel, fault)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "mistaken"),
+    [
+        ("MaxPoolGrad", lambda dy, x, y: (dy, *(v.astype("f2").astype(v.dtype) for v in (x, y)))),
+        ("Select", lambda mask, a, b: (mask, a, np.nan_to_num(b) if b.ndim == 0 else b)),
+        ("Sum", lambda x: [np.nan_to_num(x, nan=np.nan)]),
+    ],
+    ids=["a winner picked in float16", "a finite fill", "infinities clamped"],
+)
+def test_a_path_for_large_tensors_that_changes_its_floats_is_caught(kernel, mistaken):
+    def fault(right, k, *xs):
+        is_taken = xs[0].size > 256 and xs[-1].dtype == np.float32
+        return right(k, *(mistaken(*xs) if is_taken else xs))
+
+    assert is_caught(kernel, fault)

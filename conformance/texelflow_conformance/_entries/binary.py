@@ -1,6 +1,7 @@
 import itertools
+import math
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -205,7 +206,7 @@ _ARITHMETIC = (kernels.Add, kernels.Sub, kernels.Multiply, kernels.RealDiv)
 _FOUR_AXES = [
     tuple(zip(*axes, strict=True)) for axes in itertools.product(((1, 1), (1, 0), (0, 1)), repeat=4)
 ]
-_WHOLE_NUMBERS = [{"dtype": "int32", "kept": _BROADCASTING.common[1]}]
+_INTEGERS = [{"dtype": "int32", "kept": _BROADCASTING.common[1]}]
 _WHOLE = (1, 1, 1, 1)
 _PARTS_OF_FOUR = list(itertools.product((1, 0), repeat=4))
 #: A row against a column, as for a mask of lengths.
@@ -236,8 +237,8 @@ _PAIRWISE = [
 ]
 #: A backend may shift, mask, square or copy for these.
 _NUMBERS = {
-    "float32": (0, 1, -1, 2, 0.5, 3, -2, -0.5, 4, 7),
-    "int32": (0, 1, -1, 2, 8, -8, 3, -7, 255),
+    "float32": (0, 1, -1, 2, 0.5, 3, -2, -0.5, 4, 7, -math.inf, math.nan),
+    "int32": (0, 1, -1, 2, 8, -8, 3, -7, 255, 2**24 + 1),
     "bool": (False, True),
 }
 
@@ -250,6 +251,23 @@ def _with_a_number(kind: Any) -> list[dict[str, Any]]:
         for kept, count in ((((1, 1), ()), None), (((), (1, 1)), 4))
         for number in numbers[:count]
         if dtype in kind.accepts and (dtype != "bool" or "int32" not in kind.accepts)
+    ]
+
+
+def _operands(
+    make: Maker,
+    dtype: DType,
+    shape: Shape,
+    kept: Sequence[Shape],
+    special: bool,
+    number: float | None,
+) -> list[Array]:
+    """One that keeps no axis is the number, if there is one."""
+    return [
+        operand(make, dtype, _broadcast_from(shape, each), special)
+        if each or number is None
+        else np.array(number, dtype)
+        for each in kept
     ]
 
 
@@ -268,12 +286,7 @@ def _binary_call(
     shape = of_rank(rank, 1 + rank % 3 if rank > 2 else 1, rows, columns)
     if outer or len(kept[0]) == 4:
         shape = (*(outer or (2, 3)), rows, columns)
-    a, b = (
-        operand(make, dtype, _broadcast_from(shape, each), special)
-        if each or number is None
-        else np.array(number, dtype)
-        for each in kept
-    )
+    a, b = _operands(make, dtype, shape, kept, special, number)
     if dtype == "float32" and kind in _ON_A_GRID:
         a, b = np.round(a * 4) / 4, np.round(b * 4) / 4
     return Example(kind(), a, b)
@@ -281,7 +294,7 @@ def _binary_call(
 
 _TUNED: dict[str, Any] = {
     "crossed": each_of(kept=_FOUR_AXES),
-    "usual": _WHOLE_NUMBERS,
+    "usual": _INTEGERS,
     "tailed": [{}, *_VECTORS],
 }
 _GEOMETRIC = (kernels.Maximum, kernels.Minimum, kernels.SquaredDifference)
@@ -316,6 +329,13 @@ _MASKS = [
 ]
 
 
+_FILLS = combined(
+    [{"rows": 17, "columns": 33, "dtype": "int32", "number": 2**24 + 1}]
+    + [{"rows": 17, "columns": 33, "number": x} for x in (-math.inf, math.nan, -0.0)],
+    *each_of(kept=((_WHOLE, _WHOLE, ()), (_WHOLE, (), _WHOLE))),
+)
+
+
 @space(
     Select,
     rows=Size(),
@@ -323,7 +343,7 @@ _MASKS = [
     rank=RANKS[:4],
     kept=_BROADCASTING,
     dtype=STORED,
-    listed=_MASKS,
+    listed=_MASKS + _FILLS,
 )
 def _select_call(
     make: Maker,
@@ -333,15 +353,15 @@ def _select_call(
     rank: int,
     kept: tuple[Shape, ...],
     dtype: DType,
+    number: float | None = None,
 ) -> Example:
     shape = of_rank(rank, 2 if rank > 2 else 1, rows, columns)
     if len(kept) == 2:
         kept = (kept[1], *kept)
     else:
         shape = (2, 3, rows, columns)
-    mask, one, other = (_broadcast_from(shape, each) for each in kept)
-    choices = (operand(make, dtype, each, special=True) for each in (one, other))
-    return Example(kind(), make.bools(*mask), *choices)
+    choices = _operands(make, dtype, shape, kept[1:], True, number)
+    return Example(kind(), make.bools(*_broadcast_from(shape, kept[0])), *choices)
 
 
 @space(AddN, rows=Size(), columns=Size(), count=Choice([2, 3], [1, 4, 5, 9]), dtype=STORED[:2])

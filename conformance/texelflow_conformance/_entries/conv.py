@@ -153,6 +153,7 @@ def _conv_call(make: Maker, kind: type[Convolution], produced: int, **point: Any
 
 _ALIGNED = {"batch": 2, "height": 8, "width": 16, "channels": 32}
 _RAGGED = {"batch": 3, "height": 9, "width": 11, "channels": 18}
+_PRODUCING = [image | {"produced": image["channels"]} for image in (_ALIGNED, _RAGGED)]
 
 
 @space(
@@ -160,12 +161,7 @@ _RAGGED = {"batch": 3, "height": 9, "width": 11, "channels": 18}
     **FULL,
     usual=_USUAL[:2],
     ending=ENDINGS,
-    listed=[
-        *each_spread(_ALIGNED | {"produced": 32}, _RAGGED | {"produced": 18}),
-        *each_ending(
-            *combined([_ALIGNED | {"produced": 32}, _RAGGED | {"produced": 18}], _USUAL[:2])
-        ),
-    ],
+    listed=each_spread(*_PRODUCING) + each_ending(*combined(_PRODUCING, _USUAL[:2])),
 )
 @space(
     kernels.FusedDepthwiseConv2D,

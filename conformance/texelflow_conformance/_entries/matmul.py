@@ -1,6 +1,6 @@
 import functools
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -119,7 +119,7 @@ _DENSE = [
     ),
     transpose_a=(False, True),
     transpose_b=(False, True),
-    dtype=Choice(["float32"], ["int32"]),
+    values=Choice(["floats"], ["small integers", "integers"]),
     usual=[{}, {"transpose_b": True}, {"batches": (("n",), ("n",))}],
     crossed=[_TWO_BATCH_AXES, *each_of(transpose_a=_BOTH, transpose_b=_BOTH)],
     listed=_ROUTINES + _PARITIES,
@@ -137,13 +137,17 @@ def _matmul_call(
     columns: int,
     batches: tuple[tuple[Any, ...], ...],
     batch: int = 2,
-    dtype: str = "float32",
+    values: str = "floats",
     **flips: bool,
 ) -> Example:
     k = kind(**flips)
-    values = make.floats if dtype == "float32" else functools.partial(make.of, "int32")
+    makers: dict[str, Callable[..., Array]] = {
+        "floats": make.floats,
+        "small integers": make.ints,
+        "integers": functools.partial(make.of, "int32"),
+    }
     left, right = ([batch if n == "n" else n for n in outer] for outer in batches)
-    a, b = values(*left, rows, inner), values(*right, inner, columns)
+    a, b = makers[values](*left, rows, inner), makers[values](*right, inner, columns)
     return Example(k, a.mT if k.transpose_a else a, b.mT if k.transpose_b else b)
 
 

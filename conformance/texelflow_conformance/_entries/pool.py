@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from texelflow.extend import Array, Kernel
+from texelflow.extend import Array, Kernel, Shape
 from texelflow.kernels.pool import AvgPool, AvgPool3D, MaxPool, MaxPool3D, MaxPooling, Pool, Pooling
 from texelflow_conformance._accuracy import Exact, Scaled
 from texelflow_conformance._entries.sliding import (
@@ -107,13 +107,19 @@ POOL_WINDOWS = crossed_windows(2, 3, 5)
 _USUAL = windows_of((2, 2, "valid"), (3, 2, "same"), (3, 1, "same"), (0, 1, "valid"))
 
 
+def _image(make: Maker, shape: Shape, window: Shape, largest: bool) -> Array:
+    # Among few windows, a NaN would hide too much.
+    x = make.spiked(*shape) if math.prod(shape) > 64 * math.prod(window) else make.floats(*shape)
+    # Padding must not win a maximum. A long sum of one sign would fail a plain float32 loop.
+    return x - 1.5 if largest else x
+
+
 @space(MaxPool, AvgPool, **POOLING, usual=_USUAL, crossed=POOL_WINDOWS, listed=special_windows())
 @space(MaxPool3D, AvgPool3D, **POOLING_VOLUME, listed=volume_windows())
 def _pool_call(make: Maker, kind: type[Pooling], **point: Any) -> Example:
     image, size, attributes = sliding(kind.spatial_rank, **point)
-    # Among few windows, a NaN would hide too much.
-    values = make.spiked if math.prod(image) > 64 * math.prod(size) else make.floats
-    return Example(kind(**attributes, filter_size=size), values(*image) - 1.5)
+    x = _image(make, image, size, largest=issubclass(kind, MaxPooling))
+    return Example(kind(**attributes, filter_size=size), x)
 
 
 @space(
@@ -125,6 +131,5 @@ def _pool_call(make: Maker, kind: type[Pooling], **point: Any) -> Example:
 def _general_pool_call(make: Maker, kind: type[Pool], pooling_type: Any, **point: Any) -> Example:
     image, size, attributes = sliding(2, **point)
     k = kind(**attributes, window_shape=size, pooling_type=pooling_type)
-    return Example(
-        k, make.floats(*image) - 1.5, accuracy=Exact() if pooling_type == "max" else None
-    )
+    largest = pooling_type == "max"
+    return Example(k, _image(make, image, size, largest), accuracy=Exact() if largest else None)

@@ -126,9 +126,11 @@ def _pooled_at(
     k = kind(**attributes, filter_size=size)
     if values == "int32":
         return k, make.ints(*image) - 2**30
-    # So many levels that any cell of a window may win, and the winner often has a tie.
-    levels = 3 if values == "tied" else 2 * math.prod(size)
-    return k, make.ints(*image, low=-levels, high=0) / np.float32(7)
+    if values == "tied":
+        return k, -make.whole(*image)
+    # So many levels that any cell may win, and often by no more than a last digit, or by a tie.
+    levels = make.ints(*image, low=-2 * math.prod(size), high=0) / 7
+    return k, (levels * (1 + make.bools(*image) / 2**22)).astype(np.float32)
 
 
 _TUNED: dict[str, Any] = {"tailed": _HALVING, "crossed": POOL_WINDOWS, "listed": special_windows()}

@@ -137,7 +137,10 @@ def _reduced_values(make: Maker, kind: Any, shape: Shape, axes: Shape, dtype: DT
     lowest = kind in (kernels.Min, ArgMin)
     # All on one side of 0, so that padding taken for zeros would win.
     x += (telling * 20 - 40) * (-1 if lowest else 1) * (kind not in _SUMS)
-    if several and (dtype == "float32" or kind is not kernels.Mean):
+    if several and dtype == "float32":
+        at = tuple(make.random.integers(n) if i in axes else n // 2 for i, n in enumerate(shape))
+        x[at] = (np.nan, np.inf, np.nan, -np.inf, np.nan)[sum(shape) % 5]
+    elif several and kind is not kernels.Mean:
         x[apart] = make.of(dtype, *np.shape(x[apart]))
     return x
 

@@ -24,7 +24,7 @@ from texelflow_conformance._entries.factors import (
 from texelflow_conformance._entry import Example, Invalid, entry
 from texelflow_conformance._maker import PAST_TEXTURE_SIDE, Maker
 from texelflow_conformance._one_of import OneOf
-from texelflow_conformance._space import Choice, Size, combined, each_of, of_rank, space
+from texelflow_conformance._space import STORED, Choice, Size, combined, each_of, of_rank, space
 
 MOVED = Exact(signed_zeros=True)
 OTHER_DTYPES: tuple[DType, ...] = ("int32", "bool", "complex64", "string")
@@ -230,9 +230,10 @@ _OTHER_ORDERS = [
         *on_roomy_tensors({"perm": p, "batch": 2} for p in itertools.permutations(range(4))),
         # With equal lengths, the result has the shape of the input.
         *combined(
-            *each_of(perm=_USUAL_ORDERS, dtype=("float32", "int32", "bool")),
+            *each_of(perm=_USUAL_ORDERS[1:], dtype=STORED),
             [{"batch": 2, **dict.fromkeys(("planes", "rows", "columns"), n)} for n in (16, 19)],
         ),
+        *({"rows": n, "columns": n, "dtype": dtype} for n in (64, 67) for dtype in STORED),
     ],
     networks=[
         dict(zip(("perm", "planes", "rows", "columns"), layer, strict=True))
