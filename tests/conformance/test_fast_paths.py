@@ -21,6 +21,10 @@ PATHS = {
         "BatchMatMul",
         lambda k, a, b: k.transpose_b and a.shape[1:] == b.shape[1:] == (4, 4) and len(a) >= 16,
     ),
+    "a vector's whole steps, and a ragged result": (
+        "BatchMatMul",
+        lambda k, a, b: k.transpose_b and a.shape == (1, 128) and len(b) > 64 and len(b) % 4,
+    ),
     "halves with one odd side": (
         "BatchMatMul",
         lambda k, a, b: (

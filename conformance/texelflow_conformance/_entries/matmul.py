@@ -83,7 +83,8 @@ _ROUTINES = combined(
         for batch, rows, inner, columns in (
             *(((), 64, 96, 64), ((), 67, 69, 71), ((), 36, 44, 20), ((3,), 32, 64, 32)),
             # A vector on either side, an outer product, and a few rows or columns.
-            *(((), 1, 128, 64), ((), 1, 133, 67), ((), 64, 128, 1), ((), 67, 133, 1)),
+            *(((), 1, k, n) for k in (128, 133) for n in (64, 67)),
+            *(((), n, k, 1) for k in (128, 133) for n in (64, 67)),
             *(((5,), 1, 67, 35), ((), 67, 1, 35), ((), 3, 131, 129), ((), 129, 131, 3)),
             *(((count,), n, n, n) for n in (2, 3, 4, 8) for count in (64, 67)),
         )
