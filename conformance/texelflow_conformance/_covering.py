@@ -3,7 +3,6 @@
 import functools
 import itertools
 import math
-import operator
 import random
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import Literal, NamedTuple
@@ -104,7 +103,7 @@ class _Demand:
         }
 
     def key(self, point: dict[int, int]) -> tuple[Hashable, ...]:
-        return tuple(map(operator.getitem, self.keys, map(point.__getitem__, self.members)))
+        return tuple(map(dict.get, self.keys, map(point.__getitem__, self.members)))
 
     def hits(self, point: dict[int, int], i: int, values: Sequence[int]) -> Iterator[bool]:
         """For each value of the factor i, whether the point would have a missing combination."""
@@ -164,8 +163,8 @@ class _Cover:
             )
         return tuple(point[i] for i in range(len(self.factors)))
 
-    def points(self, full: bool, part: _Part) -> Iterator[Point]:
-        """Those of the full level start with the default's."""
+    def points(self, full: bool, part: _Part, given: Sequence[Point] = ()) -> Iterator[Point]:
+        """Those of the full level start with the default's. None is spent on what `given` combine."""
         points: list[Point] = []
         for level in range(1 + full):
             demands = [
@@ -176,6 +175,8 @@ class _Cover:
                 if part != "together" or members[0] == 0
                 for views in _views([self.factors[i] for i in members], bool(level), part)
             ]
+            for point in given:
+                _strike([demand for demand in demands if len(demand.members) > 1], point)
             for point in points:
                 _strike(demands, point)
             while demands := [demand for demand in demands if demand.missing]:
@@ -249,15 +250,25 @@ def _strike(demands: Sequence[_Demand], point: Point) -> None:
         demand.missing.pop(demand.key(values), None)
 
 
-@functools.cache
-def covering(factors: tuple[Factor, ...], most: int, full: bool) -> list[Point]:
-    """Sizes vary one by one, and then all at once. They multiply to no more than `most`."""
-    points = list(_Cover(factors, most).points(full, "apart"))
+def _all_at_once(factors: tuple[Factor, ...], most: int, full: bool) -> list[Point]:
     choices = [factor for factor in factors if isinstance(factor, Options)]
-    if len(factors) - len(choices) > 1:
-        cover, diagonal = _Cover(factors, most), _Cover([Size(2, 257), *choices], most)
-        points += [cover.all_at(n, tuple(rest)) for n, *rest in diagonal.points(full, "together")]
-    return list(dict.fromkeys(points))
+    if len(factors) - len(choices) < 2:
+        return []
+    cover, diagonal = _Cover(factors, most), _Cover([Size(2, 257), *choices], most)
+    return [cover.all_at(n, tuple(rest)) for n, *rest in diagonal.points(full, "together")]
+
+
+@functools.cache
+def covering(
+    factors: tuple[Factor, ...], most: int, full: bool, given: tuple[Point, ...] = ()
+) -> list[Point]:
+    """Sizes vary one by one, and then all at once. They multiply to no more than `most`.
+
+    `given` are points that run anyway.
+    """
+    together = _all_at_once(factors, most, False)
+    apart = _Cover(factors, most).points(full, "apart", [*given, *together])
+    return list(dict.fromkeys([*apart, *(_all_at_once(factors, most, True) if full else together)]))
 
 
 @functools.cache

@@ -10,6 +10,7 @@ from texelflow.extend import DType, Kernel, Shape
 from texelflow_conformance._covering import (
     Factor,
     Options,
+    Point,
     covering,
     lopsided_sizes,
     moderate_sizes,
@@ -80,16 +81,33 @@ class Space:
         return [name for name, factor in self.factors.items() if isinstance(factor, Size)]
 
     def points(self, full: bool) -> Iterator[dict[str, Any]]:
-        values = {name: self._values(name) for name in self.factors}
-        numbered: list[Factor] = [
+        values, sizes = {name: self._values(name) for name in self.factors}, self._sizes
+        factors = tuple(
             factor if isinstance(factor, Size) else Options(len(values[name]), len(factor.common))
             for name, factor in self.factors.items()
-        ]
-        sizes = self._sizes
-        for point in covering(tuple(numbered), self.most, full):
+        )
+        usual = list(self._usual_points(False))
+        given = tuple(filter(None, map(self._numbered, usual)))
+        for point in covering(factors, self.most, full, given):
             yield {n: x if n in sizes else values[n][x] for n, x in zip(values, point, strict=True)}
-        first = {name: each[0] for name, each in values.items()}
-        lengths = tuple(factor for factor in numbered if isinstance(factor, Size))
+        yield from self._usual_points(True) if full else usual
+
+    def _numbered(self, point: Mapping[str, Any]) -> Point | None:
+        """As a covering names it, if it has only common choices and overrides nothing."""
+        if point.keys() != self.factors.keys():
+            return None
+        try:
+            return tuple(
+                point[name] if isinstance(factor, Size) else factor.common.index(point[name])
+                for name, factor in self.factors.items()
+            )
+        except ValueError:
+            return None
+
+    def _usual_points(self, full: bool) -> Iterator[dict[str, Any]]:
+        """Those at the settings and sizes that backends write paths for."""
+        first, sizes = {name: self._values(name)[0] for name in self.factors}, self._sizes
+        lengths = tuple(factor for factor in self.factors.values() if isinstance(factor, Size))
         for seed, choices in enumerate(self.usual):
             for point in size_covering(lengths, self.most, full, seed):
                 yield first | dict(zip(sizes, point, strict=True)) | dict(choices)

@@ -104,7 +104,9 @@ class Layout(NamedTuple):
 
     @property
     def tiles(self) -> int:
-        return ceil_div(self.planes * self.pitch, self.tile)
+        if self.gapless:
+            return ceil_div(self.planes * self.rows, self.tile)
+        return self.planes * ceil_div(self.rows, self.tile)
 
     @property
     def positions(self) -> int:

@@ -79,8 +79,9 @@ def over_patches(
     ending = np.full((len(x), 1, x.shape[-1]), fill, x.dtype)
     flat, read = np.concatenate([flat, ending], 1), cells(k, x.shape[1:-1], size)
     count = min(len(read), read.size * ending.size // _PATCH_ELEMENTS) or 1
-    parts = [combine(flat.take(rows, 1)) for rows in np.array_split(read, count)]
-    return np.concatenate(parts, 1) if count > 1 else np.asarray(parts[0])
+    if count == 1:
+        return np.asarray(combine(flat.take(read, 1)))
+    return np.concatenate([combine(flat.take(rows, 1)) for rows in np.array_split(read, count)], 1)
 
 
 def result_shape(k: Kernel, image: Shape, size: Any, channels: int | None = None) -> Shape:

@@ -262,10 +262,7 @@ def route_of(backend: Backend[Any], kernel: Kernel, specs: Sequence[Spec]) -> Ro
 def resolve(backend: Backend[Any], kernel: Kernel, specs: tuple[Spec, ...]) -> Call:
     """Validate a call, and choose how it runs on this backend."""
     outputs = infer(kernel, specs)
-
-    def by(route: Route, function: Callable[..., Any]) -> Call:
-        return Call(kernel, specs, outputs, route, function)
-
+    by = functools.partial(Call, kernel, specs, outputs)
     if isinstance(kernel, HostKernel):
         return by("host", kernel.compute)
     if not any(spec.size for spec in outputs):
