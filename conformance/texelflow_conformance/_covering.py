@@ -164,7 +164,7 @@ class _Cover:
         return tuple(point[i] for i in range(len(self.factors)))
 
     def points(self, full: bool, part: _Part, given: Sequence[Point] = ()) -> Iterator[Point]:
-        """Those of the full level start with the default's. None is spent on what `given` combine."""
+        """Those of the full level start with the default's. What `given` combine needs none."""
         points: list[Point] = []
         for level in range(1 + full):
             demands = [

@@ -96,7 +96,7 @@ def _call_of(case: Case | SavedCase) -> Trial:
 
 def _lacks_doubles(call: Trial, backend: str) -> bool:
     named = {getattr(call.kernel, "dtype", None), *(x.dtype for x in call.specs)}
-    return any(dtype in named and dtype not in load_backend(backend).dtypes for dtype in DOUBLES)
+    return not named.intersection(DOUBLES).issubset(load_backend(backend).dtypes)
 
 
 def _is_refused(call: Trial) -> bool:

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple, TypeVar
 
 from texelflow.extend import DType, Kernel, Shape
 from texelflow_conformance._covering import (
-    Factor,
     Options,
     Point,
     covering,

@@ -102,6 +102,27 @@ PATHS = {
         "PadV2",
         lambda k, x: x.shape[-1:] == (3,) and x.size > 256 and k.paddings[-1] == (0, 1),
     ),
+    "a dozen equal parts": (
+        "Concat",
+        lambda k, *xs: len(xs) >= 12 and len({x.shape for x in xs}) == 1 and xs[0].size > 256,
+    ),
+    "the columns of a wide matrix": (
+        "Min",
+        lambda k, x: x.ndim == 2 and k.axes(2) == (0,) and len(x) > 4 and x.shape[1] > 512,
+    ),
+    "groups of channels": ("Sum", lambda k, x: x.ndim == 5 and k.axes(5) == (1, 2, 4)),
+    "RGBA pixels mirrored": (
+        "Reverse",
+        lambda k, x: x.ndim == 4 and k.dims in ((2,), (-2,)) and x.shape[2] >= 16 > x.shape[3] == 4,
+    ),
+    "a weight's gradient over a long batch": (
+        "BatchMatMul",
+        lambda k, a, b: k.transpose_a and a.shape[-2] > 1024 and min(a.shape + b.shape) >= 16,
+    ),
+    "a label for each of many rows": (
+        "GatherV2",
+        lambda k, x, at: k.batch_dims == 1 and x.ndim == 2 and len(x) > 32,
+    ),
     "a table past 16 bits": ("GatherV2", lambda k, x, at: ((at >= 2**16) & (at < len(x))).any()),
 }
 

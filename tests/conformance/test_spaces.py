@@ -55,6 +55,17 @@ def test_the_full_level_has_every_triple_and_all_of_the_default():
     assert len(seen(True, (1, size_group), (3, int), (4, int))) == len(GROUPS) * 12
 
 
+def test_points_that_run_anyway_save_others_and_lose_no_pair():
+    given = tuple((n, n, n, option, 0) for n in EDGES for option in (0, 1))
+    points = covering(FACTORS, MOST, False, given)
+    assert len(points) < len(covering(FACTORS, MOST, False))
+    for axis in range(3):
+        assert {p[axis] for p in points} >= set(EDGES)
+        pairs = {(size_class(p[axis]), p[3]) for p in (*given, *points)}
+        assert pairs == {*itertools.product(CLASSES, range(3))}
+    assert set(covering(FACTORS, MOST, True, given)) > set(points)
+
+
 def test_a_rare_choice_meets_no_other_by_default():
     factors = (Size(), Size(), Options(5, 2), Options(4, 1))
     assert not any(p[2] >= 2 and p[3] >= 1 for p in covering(factors, MOST, False))

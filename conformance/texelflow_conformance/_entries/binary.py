@@ -235,6 +235,10 @@ _PAIRWISE = [
     for n in (32, 33)
     for d in (2, 19)
 ]
+#: Long rows of a sequence's features, and many pixels.
+_NORMALIZED = combined(
+    _VECTORS, [{"rank": 3, "rows": 5, "columns": 264}, {"rank": 4, "rows": 4099, "columns": 3}]
+)
 #: A backend may shift, mask, square or copy for these.
 _NUMBERS = {
     "float32": (0, 1, -1, 2, 0.5, 3, -2, -0.5, 4, 7, -math.inf, math.nan),
@@ -246,7 +250,7 @@ _NUMBERS = {
 def _with_a_number(kind: Any) -> list[dict[str, Any]]:
     """Each on the right of a tensor with a ragged tail, and the first four on the left."""
     return [
-        {"rows": 9, "columns": 31, "dtype": dtype, "number": number, "kept": kept}
+        {"rows": 19, "columns": 61, "dtype": dtype, "number": number, "kept": kept}
         for dtype, numbers in _NUMBERS.items()
         for kept, count in ((((1, 1), ()), None), (((), (1, 1)), 4))
         for number in numbers[:count]
@@ -298,9 +302,10 @@ _TUNED: dict[str, Any] = {
     "tailed": [{}, *_VECTORS],
 }
 _GEOMETRIC = (kernels.Maximum, kernels.Minimum, kernels.SquaredDifference)
+_LAYOUTS = _ON_A_CUBE + _ALTERNATING + _PAIRWISE + _NORMALIZED
 _LISTED: dict[type[Kernel], list[dict[str, Any]]] = {
-    **dict.fromkeys((*_ARITHMETIC, *_GEOMETRIC), _ON_A_CUBE + _ALTERNATING + _PAIRWISE),
-    kernels.Add: [*_ON_A_CUBE, *_ALTERNATING, *_PAIRWISE, HUGE],
+    **dict.fromkeys((*_ARITHMETIC, *_GEOMETRIC), _LAYOUTS),
+    kernels.Add: [*_LAYOUTS, HUGE],
     kernels.Prelu: _ON_A_CUBE + _SLOPES,
 }
 for _kind in _REFERENCES:

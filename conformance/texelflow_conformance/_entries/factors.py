@@ -50,7 +50,7 @@ def images(*layers: tuple[int, int], **others: Any) -> list[dict[str, Any]]:
 
 def on_roomy_tensors(choices: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
     """Points of TENSOR with no length of 1 up to rank 4: aligned, ragged, and of RGB pixels."""
-    sizes = (8, 16, 32), (15, 17, 33), (32, 32, 3)
+    sizes = (8, 16, 32), (15, 19, 33), (32, 32, 3)
     return combined(choices, [dict(zip(TENSOR, lengths, strict=False)) for lengths in sizes])
 
 
@@ -64,10 +64,14 @@ EACH_SET_OF_AXES = on_roomy_tensors(
     for count in range(rank)
     for axes in itertools.combinations(range(rank), count + 1)
 )
+_OF_AN_IMAGE = [{"rank": 4, "axes": axes} for axes in ((0,), (1,), (2,), (1, 2), (0, 1))]
+RGBA_AXES = combined(_OF_AN_IMAGE, [{"planes": 18, "rows": 20, "columns": 4}])
 #: An image's channels, its columns, its rows, both of those, and the same with channels first.
-IMAGE_AXES = on_roomy_tensors(
-    {"rank": 4, "axes": axes} for axes in ((0,), (1,), (2,), (1, 2), (0, 1))
-)
+IMAGE_AXES = on_roomy_tensors(_OF_AN_IMAGE) + RGBA_AXES
+#: Matrices with one side past several large blocks, and the other past a vector.
+TALL_AND_WIDE = [
+    {"rank": 2, "rows": rows, "columns": columns} for rows, columns in ((613, 19), (7, 613))
+]
 
 
 def chosen_axes(axes: Shape, rank: int) -> Shape:

@@ -60,13 +60,13 @@ def fused_examples(make: Maker, k: Fused, a: Shape, b: Shape, channels: int) -> 
 
 
 #: The activation, and whether there is a bias.
-_COMMON = (("relu", True), ("linear", True))
-_RARE = (
-    *((name, True) for name in ("relu6", "elu", "leakyrelu", "prelu")),
+_USUAL = ("relu", True)
+_OTHERS = (
+    *((name, True) for name in ("linear", "relu6", "elu", "leakyrelu", "prelu")),
     *((name, False) for name in ("relu", "sigmoid")),
 )
 #: A factor. Each ending costs a shader for each way to tile, so `each_ending` has the rare ones.
-ENDINGS = Choice(_COMMON, [OneOf(*_RARE)])
+ENDINGS = Choice([_USUAL], [_OTHERS[0], OneOf(*_OTHERS[1:])])
 
 
 #: The shape of a bias or of slopes, from that of the product, where they are not for each channel.
@@ -81,7 +81,7 @@ _SPREADS: dict[str, Callable[[Shape], Shape]] = {
 
 def each_ending(*products: dict[str, Any]) -> list[dict[str, Any]]:
     """Points for these products, each of which may have a path that knows only some endings."""
-    return combined(products, *each_of(ending=_COMMON + _RARE))
+    return combined(products, *each_of(ending=(_USUAL, *_OTHERS)))
 
 
 def each_spread(*products: dict[str, Any]) -> list[dict[str, Any]]:

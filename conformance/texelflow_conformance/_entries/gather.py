@@ -159,10 +159,12 @@ def _gather_call(
     }
     outer, inner = layouts[layout]
     batch, entries = (2, 3)[: abs(batch_dims)], index_shape(index_rank, count)
-    x = make.of(dtype, *batch, *outer, length, *inner)
+    # Each row has indices of its own, as after a sort. For half of the widths they are the batch.
+    by_row = bool(batch) and layout == "columns"
+    x = make.of(dtype, *batch[by_row * width % 2 :], *outer, length, *inner)
     if batch_dims < 0:
         batch_dims = -len(entries) or 1
-    if batch and layout == "columns":  # Each row has indices of its own, as after a sort.
+    if by_row:
         batch, batch_dims = x.shape[:-1], x.ndim - 1
     k = kind(spelled(-1 - len(inner), x.shape), batch_dims)
     return _straying(make, k, x, picks(make, order, length, *batch, *entries), length)

@@ -94,8 +94,9 @@ def _jacobi(hermitian: Array) -> Array:
             angle = np.arctan2(np.copysign(2 * abs(a[p, q]), gap), abs(gap)) / 2
             cos, sin = np.cos(angle), np.sin(angle) * np.exp(1j * np.angle(a[p, q]))
             turn = np.array([[cos, sin], [-np.conj(sin), cos]])
-            a[:, [p, q]] = a[:, [p, q]] @ turn
-            a[[p, q]] = _adjoint(turn) @ a[[p, q]]
+            pair = slice(p, q + 1, q - p)
+            a[:, pair] = a[:, pair] @ turn
+            a[pair] = _adjoint(turn) @ a[pair]
     return np.sort(a.diagonal().real)
 
 

@@ -8,7 +8,7 @@ from texelflow.extend import Array, DType, Kernel, Shape
 from texelflow.kernels import reduce as kernels
 from texelflow.kernels.reduce import ArgMax, ArgMin, ArgReduction, Axes, Reduction
 from texelflow_conformance._accuracy import Accuracy, Exact, Scaled, Ulps
-from texelflow_conformance._entries.factors import EACH_AXIS, EACH_SET_OF_AXES
+from texelflow_conformance._entries.factors import EACH_AXIS, EACH_SET_OF_AXES, TALL_AND_WIDE
 from texelflow_conformance._entry import Example, Invalid, entry
 from texelflow_conformance._maker import PAST_LOOP_BUDGET, Maker
 from texelflow_conformance._space import (
@@ -140,7 +140,7 @@ def _reduced_values(make: Maker, kind: Any, shape: Shape, axes: Shape, dtype: DT
     if several and dtype == "float32":
         at = tuple(make.random.integers(n) if i in axes else n // 2 for i, n in enumerate(shape))
         x[at] = (np.nan, np.inf, np.nan, -np.inf, np.nan)[sum(shape) % 5]
-    elif several and kind is not kernels.Mean:
+    elif dtype == "int32" and (kind is kernels.Sum or (several and kind is not kernels.Mean)):
         x[apart] = make.of(dtype, *np.shape(x[apart]))
     return x
 
@@ -176,13 +176,19 @@ _OF_INTEGERS = combined(
     [
         {"axes": (0,), "rows": 5, "columns": 261},
         {"axes": (1,), "rows": 131, "columns": 35},
-        {"axes": None, "rows": 35, "columns": 35},
+        {"axes": None, "rows": 35, "columns": 67},
     ],
 )
+_EACH_LAYOUT = [
+    *EACH_SET_OF_AXES,
+    *combined(TALL_AND_WIDE, *each_of(axes=((0,), (1,)))),
+    # Groups of channels, last and first.
+    *combined(*each_of(rank=[5], planes=[12], rows=[6], columns=[8], axes=((0, 2, 3), (0, 1, 2)))),
+]
 
 
-@space(*_NUMERIC, **_FACTORS, listed=EACH_SET_OF_AXES + _OF_INTEGERS)
-@space(*_LOGICAL, **_FACTORS, listed=EACH_SET_OF_AXES)
+@space(*_NUMERIC, **_FACTORS, listed=_EACH_LAYOUT + _OF_INTEGERS)
+@space(*_LOGICAL, **_FACTORS, listed=_EACH_LAYOUT)
 def _reduction_call(
     make: Maker,
     kind: Any,
@@ -209,7 +215,11 @@ def _reduction_call(
     rank=Choice((3, 2), RANKS[1:2] + RANKS[3:]),
     axis=(-1, -2, 0),
     tailed=[{"axis": -2}],
-    listed=[*EACH_AXIS, {"planes": 1, "rows": 2, "columns": 70001}],
+    listed=[
+        *EACH_AXIS,
+        *combined(TALL_AND_WIDE, *each_of(axis=(-1, -2))),
+        {"planes": 1, "rows": 2, "columns": 70001},
+    ],
     dtype=("float32", "int32"),
     networks=[{"planes": 1, "rows": 8, "columns": classes} for classes in (1000, 30522)],
 )

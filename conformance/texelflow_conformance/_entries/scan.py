@@ -7,11 +7,11 @@ import numpy as np
 from texelflow.extend import Array, DType, Shape
 from texelflow.kernels.scan import Cumprod, Cumsum, Scan
 from texelflow_conformance._accuracy import Exact, Scaled, Ulps
-from texelflow_conformance._entries.factors import DTYPES, EACH_AXIS, spelled, terms
+from texelflow_conformance._entries.factors import DTYPES, EACH_AXIS, TALL_AND_WIDE, spelled, terms
 from texelflow_conformance._entry import Example, Invalid, entry
 from texelflow_conformance._maker import PAST_LOOP_BUDGET, PAST_TEXTURE_SIDE, Maker
 from texelflow_conformance._one_of import OneOf
-from texelflow_conformance._space import Choice, Size, of_rank, space
+from texelflow_conformance._space import Choice, Size, combined, each_of, of_rank, space
 
 #: (exclusive, reverse)
 _MODES = list(itertools.product((False, True), repeat=2))
@@ -100,13 +100,21 @@ _FACTORS: dict[str, Any] = {
 }
 
 
-@space(Cumsum, **_FACTORS, mode=_MODES, dtype=DTYPES, tailed=[{"axis": -2}], listed=EACH_AXIS)
+@space(
+    Cumsum,
+    **_FACTORS,
+    mode=_MODES,
+    dtype=DTYPES,
+    tailed=[{"axis": -2}],
+    listed=EACH_AXIS + combined(TALL_AND_WIDE, *each_of(axis=(-1, -2), mode=_MODES)),
+)
 @space(
     Cumprod,
     **_FACTORS,
     # Each way to scan a product costs several shaders.
     mode=Choice(_MODES[:1], _MODES[1:]),
     dtype=Choice(["float32"], ["int32", "bool"]),
+    listed=combined(TALL_AND_WIDE[1:], *each_of(axis=[-2], mode=_MODES)),
 )
 def _scan_call(
     make: Maker, kind: Any, axis: int, mode: tuple[bool, bool], dtype: DType, **point: int

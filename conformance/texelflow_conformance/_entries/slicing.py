@@ -15,6 +15,7 @@ from texelflow_conformance._entries.factors import (
     GROWN_SIZE,
     IMAGE_AXES,
     MARGINS,
+    RGBA_AXES,
     TENSOR,
     chosen_axes,
     images,
@@ -176,7 +177,7 @@ def _slice_call(
     **TENSOR,
     axes=AXES,
     most=2**15 + 2**12,
-    listed=EACH_SET_OF_AXES,
+    listed=EACH_SET_OF_AXES + RGBA_AXES,
     networks=images((224, 3), (16, 256)),
 )
 def _reverse_call(make: Maker, kind: Any, dtype: DType, axes: Shape, **point: int) -> Example:
@@ -295,10 +296,10 @@ def _part_lengths(shape: Shape, axis: int, count: int, lengths: str | Shape) -> 
 
 
 #: Planes and pairs that are interleaved, an alpha channel, parts that leave and rejoin whole
-#: vectors, and a row more for a cache.
+#: vectors, a row more for a cache, and a dozen heads.
 _WIDTHS = (
     *((1, 1), (1, 1, 1), (1, 1, 1, 1), (2, 2), (3, 1), (1, 3), (3, 3), (4, 4, 4)),
-    *((4, 3, 1), (8, 5, 3, 16), (16, 6, 2), (32, 1), (1, 32)),
+    *((4, 3, 1), (8, 5, 3, 16), (16, 6, 2), (32, 1), (1, 32), (4,) * 12),
 )
 _NARROW_PARTS = combined(
     *each_of(lengths=_WIDTHS, axis=(-1, -2)),

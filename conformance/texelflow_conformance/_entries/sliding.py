@@ -137,13 +137,15 @@ _ROOMY = combined(
     windows_of((3, 1, "same"), (3, 2, "same"), (1, 1, "valid"), (2, 2, "valid"), (4, 2, 1)),
     _images((1, 14, 19, 32, 32), (2, 69, 66, 4, 4)),
 )
+#: As late in a network.
+_DEEP = combined(windows_of((3, 1, "same"), (1, 2, "valid")), _images((1, 7, 7, 64, 64)))
 
 
 def special_windows(
     dilated: bool = False, produces: bool = False, multiplies: bool = False
 ) -> list[dict[str, Any]]:
     """Points for the less usual windows of networks, on even, odd and narrow images."""
-    points = combined(_ANY_WINDOW + _DILATED * dilated, [_EVEN, _ODD, _RGB]) + _ROOMY
+    points = combined(_ANY_WINDOW + _DILATED * dilated, [_EVEN, _ODD, _RGB]) + _ROOMY + _DEEP
     points += combined(_ANY_WINDOW[:6] + windows_of((9, 1, "same"), (5, 1, "valid")), [_GREY])
     points += combined(_ALONG_TIME + _DILATED_ALONG_TIME * dilated, _SEQUENCES) + _UNLIKE_SIDES
     points += _ROUNDED_UP * (not dilated)

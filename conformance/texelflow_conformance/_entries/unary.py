@@ -10,7 +10,17 @@ from texelflow.kernels.unary import Cast, ClipByValue, LeakyRelu, RoundToHalf, S
 from texelflow_conformance._accuracy import Absolute, Accuracy, Exact, Scaled, Ulps
 from texelflow_conformance._entry import Example, Invalid, entry, nearest_held, widened
 from texelflow_conformance._maker import PAST_TEXTURE_SIDE, SPECIAL_FLOATS, SPECIAL_INTS, Maker
-from texelflow_conformance._space import RANKS, STORED, Choice, Size, numeric_dtypes, of_rank, space
+from texelflow_conformance._space import (
+    RANKS,
+    STORED,
+    Choice,
+    Size,
+    combined,
+    each_of,
+    numeric_dtypes,
+    of_rank,
+    space,
+)
 
 #: Just inside 1e-5 relative, which every elementwise function keeps to.
 FUNCTION = Ulps(80)
@@ -230,7 +240,12 @@ def _unary_call(
     return Example(kind(*settings), operand(make, dtype, shape, special))
 
 
-@space(Cast, rows=Size(), columns=Size(), source=STORED, dtype=STORED)
+_LONG_CASTS = combined(
+    *each_of(source=STORED, dtype=STORED), [{"rows": n, "columns": n} for n in (128, 131)]
+)
+
+
+@space(Cast, rows=Size(), columns=Size(), source=STORED, dtype=STORED, listed=_LONG_CASTS)
 def _cast_call(
     make: Maker, kind: type[Cast], rows: int, columns: int, source: DType, dtype: DType
 ) -> Example:
