@@ -73,8 +73,8 @@ class _Further(NamedTuple):
 # A shader backend spends its time compiling. The first two checks reuse the programs of the plain
 # call, so they are cheap. The next three add some, and each fused case is a program of its own.
 _FURTHER = {
-    "device": _Further(_has_inputs, 8, 1000, (71, 5)),
-    "tiled": _Further(_has_rows, 4, 1000, (113, 7)),
+    "device": _Further(_has_inputs, 8, 1000, (131, 5)),
+    "tiled": _Further(_has_rows, 4, 1000, (197, 7)),
     "jit": _Further(_has_inputs, 1, 12),
     "decomposition": _Further(_has_decomposition, 2, 1000, (0, 11)),
     "gradient": _Further(_has_gradient, 2, 12),

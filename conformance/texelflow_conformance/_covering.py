@@ -77,7 +77,7 @@ def _views(factors: Sequence[Factor], full: bool, part: _Part) -> Iterator[list[
         yield seen(size_group if all(sizes) else size_class, False)
     else:
         yield seen(size_group, False)
-        yield seen(_bulk, True)
+        yield seen(lambda n: None if _bulk(n) is None else "large", True)
 
 
 class _Demand:

@@ -21,7 +21,7 @@ from texelflow.extend import (
 from texelflow_conformance._accuracy import deviation
 from texelflow_conformance._cases import Case
 from texelflow_conformance._checks import CALLS, REFUSALS, Fault, Skip, plain, pulled_back
-from texelflow_conformance._entry import widened
+from texelflow_conformance._entry import Example, widened
 from texelflow_conformance._retyping import DOUBLES, dtype_in
 from texelflow_conformance._trial import Trial, check_of, kernel_of, trial_of
 
@@ -66,13 +66,13 @@ def attempt(case: Case | SavedCase, backend: str) -> Result:
             return _refusal(case, result)
         if result.check not in CALLS:
             raise Fault(f"this release has no check named {result.check!r}")
-        call = _call_of(case)
+        call = trial_of(case) if isinstance(case, SavedCase) else case.example
         if _lacks_doubles(call, backend):
             if _is_refused(call):
                 return result
             case = replace(case, check="values")  # It runs on the host, as a cast from them does.
-            call = _call_of(case)
-        trial = call if isinstance(case, SavedCase) else trial_of(case)
+            call = trial_of(case)
+        trial = call if isinstance(call, Trial) else trial_of(case)
         route = route_of(load_backend(backend), trial.kernel, trial.specs)
         forced = (result.check, route) == ("decomposition", "native")
         result = replace(result, route="decomposed" if forced else route)
@@ -87,21 +87,14 @@ def attempt(case: Case | SavedCase, backend: str) -> Result:
         return failure_from(error, result)
 
 
-def _call_of(case: Case | SavedCase) -> Trial:
-    """Without the work of finding what to expect."""
-    if isinstance(case, SavedCase):
-        return trial_of(case)
-    return Trial(case.example.kernel, case.example.inputs, case.check)
-
-
-def _lacks_doubles(call: Trial, backend: str) -> bool:
+def _lacks_doubles(call: Trial | Example, backend: str) -> bool:
     named = {getattr(call.kernel, "dtype", None), *(x.dtype for x in call.specs)}
     return not named.intersection(DOUBLES).issubset(load_backend(backend).dtypes)
 
 
-def _is_refused(call: Trial) -> bool:
+def _is_refused(call: Trial | Example) -> bool:
     try:
-        plain(call)
+        plain(call if isinstance(call, Trial) else Trial(call.kernel, call.inputs, "values"))
     except TypeError as error:
         if "'cpu'" not in str(error):
             raise

@@ -123,6 +123,10 @@ PATHS = {
         "GatherV2",
         lambda k, x, at: k.batch_dims == 1 and x.ndim == 2 and len(x) > 32,
     ),
+    "a wide reflection": (
+        "MirrorPad",
+        lambda k, x: k.mode == "reflect" and x.ndim == 2 and min(k.paddings[1]) >= 64,
+    ),
     "a table past 16 bits": ("GatherV2", lambda k, x, at: ((at >= 2**16) & (at < len(x))).any()),
 }
 

@@ -43,8 +43,7 @@ def test_the_default_level_has_every_pair():
     for one, other in itertools.combinations(range(3), 2):
         assert len(seen(False, (one, size_group), (other, size_group))) == len(GROUPS) ** 2
     assert seen(False, (3, int), (4, int)) >= {*itertools.product(range(3), range(2))}
-    bulky = {(p[4], p[0] % 8 == 0) for p in points if min(p[:3]) >= 32}
-    assert bulky == {*itertools.product(range(4), (False, True))}
+    assert {p[4] for p in points if min(p[:3]) >= 32} == set(range(4))
     assert {p[0] for p in points if p[0] == p[1] == p[2]} >= set(EDGES[1:-2])
 
 

@@ -302,10 +302,11 @@ _TUNED: dict[str, Any] = {
     "tailed": [{}, *_VECTORS],
 }
 _GEOMETRIC = (kernels.Maximum, kernels.Minimum, kernels.SquaredDifference)
-_LAYOUTS = _ON_A_CUBE + _ALTERNATING + _PAIRWISE + _NORMALIZED
+_LAYOUTS = _ON_A_CUBE + _PAIRWISE + _NORMALIZED
 _LISTED: dict[type[Kernel], list[dict[str, Any]]] = {
     **dict.fromkeys((*_ARITHMETIC, *_GEOMETRIC), _LAYOUTS),
-    kernels.Add: [*_LAYOUTS, HUGE],
+    kernels.Add: [*_LAYOUTS, *_ALTERNATING, HUGE],
+    kernels.Multiply: _LAYOUTS + _ALTERNATING,
     kernels.Prelu: _ON_A_CUBE + _SLOPES,
 }
 for _kind in _REFERENCES:

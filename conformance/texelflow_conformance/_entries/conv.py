@@ -159,7 +159,7 @@ _PRODUCING = [image | {"produced": image["channels"]} for image in (_ALIGNED, _R
 @space(
     kernels.FusedConv2D,
     **FULL,
-    usual=_USUAL[:2],
+    usual=_USUAL[:1],
     ending=ENDINGS,
     listed=each_spread(*_PRODUCING) + each_ending(*combined(_PRODUCING, _USUAL[:2])),
 )

@@ -260,7 +260,8 @@ def _sparse_to_dense_call(
     tailed=[{"slice_rank": 0}],
     listed=combined(
         *each_of(slice_rank=(0, 1), order=("random", "sorted"), segments=(7, 35, 300)),
-        [{"count": 259, "width": 35}, {"count": 512, "width": 4, "skipped": True}],
+        *each_of(skipped=(False, True)),
+        [{"count": 259, "width": 35}, {"count": 512, "width": 4}],
     ),
     networks=[
         {"count": 128, "segments": 30522, "width": 4, "index_rank": 2},

@@ -15,6 +15,7 @@ from texelflow_conformance._entries.factors import (
     GROWN_SIZE,
     IMAGE_AXES,
     MARGINS,
+    TALL_AND_WIDE,
     TENSOR,
     chosen_axes,
     images,
@@ -308,6 +309,11 @@ BOXED: dict[str, Any] = TENSOR | {
 ON_IMAGES = combined(
     IMAGE_AXES, [{"before": a, "after": b} for a, b in ((0, 1), (1, 0), (1, 1), (4, 5))]
 )
+_PADDED = ON_IMAGES + [
+    # Wide margins along the long side, as before a spectrogram.
+    point | {"axes": (axis,), "before": 64, "after": 67}
+    for point, axis in zip(TALL_AND_WIDE, (1, 0), strict=True)
+]
 _HALOS = [
     *images((224, 3), axes=(1, 2), before=3, after=3),
     *images((112, 32), axes=(1, 2), before=0, after=1),
@@ -322,14 +328,14 @@ _HALOS = [
     **BOXED,
     value=(0.0, OneOf(7.0, -1.0, -2.5, -math.inf)),
     networks=_HALOS,
-    listed=combined(ON_IMAGES, [{"value": OneOf(0.0, 7.0)}]),
+    listed=combined(_PADDED, [{"value": OneOf(0.0, 7.0)}]),
 )
 @space(
     kernels.MirrorPad,
     **BOXED,
     value=("reflect", "symmetric"),
     networks=_HALOS,
-    listed=combined(ON_IMAGES, *each_of(value=("reflect", "symmetric"))),
+    listed=combined(_PADDED, *each_of(value=("reflect", "symmetric"))),
 )
 def _pad_call(
     make: Maker,
