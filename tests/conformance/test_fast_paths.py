@@ -127,6 +127,14 @@ PATHS = {
         "MirrorPad",
         lambda k, x: k.mode == "reflect" and x.ndim == 2 and min(k.paddings[1]) >= 64,
     ),
+    "a class in a byte for each pixel": (
+        "ArgMax",
+        lambda k, x: x.ndim == 3 and k.axis == -1 and x.size > 256 * x.shape[2] > 256**2,
+    ),
+    "many rows of a vocabulary in 16 bits": (
+        "GatherV2",
+        lambda k, x, at: at.size > 256 and 2**15 < len(x) <= 2**16,
+    ),
     "a table past 16 bits": ("GatherV2", lambda k, x, at: ((at >= 2**16) & (at < len(x))).any()),
 }
 

@@ -160,6 +160,7 @@ _PRODUCING = [image | {"produced": image["channels"]} for image in (_ALIGNED, _R
     kernels.FusedConv2D,
     **FULL,
     usual=_USUAL[:1],
+    tailed=_USUAL[1:2],
     ending=ENDINGS,
     listed=each_spread(*_PRODUCING) + each_ending(*combined(_PRODUCING, _USUAL[:2])),
 )

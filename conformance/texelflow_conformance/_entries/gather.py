@@ -119,12 +119,15 @@ def _straying(make: Maker, k: Kernel, x: Array, indices: Array, length: int) -> 
             *each_of(layout=("channels first", "channels last")),
             [{"count": n, "length": n + 8, "width": 2 * n + 8} for n in (16, 17)],
         ),
-        # Tables that fit a register, and those that indices of 8 and 16 bits cannot reach.
+        # Tables that fit a register, and those past 8 and 16 bits, signed and not.
         *combined(
             *each_of(layout=("rows", "columns"), batch_dims=(0, 1)),
-            [{"count": 35, "length": n, "width": 19} for n in (8, 13, 16, 301)],
+            [{"count": 35, "length": n, "width": 19} for n in (8, 13, 16, 203, 301)],
         ),
-        *combined(*each_of(layout=("rows", "vector"), count=[35], length=[100003], width=[2])),
+        *combined(
+            *each_of(layout=("rows", "vector"), length=(60001, 100003)),
+            [{"count": 259, "width": 2}],
+        ),
     ],
     networks=[
         {"count": 128, "length": 30522, "width": 8, "index_rank": 2},

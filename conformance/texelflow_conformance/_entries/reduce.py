@@ -218,6 +218,9 @@ def _reduction_call(
     listed=[
         *EACH_AXIS,
         *combined(TALL_AND_WIDE, *each_of(axis=(-1, -2))),
+        # Indices past 8 bits for each of many pixels, and past 16 bits.
+        {"planes": 17, "rows": 17, "columns": 301},
+        {"planes": 301, "rows": 17, "columns": 17, "axis": 0},
         {"planes": 1, "rows": 2, "columns": 70001},
     ],
     dtype=("float32", "int32"),

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from texelflow.extend import Shape
-from texelflow_conformance._one_of import OneOf
 from texelflow_conformance._space import Choice, Size, combined, each_of
 
 
@@ -42,16 +41,11 @@ def crossed_windows(
 
 
 def narrowed(factors: Mapping[str, Any], **common: Sequence[Any]) -> dict[str, Any]:
-    """A space of fewer points: its images are low, and only the values given stay common.
-
-    The rare values of a factor count as two.
-    """
-    choices = {name: each for name, each in factors.items() if isinstance(each, Choice)}
-    for name, each in choices.items():
-        kept = common.get(name, each.common)
-        rare = [x for x in itertools.chain(*each) if x not in kept]
-        halves = [OneOf(*rare[::2]), OneOf(*rare[1::2])] if len(rare) > 2 else rare
-        choices[name] = Choice(kept, halves)
+    """A space of fewer points: its images are low, and only the values given stay common."""
+    choices = {
+        name: Choice(kept, [x for x in itertools.chain(*factors[name]) if x not in kept])
+        for name, kept in common.items()
+    }
     return {**factors, **choices, "height": Size(longest=17)}
 
 
