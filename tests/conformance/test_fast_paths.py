@@ -110,6 +110,11 @@ PATHS = {
         "Min",
         lambda k, x: x.ndim == 2 and k.axes(2) == (0,) and len(x) > 4 and x.shape[1] > 512,
     ),
+    "the columns of a tall matrix, as vectors": (
+        "Sum",
+        lambda k, x: k.axes(x.ndim) == (0,) and x.shape[1:] == (16,) and len(x) > 512,
+    ),
+    "a few dozen of a long row": ("TopK", lambda k, x: x.shape[-1] > 1024 and k.k == 32),
     "groups of channels": ("Sum", lambda k, x: x.ndim == 5 and k.axes(5) == (1, 2, 4)),
     "RGBA pixels mirrored": (
         "Reverse",

@@ -68,10 +68,12 @@ _OF_AN_IMAGE = [{"rank": 4, "axes": axes} for axes in ((0,), (1,), (2,), (1, 2),
 RGBA_AXES = combined(_OF_AN_IMAGE, [{"planes": 18, "rows": 20, "columns": 4}])
 #: An image's channels, its columns, its rows, both of those, and the same with channels first.
 IMAGE_AXES = on_roomy_tensors(_OF_AN_IMAGE) + RGBA_AXES
-#: Matrices with one side past several large blocks, and the other past a vector.
-TALL_AND_WIDE = [
-    {"rank": 2, "rows": rows, "columns": columns} for rows, columns in ((613, 19), (7, 613))
-]
+#: Matrices with one side past several large blocks, and the other ragged or of whole vectors.
+TALL, WIDE = (
+    [{"rank": 2, long: 613, short: n} for n in (19, 16)]
+    for long, short in (("rows", "columns"), ("columns", "rows"))
+)
+TALL_AND_WIDE = TALL + WIDE
 
 
 def chosen_axes(axes: Shape, rank: int) -> Shape:

@@ -125,8 +125,8 @@ def _straying(make: Maker, k: Kernel, x: Array, indices: Array, length: int) -> 
             [{"count": 35, "length": n, "width": 19} for n in (8, 13, 16, 203, 301)],
         ),
         *combined(
-            *each_of(layout=("rows", "vector"), length=(60001, 100003)),
-            [{"count": 259, "width": 2}],
+            *each_of(layout=("rows", "vector"), length=(60000, 100003)),
+            [{"count": 259, "width": 4}],
         ),
     ],
     networks=[

@@ -7,7 +7,14 @@ import numpy as np
 from texelflow.extend import Array, DType, Shape
 from texelflow.kernels.scan import Cumprod, Cumsum, Scan
 from texelflow_conformance._accuracy import Exact, Scaled, Ulps
-from texelflow_conformance._entries.factors import DTYPES, EACH_AXIS, TALL_AND_WIDE, spelled, terms
+from texelflow_conformance._entries.factors import (
+    DTYPES,
+    EACH_AXIS,
+    TALL_AND_WIDE,
+    WIDE,
+    spelled,
+    terms,
+)
 from texelflow_conformance._entry import Example, Invalid, entry
 from texelflow_conformance._maker import PAST_LOOP_BUDGET, PAST_TEXTURE_SIDE, Maker
 from texelflow_conformance._one_of import OneOf
@@ -114,7 +121,7 @@ _FACTORS: dict[str, Any] = {
     # Each way to scan a product costs several shaders.
     mode=Choice(_MODES[:1], _MODES[1:]),
     dtype=Choice(["float32"], ["int32", "bool"]),
-    listed=combined(TALL_AND_WIDE[1:], *each_of(axis=[-2], mode=_MODES)),
+    listed=combined(WIDE, *each_of(axis=[-2], mode=_MODES)),
 )
 def _scan_call(
     make: Maker, kind: Any, axis: int, mode: tuple[bool, bool], dtype: DType, **point: int

@@ -15,8 +15,9 @@ from texelflow_conformance._entries.factors import (
     GROWN_SIZE,
     IMAGE_AXES,
     MARGINS,
-    TALL_AND_WIDE,
+    TALL,
     TENSOR,
+    WIDE,
     chosen_axes,
     images,
     margins,
@@ -309,11 +310,11 @@ BOXED: dict[str, Any] = TENSOR | {
 ON_IMAGES = combined(
     IMAGE_AXES, [{"before": a, "after": b} for a, b in ((0, 1), (1, 0), (1, 1), (4, 5))]
 )
-_PADDED = ON_IMAGES + [
-    # Wide margins along the long side, as before a spectrogram.
-    point | {"axes": (axis,), "before": 64, "after": 67}
-    for point, axis in zip(TALL_AND_WIDE, (1, 0), strict=True)
-]
+#: With wide margins along the long side of a matrix, as before a spectrogram.
+_PADDED = ON_IMAGES + combined(
+    combined(TALL, [{"axes": (1,)}]) + combined(WIDE, [{"axes": (0,)}]),
+    [{"before": 64, "after": 67}],
+)
 _HALOS = [
     *images((224, 3), axes=(1, 2), before=3, after=3),
     *images((112, 32), axes=(1, 2), before=0, after=1),

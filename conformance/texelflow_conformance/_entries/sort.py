@@ -126,7 +126,7 @@ def _ranked(make: Maker, dtype: DType, values: str, *shape: int) -> Array:
     dtype=("float32", "int32"),
     most=2**14 + 2**9,
     crossed=[
-        *each_of(k=(2, 5, 8, 9, 16, 17, 32, 33, 64, 65), length=(129, 257)),
+        *each_of(k=(2, 5, 8, 9, 16, 17, 32, 33, 64, 65), length=(129, 257, 1025)),
         [{"rows": 3, "values": "spread"}, {"rows": 2, "values": "rising"}],
     ],
     networks=[
