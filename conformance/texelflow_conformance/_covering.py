@@ -175,8 +175,9 @@ class _Cover:
                 if part != "together" or members[0] == 0
                 for views in _views([self.factors[i] for i in members], bool(level), part)
             ]
+            combinations = [demand for demand in demands if len(demand.members) > 1]
             for point in given:
-                _strike([demand for demand in demands if len(demand.members) > 1], point)
+                _strike(combinations, point)
             for point in points:
                 _strike(demands, point)
             while demands := [demand for demand in demands if demand.missing]:

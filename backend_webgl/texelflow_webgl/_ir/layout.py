@@ -104,9 +104,7 @@ class Layout(NamedTuple):
 
     @property
     def tiles(self) -> int:
-        if self.gapless:
-            return ceil_div(self.planes * self.rows, self.tile)
-        return self.planes * ceil_div(self.rows, self.tile)
+        return ceil_div(self.planes * self.pitch, self.tile)
 
     @property
     def positions(self) -> int:
