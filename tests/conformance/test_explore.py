@@ -13,12 +13,12 @@ import texelflow as tx
 from conftest import on_cpu_and_webgl
 from faulty_backends import Faulty, registered
 from texelflow._cli.main import main
-from texelflow.extend import KERNELS, Kernel, KernelTable, Trait, read_cases
+from texelflow.extend import KERNELS, Kernel, KernelTable, Spec, Trait, read_cases
 from texelflow_conformance import _explore, cases, run_case
 from texelflow_conformance._entry import ENTRIES, widened
 from texelflow_conformance._explore import Exploration
-from texelflow_conformance._programs.bounds import all_bounds
-from texelflow_conformance._programs.judge import attempt_program
+from texelflow_conformance._programs.bounds import Bounds, all_bounds
+from texelflow_conformance._programs.judge import _share, attempt_program
 from texelflow_conformance._programs.program import MODES, Input, Program, Step
 from texelflow_conformance._programs.shrink import shrink_program
 from texelflow_conformance._report import Cell
@@ -86,6 +86,12 @@ def test_a_backend_that_uses_up_its_accuracy_raises_no_alarm():
         assert result.ok, result.message
         worst = max(worst, result.error)
     assert worst > 0.9
+
+
+def test_a_result_at_the_end_of_its_bounds_uses_up_no_more_than_all_of_them():
+    got = np.float32([1.5])
+    bounds = Bounds(np.array([1.5]), np.array([1.5 + 1e-7]), Spec.of(got))
+    assert _share("v1", got, bounds) == 1
 
 
 def chain(x, *kernels):

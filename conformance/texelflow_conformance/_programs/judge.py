@@ -59,7 +59,8 @@ def _share(name: str, got: Array, bounds: Bounds) -> float:
         want = bounds.middle[at].astype(got.dtype if not radius[at] else np.float32)
         within = f" within {radius[at]:.2g}" * bool(radius[at])
         raise Fault(f"{name} at {list(at)} is {got[at]!s}, expected {want!s}{within}")
-    return float((gaps[radius > 0] / radius[radius > 0]).max(initial=0))
+    # The middle is rounded, so an interval's own end may seem a little further than its radius.
+    return min(float((gaps[radius > 0] / radius[radius > 0]).max(initial=0)), 1.0)
 
 
 def attempt_program(program: Program, backend: str) -> Result:
