@@ -8,6 +8,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import texelflow as tx
+from texelflow.extend import KERNELS, Trait, apply_many
+from texelflow_conformance import cases
 from texelflow_cpu._threads import in_parallel
 
 RANDOM = np.random.default_rng(0)
@@ -61,6 +63,19 @@ def test_a_chain_that_works_in_place_overwrites_nothing_that_is_still_needed(see
     expected = [y.numpy() for y in function(x)]
     for actual, wanted in zip(tx.jit(function)(x), expected, strict=True):
         assert_array_equal(actual, wanted)
+
+
+@pytest.mark.parametrize("name", [n for n, k in KERNELS.items() if Trait.ELEMENTWISE in k.traits])
+def test_a_kernel_that_ends_a_chain_stores_its_result(name):
+    example = next(case.example for case in cases([name]) if case.check == "values")
+    first, *others = (tx.tensor(np.resize(x, 10_000)) for x in example.inputs)
+
+    def function(x):
+        return apply_many(example.kernel, tx.where(np.ones(10_000, bool), x, first), *others)
+
+    # The replay comes first, so that no freed array holds the right values by chance.
+    for replayed, eager in zip(tx.jit(function)(first), function(first), strict=True):
+        assert_array_equal(replayed, eager)
 
 
 def test_an_error_in_a_piece_of_parallel_work_reaches_the_caller():
