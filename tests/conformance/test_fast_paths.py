@@ -161,6 +161,22 @@ def test_a_path_that_gives_zeros_is_caught(name):
     assert is_caught(kernel, fault)
 
 
+@pytest.mark.parametrize("widths", [range(2, 8), range(64, 1024, 8), range(65, 1024, 2)], ids=str)
+@pytest.mark.parametrize(
+    ("kernel", "rank"),
+    [("GatherV2", 2), ("TensorScatterUpdate", 3), ("UnsortedSegmentSum", 2)],
+)
+def test_a_matrix_of_indices_that_is_read_by_column_is_caught(kernel, rank, widths):
+    def fault(right, k, x, at, *updates):
+        y = right(k, x, at, *updates)
+        picks_rows = kernel != "GatherV2" or k.axes(x.shape, at.shape) == (0, 0)
+        if not (picks_rows and at.ndim == rank and y.ndim > 1 and y.shape[-1] in widths):
+            return y
+        return right(k, x, at.swapaxes(0, 1).reshape(at.shape), *updates)
+
+    assert is_caught(kernel, fault)
+
+
 def halves_away_from_zero(right, k, x):
     return np.where(np.abs(x) % 1 == 0.5, x + np.sign(x) / 2, right(k, x))
 

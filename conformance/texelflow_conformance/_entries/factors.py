@@ -74,6 +74,8 @@ TALL, WIDE = (
     for long, short in (("rows", "columns"), ("columns", "rows"))
 )
 TALL_AND_WIDE = TALL + WIDE
+#: Indices in several rows and columns, as tokens are: of narrow, aligned and ragged slices.
+INDEX_MATRICES = [{"count": 35, "index_rank": 2, "width": n} for n in (3, 128, 131)]
 
 
 def chosen_axes(axes: Shape, rank: int) -> Shape:

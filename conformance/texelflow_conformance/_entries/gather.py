@@ -7,6 +7,7 @@ from texelflow.extend import Array, DType, Kernel, Shape
 from texelflow.kernels.gather import GatherNd, GatherV2, OneHot
 from texelflow_conformance._entries.factors import (
     DTYPES,
+    INDEX_MATRICES,
     ORDERS,
     coordinates,
     index_shape,
@@ -128,6 +129,10 @@ def _straying(make: Maker, k: Kernel, x: Array, indices: Array, length: int) -> 
             *each_of(layout=("rows", "vector"), length=(60000, 100003)),
             [{"count": 259, "width": 4}],
         ),
+        *combined(
+            *each_of(layout=("rows", "columns", "middle"), batch_dims=(0, 1), length=[37]),
+            INDEX_MATRICES,
+        ),
     ],
     networks=[
         {"count": 128, "length": 30522, "width": 8, "index_rank": 2},
@@ -183,6 +188,7 @@ ADDRESSED: dict[str, Any] = {
     "dtype": DTYPES,
     "most": 2**18,
     "tailed": [{"depth": 2, "slice_rank": 1}],
+    "listed": combined(*each_of(depth=(1, 2), length=[37]), INDEX_MATRICES),
 }
 
 

@@ -18,6 +18,7 @@ from texelflow_conformance._accuracy import Exact, Scaled
 from texelflow_conformance._entries.factors import (
     DTYPES,
     FEWER_ORDERS,
+    INDEX_MATRICES,
     ORDERS,
     coordinates,
     index_shape,
@@ -258,11 +259,14 @@ def _sparse_to_dense_call(
     dtype=("float32", "int32"),
     most=2**19,
     tailed=[{"slice_rank": 0}],
-    listed=combined(
-        *each_of(slice_rank=(0, 1), order=("random", "sorted"), segments=(7, 35, 300)),
-        *each_of(skipped=(False, True)),
-        [{"count": 259, "width": 35}, {"count": 512, "width": 4}],
-    ),
+    listed=[
+        *combined(
+            *each_of(slice_rank=(0, 1), order=("random", "sorted"), segments=(7, 35, 300)),
+            *each_of(skipped=(False, True)),
+            [{"count": 259, "width": 35}, {"count": 512, "width": 4}],
+        ),
+        *combined([{"segments": 37}], INDEX_MATRICES),
+    ],
     networks=[
         {"count": 128, "segments": 30522, "width": 4, "index_rank": 2},
         {"count": 512, "segments": 2, "width": 128, "order": "sorted"},
