@@ -177,6 +177,18 @@ def test_a_matrix_of_indices_that_is_read_by_column_is_caught(kernel, rank, widt
     assert is_caught(kernel, fault)
 
 
+@pytest.mark.parametrize("kernel", ["ResizeBilinear", "ResizeNearestNeighbor"])
+def test_whole_ratios_meet_each_flag_on_images_that_are_both_tall_and_wide(kernel):
+    met = set()
+    for case in cases([kernel]):
+        if case.check == "values" and (x := case.example.specs[0]).ndim == 4:
+            k, sides = case.example.kernel, x.shape[1:3]
+            if min(*sides, *k.size) >= 16:
+                met.add((*np.divide(k.size, sides), k.align_corners, k.half_pixel_centers))
+    flags = (False, False), (True, False), (False, True)
+    assert met >= {(n, n, *pair) for n in (1 / 4, 1 / 3, 1 / 2, 2, 3, 4) for pair in flags}
+
+
 def halves_away_from_zero(right, k, x):
     return np.where(np.abs(x) % 1 == 0.5, x + np.sign(x) / 2, right(k, x))
 

@@ -102,11 +102,15 @@ RESIZING: dict[str, Any] = {
 }
 
 
+_RATIOS_AND_FLAGS = each_of(ratio=_RATIOS, flags=_FLAGS)
+# A path that works in tiles needs both sides long, which none of _SHAPES has.
+_TALL_AND_WIDE = combined(*_RATIOS_AND_FLAGS, [{"height": 16, "width": 19, "channels": 4}])
+EACH_RATIO = combined(*_RATIOS_AND_FLAGS, _SHAPES[:1]) + _TALL_AND_WIDE
 _TUNED: dict[str, Any] = {
     "tailed": [{"flags": _FLAGS[2]}],
     "crossed": [*each_of(ratio=_USUAL_RATIOS + _RARE_RATIOS, flags=_FLAGS), _SHAPES],
+    "listed": _TALL_AND_WIDE,
 }
-EACH_RATIO = combined(*each_of(ratio=_RATIOS, flags=_FLAGS), _SHAPES[:1])
 
 
 def resized_shapes(batch: int, height: int, width: int, channels: int, ratio: Any) -> list[Shape]:
