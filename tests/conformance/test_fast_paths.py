@@ -189,6 +189,17 @@ def test_whole_ratios_meet_each_flag_on_images_that_are_both_tall_and_wide(kerne
     assert met >= {(n, n, *pair) for n in (1 / 4, 1 / 3, 1 / 2, 2, 3, 4) for pair in flags}
 
 
+@pytest.mark.parametrize("kernel", ["MaxPool3D", "AvgPool3D"])
+def test_a_batch_of_volumes_is_halved_with_and_without_a_rest_on_each_side(kernel):
+    met = set()
+    for case in cases([kernel]):
+        if case.check == "values" and len(x := case.example.inputs[0]) > 1:
+            k = case.example.kernel
+            if k.pad == "valid" and is_plain(window(k, x), (2, 2, 2), 2):
+                met |= {(axis, n % 2) for axis, n in enumerate(x.shape[1:4])}
+    assert len(met) == 6
+
+
 def halves_away_from_zero(right, k, x):
     return np.where(np.abs(x) % 1 == 0.5, x + np.sign(x) / 2, right(k, x))
 

@@ -10,6 +10,7 @@ from texelflow.extend import Array, DType, Kernel, Shape
 from texelflow.kernels import binary as kernels
 from texelflow.kernels.binary import AddN, Binary, Select
 from texelflow_conformance._accuracy import Accuracy, Exact, Scaled, Ulps
+from texelflow_conformance._entries.patterns import STRUCTURES, close_together, structured
 from texelflow_conformance._entries.unary import FUNCTION, HUGE, SPECIAL, operand, saturated
 from texelflow_conformance._entry import Example, Invalid, entry
 from texelflow_conformance._maker import PAST_TEXTURE_SIDE, SPECIAL_FLOATS, SPECIAL_INTS, Maker
@@ -286,12 +287,15 @@ def _binary_call(
     special: bool,
     outer: Shape = (),
     number: float | None = None,
+    close: bool = False,
 ) -> Example:
     shape = of_rank(rank, 1 + rank % 3 if rank > 2 else 1, rows, columns)
     if outer or len(kept[0]) == 4:
         shape = (*(outer or (2, 3)), rows, columns)
     a, b = _operands(make, dtype, shape, kept, special, number)
-    if dtype == "float32" and kind in _ON_A_GRID:
+    if close:
+        a, b = (close_together(make.ints(*x.shape, low=-2, high=3), dtype) for x in (a, b))
+    elif dtype == "float32" and kind in _ON_A_GRID:
         a, b = np.round(a * 4) / 4, np.round(b * 4) / 4
     return Example(kind(), a, b)
 
@@ -302,9 +306,20 @@ _TUNED: dict[str, Any] = {
     "tailed": [{}, *_VECTORS],
 }
 _GEOMETRIC = (kernels.Maximum, kernels.Minimum, kernels.SquaredDifference)
+_COMPARISONS = (
+    *(kernels.Equal, kernels.NotEqual),
+    *(kernels.Less, kernels.LessEqual, kernels.Greater, kernels.GreaterEqual),
+)
 _LAYOUTS = _ON_A_CUBE + _PAIRWISE + _NORMALIZED
+#: Only a last digit tells the operands apart, which a narrower format would lose.
+_NEIGHBOURS = combined(
+    *each_of(kept=[*_BROADCASTING.common, *_BROADCASTING.rare[:2]], dtype=("float32", "int32")),
+    [{"rows": 65, "columns": 67, "close": True}],
+)
 _LISTED: dict[type[Kernel], list[dict[str, Any]]] = {
-    **dict.fromkeys((*_ARITHMETIC, *_GEOMETRIC), _LAYOUTS),
+    **dict.fromkeys(_COMPARISONS, _NEIGHBOURS),
+    **dict.fromkeys((kernels.Sub, *_GEOMETRIC), _LAYOUTS + _NEIGHBOURS),
+    kernels.RealDiv: _LAYOUTS,
     kernels.Add: [*_LAYOUTS, *_ALTERNATING, HUGE],
     kernels.Multiply: _LAYOUTS + _ALTERNATING,
     kernels.Prelu: _ON_A_CUBE + _SLOPES,
@@ -320,10 +335,7 @@ for _kind in _REFERENCES:
     space(_kind, **_FACTORS, **_tuned, listed=_listed)(_binary_call)
 
 # They need ties, or a quotient that lies either on a whole number or well away from one.
-_ON_A_GRID = (
-    *(kernels.Equal, kernels.NotEqual, kernels.FloorDiv, kernels.Pow),
-    *(kernels.Less, kernels.LessEqual, kernels.Greater, kernels.GreaterEqual),
-)
+_ON_A_GRID = (*_COMPARISONS, kernels.FloorDiv, kernels.Pow)
 
 
 #: A mask along each set of four axes, between tensors and numbers to fill in.
@@ -349,7 +361,7 @@ _FILLS = combined(
     rank=RANKS[:4],
     kept=_BROADCASTING,
     dtype=STORED,
-    listed=_MASKS + _FILLS,
+    listed=_MASKS + _FILLS + combined(STRUCTURES, [{"rows": 67, "columns": 131}]),
 )
 def _select_call(
     make: Maker,
@@ -360,6 +372,7 @@ def _select_call(
     kept: tuple[Shape, ...],
     dtype: DType,
     number: float | None = None,
+    structure: str | None = None,
 ) -> Example:
     shape = of_rank(rank, 2 if rank > 2 else 1, rows, columns)
     if len(kept) == 2:
@@ -367,7 +380,10 @@ def _select_call(
     else:
         shape = (2, 3, rows, columns)
     choices = _operands(make, dtype, shape, kept[1:], True, number)
-    return Example(kind(), make.bools(*_broadcast_from(shape, kept[0])), *choices)
+    mask = make.bools(*_broadcast_from(shape, kept[0]))
+    if structure:
+        mask = structured(make, structure, np.ones_like(mask))
+    return Example(kind(), mask, *choices)
 
 
 @space(AddN, rows=Size(), columns=Size(), count=Choice([2, 3], [1, 4, 5, 9]), dtype=STORED[:2])

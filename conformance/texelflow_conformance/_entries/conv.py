@@ -17,7 +17,9 @@ from texelflow_conformance._entries.fused import (
     fused_reference,
     with_ending,
 )
+from texelflow_conformance._entries.patterns import structured
 from texelflow_conformance._entries.sliding import (
+    STRUCTURED_FILTERS,
     crossed_windows,
     layers,
     sliding,
@@ -130,7 +132,13 @@ _VOLUME_WINDOWS = crossed_windows(1, (3, 3, 3), (1, 1, 3), (3, 3, 1), produces=T
 _USUAL = windows_of((3, 1, "same"), (1, 1, "valid"), (3, 2, "same"), (5, 1, "same"))
 
 
-@space(kernels.Conv2D, **FULL, usual=_USUAL, crossed=FULL_WINDOWS, listed=FULL_SPECIALS)
+@space(
+    kernels.Conv2D,
+    **FULL,
+    usual=_USUAL,
+    crossed=FULL_WINDOWS,
+    listed=FULL_SPECIALS + combined(STRUCTURED_FILTERS, [{"produced": 16}]),
+)
 @space(
     kernels.Conv3D,
     **VOLUME,
@@ -143,11 +151,13 @@ _USUAL = windows_of((3, 1, "same"), (1, 1, "valid"), (3, 2, "same"), (5, 1, "sam
     **DEPTHWISE,
     usual=[_USUAL[0], *_USUAL[2:]],
     crossed=DEPTHWISE_WINDOWS,
-    listed=DEPTHWISE_SPECIALS,
+    listed=DEPTHWISE_SPECIALS + STRUCTURED_FILTERS,
 )
 def _conv_call(make: Maker, kind: type[Convolution], produced: int, **point: Any) -> Example:
     image, size, attributes = sliding(kind.spatial_rank, **point)
-    filter = make.floats(*size, point["channels"], produced)
+    filter = structured(
+        make, point.get("structure"), make.floats(*size, point["channels"], produced)
+    )
     return Example(kind(**attributes), make.floats(*image), filter)
 
 

@@ -76,6 +76,16 @@ TALL, WIDE = (
 TALL_AND_WIDE = TALL + WIDE
 #: Indices in several rows and columns, as tokens are: of narrow, aligned and ragged slices.
 INDEX_MATRICES = [{"count": 35, "index_rank": 2, "width": n} for n in (3, 128, 131)]
+#: Indices that a backend may take for a slice, and those that look so from a sample. They pick
+#: part of a table, and all of one as a shuffle does.
+INDEX_PATTERNS = combined(
+    [
+        {"order": f"{nearly}{order}"}
+        for order in ("run", "every other", "same", "sorted")
+        for nearly in ("", "nearly ")
+    ],
+    [{"count": 35, "length": 73, "width": 8}, {"count": 32, "length": 32, "width": 19}],
+)
 
 
 def chosen_axes(axes: Shape, rank: int) -> Shape:
@@ -108,8 +118,15 @@ def picks(make: Maker, order: str, length: int, *shape: int) -> Array:
     """Indices below `length`. Those that should be distinct repeat once they have run out."""
     count = math.prod(shape)
     flat = make.ints(count, low=0, high=length)
-    if order == "run":
-        flat = (make.random.integers(max(0, length - count) + 1) + np.arange(count)) % length
+    if order == "nearly same":
+        flat[:] = flat[0]
+        flat[count // 2] = (flat[0] + 1) % length
+    elif order.startswith("nearly "):  # The ends, the extremes and the sum all stay.
+        flat = picks(make, order.removeprefix("nearly "), length, count)
+        flat[count // 3 : -count // 3] = flat[count // 3 : -count // 3][::-1]
+    elif order in ("run", "every other"):
+        steps = np.arange(count) * (1 if order == "run" else 2)
+        flat = (make.random.integers(max(1, length - steps[-1])) + steps) % length
     elif order == "distinct":
         flat = np.resize(make.random.choice(length, min(length, count), replace=False), count)
     elif order == "same":

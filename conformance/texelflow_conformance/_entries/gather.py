@@ -8,6 +8,7 @@ from texelflow.kernels.gather import GatherNd, GatherV2, OneHot
 from texelflow_conformance._entries.factors import (
     DTYPES,
     INDEX_MATRICES,
+    INDEX_PATTERNS,
     ORDERS,
     coordinates,
     index_shape,
@@ -133,6 +134,7 @@ def _straying(make: Maker, k: Kernel, x: Array, indices: Array, length: int) -> 
             *each_of(layout=("rows", "columns", "middle"), batch_dims=(0, 1), length=[37]),
             INDEX_MATRICES,
         ),
+        *combined(*each_of(layout=("rows", "columns")), INDEX_PATTERNS),
     ],
     networks=[
         {"count": 128, "length": 30522, "width": 8, "index_rank": 2},
@@ -188,7 +190,7 @@ ADDRESSED: dict[str, Any] = {
     "dtype": DTYPES,
     "most": 2**18,
     "tailed": [{"depth": 2, "slice_rank": 1}],
-    "listed": combined(*each_of(depth=(1, 2), length=[37]), INDEX_MATRICES),
+    "listed": combined(*each_of(depth=(1, 2), length=[37]), INDEX_MATRICES) + INDEX_PATTERNS,
 }
 
 

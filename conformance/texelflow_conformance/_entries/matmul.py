@@ -17,6 +17,7 @@ from texelflow_conformance._entries.fused import (
     fused_reference,
     with_ending,
 )
+from texelflow_conformance._entries.patterns import STRUCTURES, structured
 from texelflow_conformance._entry import Example, Invalid, entry
 from texelflow_conformance._maker import PAST_LOOP_BUDGET, Maker
 from texelflow_conformance._space import Choice, Size, combined, each_of, space
@@ -95,6 +96,9 @@ _ROUTINES = combined(
 )
 #: Large, and odd on each set of axes, for a method that halves them.
 _PARITIES = combined(*each_of(rows=(130, 131), inner=(136, 137), columns=(144, 145)))
+_STRUCTURED = combined(
+    STRUCTURES, *each_of(side=(0, 1)), [{"rows": 67, "inner": 67, "columns": 67}]
+)
 _DENSE = [
     {"rows": rows, "inner": inner, "columns": columns}
     for rows, inner, columns in (
@@ -125,7 +129,7 @@ _DENSE = [
     values=Choice(["floats"], ["small integers", "integers"]),
     usual=[{}, {"transpose_b": True}, {"batches": (("n",), ("n",))}],
     crossed=[_TWO_BATCH_AXES, *each_of(transpose_a=_BOTH, transpose_b=_BOTH)],
-    listed=_ROUTINES + _PARITIES,
+    listed=_ROUTINES + _PARITIES + _STRUCTURED,
     networks=[
         *_DENSE,
         {"rows": 197, "inner": 64, "columns": 197, "batches": ((3,), (3,)), "transpose_b": True},
@@ -141,6 +145,8 @@ def _matmul_call(
     batches: tuple[tuple[Any, ...], ...],
     batch: int = 2,
     values: str = "floats",
+    structure: str | None = None,
+    side: int = 0,
     **flips: bool,
 ) -> Example:
     k = kind(**flips)
@@ -151,6 +157,7 @@ def _matmul_call(
     }
     left, right = ([batch if n == "n" else n for n in outer] for outer in batches)
     a, b = makers[values](*left, rows, inner), makers[values](*right, inner, columns)
+    a, b = (a, structured(make, structure, b)) if side else (structured(make, structure, a), b)
     return Example(k, a.mT if k.transpose_a else a, b.mT if k.transpose_b else b)
 
 

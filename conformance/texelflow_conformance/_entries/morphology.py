@@ -11,7 +11,9 @@ from texelflow.kernels.morphology import (
     Morphology,
 )
 from texelflow_conformance._accuracy import Exact, Scaled
+from texelflow_conformance._entries.patterns import structured
 from texelflow_conformance._entries.sliding import (
+    STRUCTURED_FILTERS,
     narrowed,
     sliding,
     sliding_factors,
@@ -96,13 +98,14 @@ _GEOMETRY: dict[str, Any] = {
 }
 
 
-@space(Dilation2D, **_GEOMETRY, listed=special_windows(dilated=True))
+@space(Dilation2D, **_GEOMETRY, listed=special_windows(dilated=True) + STRUCTURED_FILTERS)
 @space(Dilation2DBackpropInput, Dilation2DBackpropFilter, **_GEOMETRY)
 def _morphology_call(make: Maker, kind: type[Morphology], flat: bool, **point: Any) -> Example:
     image, size, attributes = sliding(2, **point)
     # Negative, so that padding would win, and whole, with a tie now and then.
     x = make.ints(*image, low=-50, high=-10).astype(np.float32)
-    filter = make.ints(*size, point["channels"]).astype(np.float32)
+    heights = make.ints(*size, point["channels"]).astype(np.float32)
+    filter = structured(make, point.get("structure"), heights)
     return Example(
         *_call(kind(**attributes), x, np.zeros_like(filter) if flat else filter, make.floats)
     )

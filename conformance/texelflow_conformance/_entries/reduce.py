@@ -9,6 +9,7 @@ from texelflow.kernels import reduce as kernels
 from texelflow.kernels.reduce import ArgMax, ArgMin, ArgReduction, Axes, Reduction
 from texelflow_conformance._accuracy import Accuracy, Exact, Scaled, Ulps
 from texelflow_conformance._entries.factors import EACH_AXIS, EACH_SET_OF_AXES, TALL_AND_WIDE
+from texelflow_conformance._entries.patterns import close_together
 from texelflow_conformance._entry import Example, Invalid, entry
 from texelflow_conformance._maker import PAST_LOOP_BUDGET, Maker
 from texelflow_conformance._space import (
@@ -222,13 +223,19 @@ def _reduction_call(
         {"planes": 17, "rows": 17, "columns": 301},
         {"planes": 301, "rows": 17, "columns": 17, "axis": 0},
         {"planes": 1, "rows": 2, "columns": 70001},
+        *combined(
+            *each_of(axis=(-1, -2), dtype=("float32", "int32")),
+            [{"rows": 67, "columns": 131, "close": True}],
+        ),
     ],
     dtype=("float32", "int32"),
     networks=[{"planes": 1, "rows": 8, "columns": classes} for classes in (1000, 30522)],
 )
 def _arg_reduction_call(
-    make: Maker, kind: Any, planes: int, rows: int, columns: int, rank: int, axis: int, dtype: DType
+    make: Maker, kind: Any, rank: int, axis: int, dtype: DType, close: bool = False, **sizes: int
 ) -> Example:
-    shape, axis = of_rank(rank, planes, rows, columns), max(axis, -rank)
+    shape, axis = of_rank(rank, **sizes), max(axis, -rank)
+    if close:
+        return Example(kind(axis), close_together(make.ints(*shape), dtype))
     # Rounded, so that there are ties.
     return Example(kind(axis), _reduced_values(make, kind, shape, (axis % rank,), dtype).round())

@@ -266,6 +266,7 @@ def _sparse_to_dense_call(
             [{"count": 259, "width": 35}, {"count": 512, "width": 4}],
         ),
         *combined([{"segments": 37}], INDEX_MATRICES),
+        {"count": 259, "segments": 35, "width": 8, "order": "nearly sorted"},
     ],
     networks=[
         {"count": 128, "segments": 30522, "width": 4, "index_rank": 2},

@@ -296,10 +296,12 @@ def _part_lengths(shape: Shape, axis: int, count: int, lengths: str | Shape) -> 
 
 
 #: Planes and pairs that are interleaved, an alpha channel, parts that leave and rejoin whole
-#: vectors, a row more for a cache, and a dozen heads.
+#: vectors, a row more for a cache, and a dozen heads. The last only seem equal, from their ends,
+#: their start or their total.
 _WIDTHS = (
     *((1, 1), (1, 1, 1), (1, 1, 1, 1), (2, 2), (3, 1), (1, 3), (3, 3), (4, 4, 4)),
     *((4, 3, 1), (8, 5, 3, 16), (16, 6, 2), (32, 1), (1, 32), (4,) * 12),
+    *((4, 8, 4), (16, 16, 5), (8, 7, 9)),
 )
 _NARROW_PARTS = combined(
     *each_of(lengths=_WIDTHS, axis=(-1, -2)),

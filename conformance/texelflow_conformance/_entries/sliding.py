@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from texelflow.extend import Shape
+from texelflow_conformance._entries.patterns import STRUCTURES
 from texelflow_conformance._space import Choice, Size, combined, each_of
 
 
@@ -59,7 +60,8 @@ class Sliding(NamedTuple):
 def sliding(rank: int, batch: int, height: int, width: int, channels: int, **point: Any) -> Sliding:
     """A valid geometry for a point of `sliding_factors`. A volume's depth comes from `batch`.
 
-    A third length in the window's size, strides or dilations is along the depth.
+    `volumes` may then give their count. A third length in the window's size, strides or dilations
+    is along the depth.
     """
     size, strides, dilations = (
         np.resize(point[name], 2).tolist() for name in ("size", "strides", "dilations")
@@ -68,7 +70,7 @@ def sliding(rank: int, batch: int, height: int, width: int, channels: int, **poi
     if point["size"] == 0:
         size, pad = lengths, "valid"
     if rank == 3:
-        lengths, batch = [batch + 1, *lengths], 1 + height % 2
+        lengths, batch = [batch + 1, *lengths], point.get("volumes", 1 + height % 2)
         depth = point["size"][2] if np.size(point["size"]) == 3 else min(size[0], 2)
         step = point["strides"][2] if np.size(point["strides"]) == 3 else strides[1]
         gap = point["dilations"][2] if np.size(point["dilations"]) == 3 else 1
@@ -139,6 +141,10 @@ _ROOMY = combined(
 )
 #: As late in a network.
 _DEEP = combined(windows_of((3, 1, "same"), (1, 2, "valid")), _images((1, 7, 7, 64, 64)))
+#: A filter of each structure, over a window and over one pixel.
+STRUCTURED_FILTERS = combined(
+    STRUCTURES, *each_of(size=(3, 1), batch=[2], height=[9], width=[18], channels=[16])
+)
 
 
 def special_windows(
@@ -161,7 +167,10 @@ def volume_windows(dilated: bool = False, produces: bool = False) -> list[dict[s
     steps: list[dict[str, Any]] = [{"strides": s} for s in (1, 2, (2, 2, 1), (1, 1, 2))]
     steps += [{"dilations": (2, 2, 2)}] * dilated
     sizes = (2, 2, 2), (3, 3, 3), (2, 2, 1), (3, 3, 1), (1, 1, 2), (1, 1, 3)
-    volume = {"batch": 5, "height": 7, "width": 8, "channels": 8} | (
-        {"produced": 8} if produces else {}
-    )
-    return combined(*each_of(size=sizes, pad=("valid", "same")), steps, [volume])
+    # Each side is even in one, and odd in the other.
+    volumes = [
+        {"batch": 5, "height": 7, "width": 8, "channels": 8},
+        {"batch": 4, "height": 6, "width": 7, "channels": 8, "volumes": 2},
+    ]
+    volumes = combined(volumes, [{"produced": 8}]) if produces else volumes
+    return combined(*each_of(size=sizes, pad=("valid", "same")), steps, volumes)

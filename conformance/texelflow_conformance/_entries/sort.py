@@ -8,6 +8,7 @@ from texelflow.extend import Array, DType, Shape
 from texelflow.kernels.sort import LowerBound, Search, SearchSorted, TopK, UpperBound
 from texelflow_conformance._accuracy import Exact, Statistical
 from texelflow_conformance._entries.factors import index_shape
+from texelflow_conformance._entries.patterns import close_together
 from texelflow_conformance._entries.shape import MOVED
 from texelflow_conformance._entry import Example, Invalid, entry, widened
 from texelflow_conformance._maker import (
@@ -103,8 +104,8 @@ def _ranked(make: Maker, dtype: DType, values: str, *shape: int) -> Array:
         x = np.sort(x)[..., :: 1 if values == "rising" else -1]
     if values == "spread" and x.size > shape[-1]:  # In one row, the largest are neighbours.
         x.reshape(-1, shape[-1])[-1].sort()
-    if values == "close":  # Apart only in their last bits.
-        return x + 2**30 if dtype == "int32" else 1.5 + x / 2**23
+    if values == "close":
+        return close_together(x, dtype)
     return x if dtype == "int32" else x / 64
 
 
