@@ -57,6 +57,10 @@ def _has_rows(example: Example, outputs: Sequence[Spec]) -> bool:
     return any(x.ndim > 1 and x.shape[-2] > 1 for x in example.specs)
 
 
+def _has_large_matrix(example: Example, outputs: Sequence[Spec]) -> bool:
+    return any(x.ndim > 1 and min(x.shape[-2:]) > 1 and x.size >= 1024 for x in example.specs)
+
+
 def _has_inputs(example: Example, outputs: Sequence[Spec]) -> bool:
     return bool(example.inputs)
 
@@ -70,11 +74,12 @@ class _Further(NamedTuple):
     every: tuple[int, int] = (0, 97)
 
 
-# A shader backend spends its time compiling. The first two checks reuse the programs of the plain
+# A shader backend spends its time compiling. The first three checks reuse the programs of the plain
 # call, so they are cheap. The next three add some, and each fused case is a program of its own.
 _FURTHER = {
     "device": _Further(_has_inputs, 8, 1000, (131, 5)),
     "tiled": _Further(_has_rows, 4, 1000, (197, 7)),
+    "view": _Further(_has_large_matrix, 0, 12, (13, 13)),
     "jit": _Further(_has_inputs, 1, 12),
     "decomposition": _Further(_has_decomposition, 2, 1000, (0, 11)),
     "gradient": _Further(_has_gradient, 2, 12),

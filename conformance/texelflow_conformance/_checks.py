@@ -73,7 +73,7 @@ def _require_intact(tensors: Tensors, arrays: Sequence[Array], problem: str) -> 
         got[...] = _staging.poison_like(got)  # What was downloaded is the caller's to change.
 
 
-def _staged(stage: _staging.Stager, trial: Trial) -> list[Array]:
+def _staged(stage: _staging.Stager, makers: str, trial: Trial) -> list[Array]:
     call = functools.partial(apply_many, trial.kernel)
     with _needing_other_kernels():
         for x in trial.inputs:
@@ -81,7 +81,7 @@ def _staged(stage: _staging.Stager, trial: Trial) -> list[Array]:
         tensors = list(map(stage, trial.inputs))
         for spec in infer(trial.kernel, trial.specs):
             _staging.litter(np.zeros(spec.shape, NUMPY_DTYPES[spec.dtype]))
-    _require_intact(tensors, trial.inputs, "came wrong out of Select or BatchMatMul, which made it")
+    _require_intact(tensors, trial.inputs, f"came wrong out of {makers}, which made it")
     outputs = call(*tensors)
     _require_intact(
         tensors, trial.inputs, "was changed by the call, or shares memory with its copy"
@@ -168,8 +168,9 @@ def pulled_back(trial: Trial) -> list[Array]:
 
 CALLS: dict[str, Callable[[Trial], list[Array]]] = {
     "values": plain,
-    "device": functools.partial(_staged, _staging.with_dirty_lanes),
-    "tiled": functools.partial(_staged, _staging.tiled),
+    "device": functools.partial(_staged, _staging.with_dirty_lanes, "Select"),
+    "tiled": functools.partial(_staged, _staging.tiled, "Select or BatchMatMul"),
+    "view": functools.partial(_staged, _staging.transposed, "Select or Transpose"),
     "jit": jitted,
     "decomposition": decomposed,
     "gradient": pulled_back,

@@ -22,7 +22,7 @@ from texelflow_conformance._source import Source, Tally
 
 #: `fused` is how a model runs most calls: under jit, with its weights as constants.
 _USUAL_CHECKS = ("values", "fused")
-_ALL_CHECKS = (*_USUAL_CHECKS, "device", "tiled", "jit")
+_ALL_CHECKS = (*_USUAL_CHECKS, "device", "tiled", "view", "jit")
 #: A case takes about as long as this many more elements would.
 _CASE_COST = 50000
 

@@ -58,6 +58,11 @@ def tiled(x: Array) -> tx.Tensor:
     return _after_product(everywhere(x.shape), as_given(x), tx.tensor(left), tx.tensor(right))
 
 
+def transposed(x: Array) -> tx.Tensor:
+    """As the result of a transpose, which a backend may keep as a view with strides."""
+    return with_dirty_lanes(x.mT.copy()).mT if x.ndim > 1 else with_dirty_lanes(x)
+
+
 def litter(x: Array) -> None:
     """Leave poison in the storage that a backend would recycle for a tensor like `x`."""
     poison = poison_like(x)

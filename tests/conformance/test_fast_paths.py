@@ -140,6 +140,52 @@ PATHS = {
         "GatherV2",
         lambda k, x, at: at.size > 256 and 2**15 < len(x) <= 2**16,
     ),
+    "a square matrix, transposed, and a column": (
+        "BatchMatMul",
+        lambda k, a, b: k.transpose_a and a.shape == (64, 64) and b.size == 64,
+    ),
+    "oblong patches": (
+        "Conv2D",
+        lambda k, x, w: 1 < w.shape[0] < w.shape[1] and window(k, x, w).strides == w.shape[:2],
+    ),
+    "an oblong filter's gradient": (
+        "Dilation2DBackpropFilter",
+        lambda k, x, w, dy: w.shape[0] > w.shape[1] > 2 and x.size > 256,
+    ),
+    "an axis of length 1 dropped": (
+        "Transpose",
+        lambda k, x: x.shape.count(1) == 1 and k.perm == (2, 1, 0, 3) and x.size > 128,
+    ),
+    "a column as long as the rows": (
+        "BroadcastTo",
+        lambda k, x: x.shape[-2:] == (k.shape[-1], 1) and k.shape[-2] == k.shape[-1] >= 16,
+    ),
+    "a causal pad that is not zero": (
+        "PadV2",
+        lambda k, x: (
+            x.size > 256 and k.paddings == ((0, 0), (1, 0), (0, 0)) and 0 < k.constant_value < 1
+        ),
+    ),
+    "a picture's reflected border": (
+        "MirrorPad",
+        lambda k, x: (
+            k.mode == "reflect"
+            and k.paddings == ((0, 0), (1, 1), (1, 1), (0, 0))
+            and min(x.shape[1:3]) >= 32
+        ),
+    ),
+    "every other pixel from an odd column": (
+        "StridedSlice",
+        lambda k, x: x.ndim == 4 and k.strides == (1, 2, 2, 1) and k.begin[1:3] == (0, 1),
+    ),
+    "a long row with no positive number": (
+        "TopK",
+        lambda k, x: k.k >= 64 and x.shape[-1] > 1024 and (x < 0).all(),
+    ),
+    "the spectrum of a real signal": (
+        "IFFT",
+        lambda k, z: z.shape[-1] == 64 and z.imag.any() and (z[..., 1] == z[..., -1].conj()).all(),
+    ),
     "a table past 16 bits": ("GatherV2", lambda k, x, at: ((at >= 2**16) & (at < len(x))).any()),
 }
 
@@ -227,6 +273,10 @@ def exclusive_by_subtraction(right, k, x):
     return right(k.replace(exclusive=False), x) - x if subtracts else right(k, x)
 
 
+def compared_by_subtraction(right, k, a, b):
+    return a - b < 0 if a.dtype.kind == "i" and a.shape == b.shape else right(k, a, b)
+
+
 @pytest.mark.parametrize(
     ("kernel", "path"),
     [
@@ -237,6 +287,7 @@ def exclusive_by_subtraction(right, k, x):
         ("BatchMatMul", large_integers_rounded),
         ("Any", counted_in_a_byte),
         ("Cumsum", exclusive_by_subtraction),
+        ("Less", compared_by_subtraction),
     ],
 )
 def test_a_path_for_large_tensors_that_is_wrong_for_some_values_is_caught(kernel, path):

@@ -373,6 +373,10 @@ def skipping_the_border(backend, y, k, x):
     return np.where(y == k.constant_value, stale, y).astype(y.dtype)
 
 
+def without_strides(right, k, *xs):
+    return right(k, *(np.ravel(x, "K").reshape(x.shape) if x.size > 1000 else x for x in xs))
+
+
 class OverwritingReplay(Faulty):
     def compile(self, graph):
         replay, kept = super().compile(graph), []
@@ -432,6 +436,14 @@ HIDDEN_FAULTS = {
         "device",
         lambda: Packed("PadV2", skipping_the_border),
     ),
+    **{
+        f"a view read in the order of its memory by {kernel}": (
+            kernel,
+            "view",
+            lambda kernel=kernel: Faulty(kernel, without_strides),
+        )
+        for kernel in ("Square", "Add", "Sum", "BatchMatMul", "PadV2", "Concat", "TopK")
+    },
     "an input changed in place": ("Neg", "device", lambda: Faulty("Neg", in_place)),
     "one buffer for every result": ("Tanh", "device", into_one_buffer),
     "downloads that share memory": ("Abs", "device", SharingDownloads),

@@ -259,6 +259,13 @@ def _with_a_number(kind: Any) -> list[dict[str, Any]]:
     ]
 
 
+def _at_the_extremes(kind: Any) -> list[dict[str, Any]]:
+    """Special values meet each other, as when a difference overflows or both are NaN."""
+    dtypes = [dtype for dtype in ("float32", "int32") if dtype in kind.accepts]
+    sizes = [{"rows": 64, "columns": 72, "values": "extreme"}]
+    return combined(*each_of(dtype=dtypes, kept=_BROADCASTING.common), sizes)
+
+
 def _operands(
     make: Maker,
     dtype: DType,
@@ -287,13 +294,16 @@ def _binary_call(
     special: bool,
     outer: Shape = (),
     number: float | None = None,
-    close: bool = False,
+    values: str | None = None,
 ) -> Example:
     shape = of_rank(rank, 1 + rank % 3 if rank > 2 else 1, rows, columns)
     if outer or len(kept[0]) == 4:
         shape = (*(outer or (2, 3)), rows, columns)
     a, b = _operands(make, dtype, shape, kept, special, number)
-    if close:
+    if values == "extreme":
+        specials = SPECIAL_FLOATS if dtype == "float32" else SPECIAL_INTS
+        a, b = (make.random.choice(specials, x.shape) for x in (a, b))
+    elif values == "close":
         a, b = (close_together(make.ints(*x.shape, low=-2, high=3), dtype) for x in (a, b))
     elif dtype == "float32" and kind in _ON_A_GRID:
         a, b = np.round(a * 4) / 4, np.round(b * 4) / 4
@@ -314,7 +324,7 @@ _LAYOUTS = _ON_A_CUBE + _PAIRWISE + _NORMALIZED
 #: Only a last digit tells the operands apart, which a narrower format would lose.
 _NEIGHBOURS = combined(
     *each_of(kept=[*_BROADCASTING.common, *_BROADCASTING.rare[:2]], dtype=("float32", "int32")),
-    [{"rows": 65, "columns": 67, "close": True}],
+    [{"rows": 65, "columns": 67, "values": "close"}],
 )
 _LISTED: dict[type[Kernel], list[dict[str, Any]]] = {
     **dict.fromkeys(_COMPARISONS, _NEIGHBOURS),
@@ -329,6 +339,7 @@ for _kind in _REFERENCES:
         *_OUTER,
         *combined(_VECTORS, [{"rows": 19, "columns": 67}]),
         *_with_a_number(_kind),
+        *_at_the_extremes(_kind),
         *_LISTED.get(_kind, ()),
     ]
     _tuned = _TUNED if _kind in _ARITHMETIC else {}

@@ -49,8 +49,8 @@ def images(*layers: tuple[int, int], **others: Any) -> list[dict[str, Any]]:
 
 
 def on_roomy_tensors(choices: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
-    """Points of TENSOR with no length of 1 up to rank 4: aligned, ragged, and of RGB pixels."""
-    sizes = (8, 16, 32), (15, 19, 33), (32, 32, 3)
+    """Points of TENSOR with no length of 1 up to rank 4: aligned, ragged, RGB, and a cube."""
+    sizes = (8, 16, 32), (15, 19, 33), (32, 32, 3), (16, 16, 16)
     return combined(choices, [dict(zip(TENSOR, lengths, strict=False)) for lengths in sizes])
 
 
@@ -68,6 +68,12 @@ _OF_AN_IMAGE = [{"rank": 4, "axes": axes} for axes in ((0,), (1,), (2,), (1, 2),
 RGBA_AXES = combined(_OF_AN_IMAGE, [{"planes": 18, "rows": 20, "columns": 4}])
 #: An image's channels, its columns, its rows, both of those, and the same with channels first.
 IMAGE_AXES = on_roomy_tensors(_OF_AN_IMAGE) + RGBA_AXES
+#: Both sides of a picture at once, where each is past a tile.
+PICTURES = [
+    {"rank": 4, "axes": (1, 2), "planes": 2 * 35, "rows": 34, "columns": n} for n in (3, 16)
+]
+#: A batch of sequences, along time.
+SEQUENCES = on_roomy_tensors([{"rank": 3, "axes": (1,)}])
 #: Matrices with one side past several large blocks, and the other ragged or of whole vectors.
 TALL, WIDE = (
     [{"rank": 2, long: 613, short: n} for n in (19, 16)]

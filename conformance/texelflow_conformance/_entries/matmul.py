@@ -89,6 +89,8 @@ _ROUTINES = combined(
             *(((), 1, k, n) for k in (128, 133) for n in (64, 67)),
             *(((), n, k, 1) for k in (128, 133) for n in (64, 67)),
             *(((5,), 1, 67, 35), ((), 67, 1, 35), ((), 3, 131, 129), ((), 129, 131, 3)),
+            # Where lengths are equal, they do not tell which axis is summed.
+            *(((), 64, 64, 1), ((), 1, 64, 64), ((), 64, 64, 64), ((16,), 16, 16, 16)),
             *(((count,), n, n, n) for n in (2, 3, 4, 8) for count in (64, 67)),
         )
     ],

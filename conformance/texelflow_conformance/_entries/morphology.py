@@ -99,7 +99,12 @@ _GEOMETRY: dict[str, Any] = {
 
 
 @space(Dilation2D, **_GEOMETRY, listed=special_windows(dilated=True) + STRUCTURED_FILTERS)
-@space(Dilation2DBackpropInput, Dilation2DBackpropFilter, **_GEOMETRY)
+@space(
+    Dilation2DBackpropInput,
+    Dilation2DBackpropFilter,
+    **_GEOMETRY,
+    listed=special_windows(dilated=True),
+)
 def _morphology_call(make: Maker, kind: type[Morphology], flat: bool, **point: Any) -> Example:
     image, size, attributes = sliding(2, **point)
     # Negative, so that padding would win, and whole, with a tie now and then.

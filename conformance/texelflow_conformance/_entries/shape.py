@@ -12,9 +12,13 @@ from texelflow_conformance._entries.factors import (
     ALIGNMENTS,
     AXES,
     DTYPES,
+    EACH_SET_OF_AXES,
     GROWN_SIZE,
     IMAGE_AXES,
     MARGINS,
+    PICTURES,
+    RGBA_AXES,
+    SEQUENCES,
     TALL,
     TENSOR,
     WIDE,
@@ -230,6 +234,11 @@ _OTHER_ORDERS = [
     tailed=[{"perm": order, "batch": 2} for order in _USUAL_ORDERS[1:]],
     listed=[
         *on_roomy_tensors({"perm": p, "batch": 2} for p in itertools.permutations(range(4))),
+        # An axis of length 1 can be dropped, and some orders are then no more than a reshape.
+        *combined(
+            [{"perm": p, "unit": axis} for p in _OTHER_ORDERS for axis in range(4)],
+            [{"batch": 2, "planes": 8, "rows": 9, "columns": 12}],
+        ),
         # With equal lengths, the result has the shape of the input.
         *combined(
             *each_of(perm=_USUAL_ORDERS[1:], dtype=STORED),
@@ -255,12 +264,12 @@ def _transpose_call(
     perm: Shape | None,
     batch: int,
     dtype: DType,
+    unit: int | None = None,
 ) -> Example:
     rank = len(perm or range(3))
     outer = (batch, 2, 2)[: max(0, rank - 3)]
-    return Example(
-        kind(perm), make.of(dtype, *outer, *of_rank(min(rank, 3), planes, rows, columns))
-    )
+    shape = (*outer, *of_rank(min(rank, 3), planes, rows, columns))
+    return Example(kind(perm), make.of(dtype, *(shape if unit is None else splice(shape, unit, 1))))
 
 
 @space(
@@ -268,7 +277,7 @@ def _transpose_call(
     **TENSOR,
     axes=AXES,
     leading_ones=(True, False),
-    listed=IMAGE_AXES,
+    listed=EACH_SET_OF_AXES + RGBA_AXES,
     networks=images((14, 672), axes=(1, 2)) + images((128, 128), axes=(1,)),
 )
 def _broadcast_call(
@@ -286,7 +295,7 @@ def _broadcast_call(
     axes=AXES,
     count=(2, OneOf(3, 5, 7), OneOf(4, 8, 16), OneOf(9, 17, 33, 64, 257)),
     most=2**13 + 2**9,
-    listed=combined(IMAGE_AXES, *each_of(count=(2, 3))),
+    listed=combined(IMAGE_AXES + SEQUENCES, *each_of(count=(2, 3))),
     networks=[{"planes": 1, "rows": 1, "columns": 768, "axes": (2,), "count": 32}],
 )
 def _tile_call(
@@ -308,13 +317,16 @@ BOXED: dict[str, Any] = TENSOR | {
     "most": 2**14 + 2**9,
 }
 ON_IMAGES = combined(
-    IMAGE_AXES, [{"before": a, "after": b} for a, b in ((0, 1), (1, 0), (1, 1), (4, 5))]
+    IMAGE_AXES + PICTURES + SEQUENCES,
+    [{"before": a, "after": b} for a, b in ((0, 1), (1, 0), (1, 1), (4, 5))],
 )
 #: With wide margins along the long side of a matrix, as before a spectrogram.
 _PADDED = ON_IMAGES + combined(
     combined(TALL, [{"axes": (1,)}]) + combined(WIDE, [{"axes": (0,)}]),
     [{"before": 64, "after": 67}],
 )
+#: Zero, and one that a test for zero on whole numbers would take for it.
+(_CONSTANTS,) = each_of(value=(0.0, 0.625))
 _HALOS = [
     *images((224, 3), axes=(1, 2), before=3, after=3),
     *images((112, 32), axes=(1, 2), before=0, after=1),
@@ -328,8 +340,8 @@ _HALOS = [
     kernels.PadV2,
     **BOXED,
     value=(0.0, OneOf(7.0, -1.0, -2.5, -math.inf)),
-    networks=_HALOS,
-    listed=combined(_PADDED, [{"value": OneOf(0.0, 7.0)}]),
+    networks=combined(_HALOS, _CONSTANTS),
+    listed=combined(_PADDED, _CONSTANTS),
 )
 @space(
     kernels.MirrorPad,

@@ -15,7 +15,9 @@ from texelflow_conformance._entries.factors import (
     GROWN_SIZE,
     IMAGE_AXES,
     MARGINS,
+    PICTURES,
     RGBA_AXES,
+    SEQUENCES,
     TENSOR,
     chosen_axes,
     images,
@@ -198,9 +200,10 @@ def _reverse_call(make: Maker, kind: Any, dtype: DType, axes: Shape, **point: in
     most=2**15 + 2**12,
     crossed=ALIGNMENTS,
     listed=combined(
-        IMAGE_AXES,
+        IMAGE_AXES + SEQUENCES,
         [{"stride": step, "before": n} for step, n in ((2, 0), (2, 1), (3, 1), (-1, 0), (-2, 0))],
-    ),
+    )
+    + combined(PICTURES, *each_of(stride=(1, 2, (1, 2), (2, -1)), before=((0, 1), (1, 0)))),
     tailed=[{"stride": 2, "before": 1}],
     networks=[
         *images((224, 3), (56, 96), axes=(1, 2), stride=2, before=1, bounds="masked"),
@@ -212,8 +215,8 @@ def _strided_slice_call(
     kind: Any,
     dtype: DType,
     axes: Shape,
-    stride: int,
-    before: int,
+    stride: int | Shape,
+    before: int | Shape,
     after: int,
     bounds: str,
     extra: str | None,
@@ -221,17 +224,17 @@ def _strided_slice_call(
 ) -> Example:
     shape = of_rank(**point)
     chosen = chosen_axes(axes, len(shape))
-    index: list[Any] = [
-        _stretch(n, stride, before, after, bounds) if axis in chosen else slice(None)
-        for axis, n in enumerate(shape)
-    ]
+    strides, starts = (np.resize(each, len(chosen)).tolist() for each in (stride, before))
+    index: list[Any] = [slice(None)] * len(shape)
+    for axis, step, start in zip(chosen, strides, starts, strict=True):
+        index[axis] = _stretch(shape[axis], step, start, after, bounds)
     at = sum(shape) % len(shape)
     if extra == "ellipsis":
         index[: chosen[0]] = [...]
     elif extra == "new axis":
         index.insert(at, None)
     elif extra == "shrink":
-        index[at] = before % shape[at] if bounds == "plain" else -1 - after % shape[at]
+        index[at] = starts[0] % shape[at] if bounds == "plain" else -1 - after % shape[at]
     return Example(_indexing(index), make.of(dtype, *shape))
 
 

@@ -115,6 +115,8 @@ _ANY_WINDOW = windows_of(
     # Patches that tile the image, with and without a rest, and the whole image.
     *((n, n, "valid") for n in (3, 4, 5, 8)),
     (0, 1, "valid"),
+    # Oblong, so that rows and columns of taps cannot be mixed up.
+    *(((2, 4), (2, 4), "valid"), ((5, 3), 1, "same")),
     # Large ones, lines, and steps along one axis alone.
     *((size, 1, "same") for size in (7, 9, (1, 7), (7, 1))),
     *(((1, 2), (1, 2), "valid"), ((2, 1), (2, 1), "valid"), (3, (1, 2), "same")),

@@ -19,7 +19,7 @@ from texelflow_conformance._maker import (
     Maker,
 )
 from texelflow_conformance._one_of import OneOf
-from texelflow_conformance._space import Size, each_of, space
+from texelflow_conformance._space import Size, combined, each_of, space
 
 
 def _keys(x: Array) -> Array:
@@ -130,6 +130,11 @@ def _ranked(make: Maker, dtype: DType, values: str, *shape: int) -> Array:
         *each_of(k=(2, 5, 8, 9, 16, 17, 32, 33, 64, 65), length=(129, 257, 1025)),
         [{"rows": 3, "values": "spread"}, {"rows": 2, "values": "rising"}],
     ],
+    # A selection by digits, or by a threshold, depends on the values.
+    listed=combined(
+        *each_of(values=("negative", "tied", "special", "close"), dtype=("float32", "int32")),
+        [{"rows": 2, "length": 1025, "k": k} for k in (5, 65)],
+    ),
     networks=[
         {"rows": rows, "length": length, "k": k, "values": values}
         for rows, length, k in (

@@ -11,7 +11,7 @@ from texelflow.kernels.spectral import FFT, IFFT, Fourier
 from texelflow_conformance._accuracy import Scaled
 from texelflow_conformance._entry import Example, Invalid, entry
 from texelflow_conformance._maker import Maker
-from texelflow_conformance._space import Choice, Size, of_rank, space
+from texelflow_conformance._space import Choice, Size, combined, each_of, of_rank, space
 
 
 @functools.lru_cache(maxsize=3)  # A gradient check evaluates one length many times.
@@ -77,13 +77,25 @@ _LENGTHS: dict[str, Callable[[int], int]] = {
     rank=Choice((2, 1), (3, 4, 6)),
     real=(False, True),
     most=5000,
+    listed=combined(
+        *each_of(signals=[3], size=(64, 67, 400, 512), symmetric=[True], real=(False, True))
+    ),
     # The frames of spectrograms.
     networks=[{"signals": 100, "size": n, "real": True} for n in (400, 480, 512, 1024, 2048)],
 )
 def _fourier_call(
-    make: Maker, kind: type[Fourier], signals: int, size: int, length: str, rank: int, real: bool
+    make: Maker,
+    kind: type[Fourier],
+    signals: int,
+    size: int,
+    length: str,
+    rank: int,
+    real: bool,
+    symmetric: bool = False,
 ) -> Example:
     n = _LENGTHS[length](size)
     shape = of_rank(rank, signals, 1, n) if rank > 1 else (n,)
     z = make.floats(*shape).astype(np.complex64) if real else make.of("complex64", *shape)
+    if symmetric:  # As the spectrum of a real signal is.
+        z += z[..., -np.arange(n)].conj()
     return Example(kind(), z)
