@@ -79,7 +79,7 @@ class _Further(NamedTuple):
 _FURTHER = {
     "device": _Further(_has_inputs, 8, 1000, (131, 5)),
     "tiled": _Further(_has_rows, 4, 1000, (197, 7)),
-    "view": _Further(_has_large_matrix, 0, 12, (13, 13)),
+    "view": _Further(_has_large_matrix, 0, 12, (19, 13)),
     "jit": _Further(_has_inputs, 1, 12),
     "decomposition": _Further(_has_decomposition, 2, 1000, (0, 11)),
     "gradient": _Further(_has_gradient, 2, 12),

@@ -186,6 +186,33 @@ PATHS = {
         "IFFT",
         lambda k, z: z.shape[-1] == 64 and z.imag.any() and (z[..., 1] == z[..., -1].conj()).all(),
     ),
+    "rows past 16 bits": ("BatchMatMul", lambda k, a, b: a.ndim == 2 and len(a) > 2**16),
+    "a wide outer product": (
+        "BatchMatMul",
+        lambda k, a, b: not k.transpose_b and b.shape[0] == 1 < len(a) and b.shape[1] > 512,
+    ),
+    "heads on a ragged count of tokens": (
+        "BatchMatMul",
+        lambda k, a, b: k.transpose_b and b.ndim == 4 and b.shape[2] % 8 and b.shape[3] == 32,
+    ),
+    "a deep volume halved": (
+        "MaxPool3D",
+        lambda k, x: is_plain(window(k, x), (2, 2, 2), 2) and min(x.shape[1:4]) >= 16,
+    ),
+    "a pool of many integers": ("MaxPool", lambda k, x: x.dtype == np.int32 and x.size > 1024),
+    "slopes for many channels": ("Prelu", lambda k, x, a: x.ndim == 4 and a.size == len(a.T) > 128),
+    "ragged channels that keep their axes": (
+        "Max",
+        lambda k, x: k.keep_dims and x.ndim == 4 and k.axes(4) == (1, 2) and x.shape[3] == 33,
+    ),
+    "bools reversed by the word": (
+        "Reverse",
+        lambda k, x: x.dtype == bool and x.shape[-1] == 64 and k.dims in ((-1,), (x.ndim - 1,)),
+    ),
+    "a column along wide rows": (
+        "BroadcastTo",
+        lambda k, x: x.shape[-1:] == (1,) and x.size > 8 and k.shape[-1] > 512,
+    ),
     "a table past 16 bits": ("GatherV2", lambda k, x, at: ((at >= 2**16) & (at < len(x))).any()),
 }
 
@@ -246,6 +273,14 @@ def test_a_batch_of_volumes_is_halved_with_and_without_a_rest_on_each_side(kerne
     assert len(met) == 6
 
 
+def test_a_long_range_that_adds_up_its_steps_is_caught():
+    def fault(right, k):
+        y = right(k)
+        return np.cumsum([y[0], *[k.step] * (y.size - 1)], dtype=k.dtype) if y.size > 4096 else y
+
+    assert is_caught("Range", fault)
+
+
 def halves_away_from_zero(right, k, x):
     return np.where(np.abs(x) % 1 == 0.5, x + np.sign(x) / 2, right(k, x))
 
@@ -277,6 +312,24 @@ def compared_by_subtraction(right, k, a, b):
     return a - b < 0 if a.dtype.kind == "i" and a.shape == b.shape else right(k, a, b)
 
 
+def tail_rounded(right, k, x):
+    in_tail = np.arange(x.size).reshape(x.shape) >= x.size // 8 * 8
+    is_rounded = x.dtype.kind == "f" and k.dtype == "int32"
+    return right(k, np.where(in_tail, np.rint(x), x) if is_rounded else x)
+
+
+def blended(right, k, mask, a, b):
+    y = right(k, mask, a, b)
+    is_taken = mask.shape == a.shape == b.shape and mask.size > 2**16
+    return np.where(np.isfinite(np.where(mask, b, a)), y, np.nan) if is_taken else y
+
+
+def past_a_block_of_ties(right, k, table, sought):
+    y = right(k, table, sought)
+    next_too = np.take_along_axis(table, np.minimum(y + 1, table.shape[-1] - 1), -1) == sought
+    return y + (next_too & (y % 64 == 63) & (y > 1024) & (y + 1 < table.shape[-1]))
+
+
 @pytest.mark.parametrize(
     ("kernel", "path"),
     [
@@ -288,6 +341,9 @@ def compared_by_subtraction(right, k, a, b):
         ("Any", counted_in_a_byte),
         ("Cumsum", exclusive_by_subtraction),
         ("Less", compared_by_subtraction),
+        ("Cast", tail_rounded),
+        ("Select", blended),
+        ("LowerBound", past_a_block_of_ties),
     ],
 )
 def test_a_path_for_large_tensors_that_is_wrong_for_some_values_is_caught(kernel, path):

@@ -11,7 +11,14 @@ from texelflow.kernels import binary as kernels
 from texelflow.kernels.binary import AddN, Binary, Select
 from texelflow_conformance._accuracy import Accuracy, Exact, Scaled, Ulps
 from texelflow_conformance._entries.patterns import STRUCTURES, close_together, structured
-from texelflow_conformance._entries.unary import FUNCTION, HUGE, SPECIAL, operand, saturated
+from texelflow_conformance._entries.unary import (
+    FUNCTION,
+    HUGE,
+    LONGEST_TAIL,
+    SPECIAL,
+    operand,
+    saturated,
+)
 from texelflow_conformance._entry import Example, Invalid, entry
 from texelflow_conformance._maker import PAST_TEXTURE_SIDE, SPECIAL_FLOATS, SPECIAL_INTS, Maker
 from texelflow_conformance._space import (
@@ -236,10 +243,14 @@ _PAIRWISE = [
     for n in (32, 33)
     for d in (2, 19)
 ]
-#: Long rows of a sequence's features, and many pixels.
+#: Long rows of a sequence's features, many pixels, and many channels: last, and first.
 _NORMALIZED = combined(
     _VECTORS, [{"rank": 3, "rows": 5, "columns": 264}, {"rank": 4, "rows": 4099, "columns": 3}]
-)
+) + [
+    {"outer": outer, "rows": 5, "columns": columns, "kept": (_WHOLE, part)}
+    for n in (136, 259)
+    for outer, columns, part in (((2, 3), n, (1,)), ((2, n), 6, (0, 1, 0, 0)))
+]
 #: A backend may shift, mask, square or copy for these.
 _NUMBERS = {
     "float32": (0, 1, -1, 2, 0.5, 3, -2, -0.5, 4, 7, -math.inf, math.nan),
@@ -332,10 +343,11 @@ _LISTED: dict[type[Kernel], list[dict[str, Any]]] = {
     kernels.RealDiv: _LAYOUTS,
     kernels.Add: [*_LAYOUTS, *_ALTERNATING, HUGE],
     kernels.Multiply: _LAYOUTS + _ALTERNATING,
-    kernels.Prelu: _ON_A_CUBE + _SLOPES,
+    kernels.Prelu: _ON_A_CUBE + _NORMALIZED + _SLOPES,
 }
 for _kind in _REFERENCES:
-    _listed = [
+    _listed: list[dict[str, Any]] = [
+        LONGEST_TAIL,
         *_OUTER,
         *combined(_VECTORS, [{"rows": 19, "columns": 67}]),
         *_with_a_number(_kind),
@@ -372,7 +384,11 @@ _FILLS = combined(
     rank=RANKS[:4],
     kept=_BROADCASTING,
     dtype=STORED,
-    listed=_MASKS + _FILLS + combined(STRUCTURES, [{"rows": 67, "columns": 131}]),
+    listed=[
+        *(_MASKS + _FILLS),
+        *combined(STRUCTURES, [{"rows": 67, "columns": 131}]),
+        *combined(*each_of(dtype=STORED), [LONGEST_TAIL, {"rows": 256, "columns": 264}]),
+    ],
 )
 def _select_call(
     make: Maker,

@@ -12,7 +12,7 @@ from texelflow_conformance._entries.shape import MOVED, OTHER_DTYPES, moving, pl
 from texelflow_conformance._entry import Example, Invalid, entry
 from texelflow_conformance._maker import PAST_TEXTURE_SIDE, Maker
 from texelflow_conformance._one_of import OneOf
-from texelflow_conformance._space import Size, of_rank, space
+from texelflow_conformance._space import Size, combined, of_rank, space
 
 
 def _fill(k: Fill) -> Any:
@@ -100,7 +100,8 @@ _LONG = [{"count": count} for count in (2048, 4097, 65537)]
     step=(1, OneOf(2, 3, 4, 16), OneOf(-1, -1, -2, -7), OneOf(0.5, 0.1, -0.25)),
     ends_on_step=(True, False),
     dtype=("float32", "int32"),
-    networks=_LONG,
+    # Adding up an inexact step would drift.
+    networks=combined(_LONG, [{}, {"start": 100, "step": 0.1}]),
 )
 def _range_call(
     make: Maker, kind: Any, count: int, start: int, step: float, ends_on_step: bool, dtype: DType

@@ -74,12 +74,18 @@ PICTURES = [
 ]
 #: A batch of sequences, along time.
 SEQUENCES = on_roomy_tensors([{"rank": 3, "axes": (1,)}])
+#: A backend may move bools as bytes, several to a word, and integers as floats.
+NOT_FLOATS = combined(
+    *each_of(dtype=("bool", "int32"), planes=[2]),
+    [{"rows": 16, "columns": 64}, {"rows": 19, "columns": 67}],
+)
 #: Matrices with one side past several large blocks, and the other ragged or of whole vectors.
 TALL, WIDE = (
     [{"rank": 2, long: 613, short: n} for n in (19, 16)]
     for long, short in (("rows", "columns"), ("columns", "rows"))
 )
 TALL_AND_WIDE = TALL + WIDE
+ALONG_MATRICES = combined(TALL_AND_WIDE + NOT_FLOATS, *each_of(axes=((0,), (1,))))
 #: Indices in several rows and columns, as tokens are: of narrow, aligned and ragged slices.
 INDEX_MATRICES = [{"count": 35, "index_rank": 2, "width": n} for n in (3, 128, 131)]
 #: Indices that a backend may take for a slice, and those that look so from a sample. They pick

@@ -89,6 +89,8 @@ _ROUTINES = combined(
             *(((), 1, k, n) for k in (128, 133) for n in (64, 67)),
             *(((), n, k, 1) for k in (128, 133) for n in (64, 67)),
             *(((5,), 1, 67, 35), ((), 67, 1, 35), ((), 3, 131, 129), ((), 129, 131, 3)),
+            # The heads of attention, on a ragged count of tokens.
+            *(((2, 3), 19, 32, 19), ((2, 3), 19, 19, 32)),
             # Where lengths are equal, they do not tell which axis is summed.
             *(((), 64, 64, 1), ((), 1, 64, 64), ((), 64, 64, 64), ((16,), 16, 16, 16)),
             *(((count,), n, n, n) for n in (2, 3, 4, 8) for count in (64, 67)),
@@ -98,6 +100,13 @@ _ROUTINES = combined(
 )
 #: Large, and odd on each set of axes, for a method that halves them.
 _PARITIES = combined(*each_of(rows=(130, 131), inner=(136, 137), columns=(144, 145)))
+#: One length past several blocks beside a length of 1, and one past 16 bits.
+_SLENDER = [
+    dict(zip(_SIZES, lengths, strict=True))
+    for each in ((1, 19, 1030), (3, 4, 2**16 + 5))
+    for lengths in itertools.permutations(each)
+    if lengths[1] < 2**16  # The examples have a sum that long, of terms that add up exactly.
+]
 _STRUCTURED = combined(
     STRUCTURES, *each_of(side=(0, 1)), [{"rows": 67, "inner": 67, "columns": 67}]
 )
@@ -131,7 +140,7 @@ _DENSE = [
     values=Choice(["floats"], ["small integers", "integers"]),
     usual=[{}, {"transpose_b": True}, {"batches": (("n",), ("n",))}],
     crossed=[_TWO_BATCH_AXES, *each_of(transpose_a=_BOTH, transpose_b=_BOTH)],
-    listed=_ROUTINES + _PARITIES + _STRUCTURED,
+    listed=_ROUTINES + _PARITIES + _SLENDER + _STRUCTURED,
     networks=[
         *_DENSE,
         {"rows": 197, "inner": 64, "columns": 197, "batches": ((3,), (3,)), "transpose_b": True},

@@ -20,7 +20,8 @@ def structured(make: Maker, structure: str | None, x: Array) -> Array:
         return np.broadcast_to(x.max() if structure == "uniform" else x[0], x.shape).copy()
     rows, columns = np.ogrid[: x.shape[-2], : x.shape[-1]]
     kept = {
-        "sparse": make.random.random(x.shape) < 0.1,
+        # With a full row and column, which overflow a fixed number of slots.
+        "sparse": (make.random.random(x.shape) < 0.05) | (rows == 9) | (columns == 9),
         "pruned": (rows // 4 % 3 != 1) & (columns // 4 % 2 == 0),
         "triangular": rows >= columns,
         "diagonal": rows == columns,

@@ -25,7 +25,7 @@ from texelflow_conformance._entries.window import (
 )
 from texelflow_conformance._entry import Example, Invalid, entry, nearest_held
 from texelflow_conformance._maker import PAST_TEXTURE_SIDE, Maker
-from texelflow_conformance._space import Choice, space
+from texelflow_conformance._space import Choice, combined, each_of, space
 
 
 def _size(k: Kernel) -> Any:
@@ -114,11 +114,20 @@ def _image(make: Maker, shape: Shape, window: Shape, largest: bool) -> Array:
     return x - 1.5 if largest else x
 
 
-@space(MaxPool, AvgPool, **POOLING, usual=_USUAL, crossed=POOL_WINDOWS, listed=special_windows())
-@space(MaxPool3D, AvgPool3D, **POOLING_VOLUME, listed=volume_windows())
-def _pool_call(make: Maker, kind: type[Pooling], **point: Any) -> Example:
+_TUNED: dict[str, Any] = POOLING | {"usual": _USUAL, "crossed": POOL_WINDOWS}
+_OF_INTEGERS = combined(
+    _USUAL, *each_of(batch=[2], height=[16], width=[19], channels=(8, 11), integers=[True])
+)
+
+
+@space(AvgPool, **_TUNED, listed=special_windows())
+@space(MaxPool, **_TUNED, listed=special_windows() + _OF_INTEGERS)
+@space(AvgPool3D, **POOLING_VOLUME, listed=volume_windows())
+@space(MaxPool3D, **POOLING_VOLUME, listed=volume_windows() + _OF_INTEGERS[:4])
+def _pool_call(make: Maker, kind: type[Pooling], integers: bool = False, **point: Any) -> Example:
     image, size, attributes = sliding(kind.spatial_rank, **point)
-    x = _image(make, image, size, largest=issubclass(kind, MaxPooling))
+    largest = issubclass(kind, MaxPooling)
+    x = make.of("int32", *image) if integers else _image(make, image, size, largest)
     return Example(kind(**attributes, filter_size=size), x)
 
 

@@ -8,7 +8,12 @@ from texelflow.extend import Array, DType, Kernel, Shape
 from texelflow.kernels import reduce as kernels
 from texelflow.kernels.reduce import ArgMax, ArgMin, ArgReduction, Axes, Reduction
 from texelflow_conformance._accuracy import Accuracy, Exact, Scaled, Ulps
-from texelflow_conformance._entries.factors import EACH_AXIS, EACH_SET_OF_AXES, TALL_AND_WIDE
+from texelflow_conformance._entries.factors import (
+    EACH_AXIS,
+    EACH_SET_OF_AXES,
+    TALL_AND_WIDE,
+    on_roomy_tensors,
+)
 from texelflow_conformance._entries.patterns import close_together
 from texelflow_conformance._entry import Example, Invalid, entry
 from texelflow_conformance._maker import PAST_LOOP_BUDGET, Maker
@@ -182,6 +187,7 @@ _OF_INTEGERS = combined(
 )
 _EACH_LAYOUT = [
     *EACH_SET_OF_AXES,
+    *on_roomy_tensors(combined(*each_of(rank=[4], axes=((0,), (1, 2), (0, 1)), keep_dims=[True]))),
     *combined(TALL_AND_WIDE, *each_of(axes=((0,), (1,)))),
     # Groups of channels, last and first.
     *combined(*each_of(rank=[5], planes=[12], rows=[6], columns=[8], axes=((0, 2, 3), (0, 1, 2)))),

@@ -10,12 +10,14 @@ from texelflow.kernels import shape as kernels
 from texelflow_conformance._accuracy import Exact
 from texelflow_conformance._entries.factors import (
     ALIGNMENTS,
+    ALONG_MATRICES,
     AXES,
     DTYPES,
     EACH_SET_OF_AXES,
     GROWN_SIZE,
     IMAGE_AXES,
     MARGINS,
+    NOT_FLOATS,
     PICTURES,
     RGBA_AXES,
     SEQUENCES,
@@ -234,6 +236,7 @@ _OTHER_ORDERS = [
     tailed=[{"perm": order, "batch": 2} for order in _USUAL_ORDERS[1:]],
     listed=[
         *on_roomy_tensors({"perm": p, "batch": 2} for p in itertools.permutations(range(4))),
+        *combined(NOT_FLOATS, [{"perm": (0, 2, 1)}]),
         # An axis of length 1 can be dropped, and some orders are then no more than a reshape.
         *combined(
             [{"perm": p, "unit": axis} for p in _OTHER_ORDERS for axis in range(4)],
@@ -277,7 +280,7 @@ def _transpose_call(
     **TENSOR,
     axes=AXES,
     leading_ones=(True, False),
-    listed=EACH_SET_OF_AXES + RGBA_AXES,
+    listed=EACH_SET_OF_AXES + RGBA_AXES + ALONG_MATRICES,
     networks=images((14, 672), axes=(1, 2)) + images((128, 128), axes=(1,)),
 )
 def _broadcast_call(
@@ -295,7 +298,7 @@ def _broadcast_call(
     axes=AXES,
     count=(2, OneOf(3, 5, 7), OneOf(4, 8, 16), OneOf(9, 17, 33, 64, 257)),
     most=2**13 + 2**9,
-    listed=combined(IMAGE_AXES + SEQUENCES, *each_of(count=(2, 3))),
+    listed=combined(IMAGE_AXES + SEQUENCES, *each_of(count=(2, 3))) + ALONG_MATRICES,
     networks=[{"planes": 1, "rows": 1, "columns": 768, "axes": (2,), "count": 32}],
 )
 def _tile_call(
@@ -316,12 +319,12 @@ BOXED: dict[str, Any] = TENSOR | {
     "crossed": ALIGNMENTS,
     "most": 2**14 + 2**9,
 }
-ON_IMAGES = combined(
+IN_MARGINS = combined(
     IMAGE_AXES + PICTURES + SEQUENCES,
     [{"before": a, "after": b} for a, b in ((0, 1), (1, 0), (1, 1), (4, 5))],
-)
+) + combined(ALONG_MATRICES, [{"before": 3, "after": 5}])
 #: With wide margins along the long side of a matrix, as before a spectrogram.
-_PADDED = ON_IMAGES + combined(
+_PADDED = IN_MARGINS + combined(
     combined(TALL, [{"axes": (1,)}]) + combined(WIDE, [{"axes": (0,)}]),
     [{"before": 64, "after": 67}],
 )

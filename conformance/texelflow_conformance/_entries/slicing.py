@@ -9,12 +9,14 @@ from texelflow.extend import Array, DType, Shape, splice
 from texelflow.kernels import slicing as kernels
 from texelflow_conformance._entries.factors import (
     ALIGNMENTS,
+    ALONG_MATRICES,
     AXES,
     EACH_AXIS,
     EACH_SET_OF_AXES,
     GROWN_SIZE,
     IMAGE_AXES,
     MARGINS,
+    NOT_FLOATS,
     PICTURES,
     RGBA_AXES,
     SEQUENCES,
@@ -26,8 +28,8 @@ from texelflow_conformance._entries.factors import (
 )
 from texelflow_conformance._entries.shape import (
     BOXED,
+    IN_MARGINS,
     MOVED,
-    ON_IMAGES,
     OTHER_DTYPES,
     RANK_8,
     moving,
@@ -150,7 +152,7 @@ def split(make: Maker, kind: type[kernels.SplitV]) -> Iterator[Example]:
     kernels.Slice,
     **BOXED,
     open_ended=(False, True),
-    listed=ON_IMAGES,
+    listed=IN_MARGINS,
     networks=[
         {"planes": 1, "rows": 197, "columns": 64, "before": 64, "after": 64},
         {"planes": 4, "rows": 1, "columns": 768, "axes": (1,), "after": 196},
@@ -179,7 +181,7 @@ def _slice_call(
     **TENSOR,
     axes=AXES,
     most=2**15 + 2**12,
-    listed=EACH_SET_OF_AXES + RGBA_AXES,
+    listed=EACH_SET_OF_AXES + RGBA_AXES + ALONG_MATRICES,
     networks=images((224, 3), (16, 256)),
 )
 def _reverse_call(make: Maker, kind: Any, dtype: DType, axes: Shape, **point: int) -> Example:
@@ -203,7 +205,8 @@ def _reverse_call(make: Maker, kind: Any, dtype: DType, axes: Shape, **point: in
         IMAGE_AXES + SEQUENCES,
         [{"stride": step, "before": n} for step, n in ((2, 0), (2, 1), (3, 1), (-1, 0), (-2, 0))],
     )
-    + combined(PICTURES, *each_of(stride=(1, 2, (1, 2), (2, -1)), before=((0, 1), (1, 0)))),
+    + combined(PICTURES, *each_of(stride=(1, 2, (1, 2), (2, -1)), before=((0, 1), (1, 0))))
+    + combined(NOT_FLOATS, *each_of(stride=(2, -1))),
     tailed=[{"stride": 2, "before": 1}],
     networks=[
         *images((224, 3), (56, 96), axes=(1, 2), stride=2, before=1, bounds="masked"),
@@ -316,7 +319,7 @@ _NARROW_PARTS = combined(
     kernels.Concat,
     kernels.SplitV,
     **_PARTS,
-    listed=EACH_AXIS + _NARROW_PARTS,
+    listed=EACH_AXIS + _NARROW_PARTS + NOT_FLOATS,
     lengths=_LENGTHS,
     crossed=each_of(axis=(-1, -2, 0), count=(2, 3, 6), lengths=_LENGTHS[:3]),
     networks=[

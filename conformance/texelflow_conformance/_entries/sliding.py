@@ -171,8 +171,11 @@ def volume_windows(dilated: bool = False, produces: bool = False) -> list[dict[s
     sizes = (2, 2, 2), (3, 3, 3), (2, 2, 1), (3, 3, 1), (1, 1, 2), (1, 1, 3)
     # Each side is even in one, and odd in the other.
     volumes = [
-        {"batch": 5, "height": 7, "width": 8, "channels": 8},
-        {"batch": 4, "height": 6, "width": 7, "channels": 8, "volumes": 2},
+        {"batch": 9, "height": 7, "width": 8, "channels": 8},
+        {"batch": 8, "height": 6, "width": 7, "channels": 8, "volumes": 2},
     ]
-    volumes = combined(volumes, [{"produced": 8}]) if produces else volumes
-    return combined(*each_of(size=sizes, pad=("valid", "same")), steps, volumes)
+    points = combined(*each_of(size=sizes, pad=("valid", "same")), steps, volumes)
+    cubes = [{"batch": n - 1, "height": n, "width": n, "channels": 4} for n in (16, 17)]
+    usual = windows_of(((2, 2, 2), 2, "valid"), ((3, 3, 3), 1, "same"), ((3, 3, 3), 2, "same"))
+    points += combined(usual, cubes, [{"volumes": 1}])
+    return combined(points, [{"produced": 8}]) if produces else points

@@ -174,6 +174,8 @@ def _topk_call(
     side=lambda kind: [("left",), ("right",)] if kind is SearchSorted else [()],
     dtype=("float32", "int32"),
     most=2**17,
+    # Many searches of a table in blocks, whose ends fall among equal values.
+    listed=combined(*each_of(rows=[2], length=(300, 2053), count=[515], values=("tied", "close"))),
 )
 def _search_call(
     make: Maker,

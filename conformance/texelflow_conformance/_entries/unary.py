@@ -202,6 +202,8 @@ def operand(make: Maker, dtype: DType, shape: Shape, special: bool) -> Array:
 SPECIAL = Choice([True], [False])
 #: Past the size from which a backend may stream, or share the work among threads.
 HUGE = {"rows": 1025, "columns": 1027}
+#: One short of whole blocks, so that many values meet the code for a tail.
+LONGEST_TAIL = {"rows": 63, "columns": 65}
 _MODEST_SPECIALS = SPECIAL_FLOATS[~np.isfinite(SPECIAL_FLOATS) | (abs(SPECIAL_FLOATS) <= 200)]
 _SETTINGS: dict[type[Kernel], list[tuple[float, ...]]] = {
     LeakyRelu: [(0.2,), (0.0,), (1.5,), (-0.5,)],
@@ -224,8 +226,13 @@ _FACTORS: dict[str, Any] = {
 _ACTIVATIONS = (kernels.Relu, kernels.Sigmoid)
 
 
-@space(*_ACTIVATIONS, **_FACTORS, listed=[HUGE])
-@space(*(kind for kind in _REFERENCES if kind not in _ACTIVATIONS), *_SETTINGS, **_FACTORS)
+@space(*_ACTIVATIONS, **_FACTORS, listed=[HUGE, LONGEST_TAIL])
+@space(
+    *(kind for kind in _REFERENCES if kind not in _ACTIVATIONS),
+    *_SETTINGS,
+    **_FACTORS,
+    listed=[LONGEST_TAIL],
+)
 def _unary_call(
     make: Maker,
     kind: Any,
@@ -241,7 +248,8 @@ def _unary_call(
 
 
 _LONG_CASTS = combined(
-    *each_of(source=STORED, dtype=STORED), [{"rows": n, "columns": n} for n in (128, 131)]
+    *each_of(source=STORED, dtype=STORED),
+    [LONGEST_TAIL, *({"rows": n, "columns": n} for n in (128, 131))],
 )
 
 
