@@ -224,12 +224,13 @@ class _Cover:
                     return
 
     def lopsided(self, axis: int) -> Iterator[Point]:
-        """One length within a vector, of whole vectors of 4 but not of 8, or past a large block."""
+        """One length within a vector, of whole vectors but not of blocks, or past a large block."""
         odd, even, most = (515, 67, 35, 19, 11, 5, 3), (512, 64, 32, 16, 8, 4), 2**14
         if self._values[axis][-1] < LENGTHS[-1]:
             return
         for length, others in ((2, odd), (3, odd), (3, even), (4, odd), (36, odd[2:])):
             yield from self._beside(axis, length, others, min(most, self._most))
+        yield from self._beside(axis, 328, odd[3:], min(4 * most, 2 * self._most))
         yield from self._beside(axis, 2053, (5, 3, 2), 4 * most)
 
     def all_at(self, length: int, choices: Point) -> Point:

@@ -196,6 +196,8 @@ def of_rank(rank: int, planes: int, rows: int, columns: int) -> Shape:
     """A shape that ends in these lengths. Those that the rank lacks fold into the first axis."""
     if rank <= 2:
         return ((planes * rows * columns,), (planes * rows, columns))[rank - 1]
-    factor = next((n for n in (2, 3, 5) if planes % n == 0), 1)
-    outer = (planes,) if rank == 3 else (factor, *(1,) * (rank - 4), planes // factor)
+    outer = [planes]
+    for _ in range(rank - 3):
+        factor = next((n for n in (2, 3, 5) if outer[-1] % n == 0), 1)
+        outer[-1:] = factor, outer[-1] // factor
     return (*outer, rows, columns)

@@ -213,6 +213,38 @@ PATHS = {
         "BroadcastTo",
         lambda k, x: x.shape[-1:] == (1,) and x.size > 8 and k.shape[-1] > 512,
     ),
+    "unlike dilations on deep features": (
+        "Conv2D",
+        lambda k, x, w: window(k, x, w).dilations == (2, 1) and min(w.shape[2:]) >= 32,
+    ),
+    "a large window in a volume": ("MaxPool3D", lambda k, x: window(k, x).size == (4, 4, 4)),
+    "a whole volume": (
+        "AvgPool3D",
+        lambda k, x: window(k, x).size == x.shape[1:4] and min(x.shape[1:]) >= 4,
+    ),
+    "several long rows of integers": (
+        "Sum",
+        lambda k, x: x.dtype == np.int32 and x.shape[-1] > 2048 < x.size // 2,
+    ),
+    "the least of many negative floats": (
+        "Min",
+        lambda k, x: x.dtype == np.float32 and x.size > 2**16 and (x < 0).all(),
+    ),
+    "three axes apart": ("Max", lambda k, x: k.axes(x.ndim) == (0, 2, 4) and min(x.shape) > 1),
+    "a head of whole vectors, but not of blocks": (
+        "Transpose",
+        lambda k, x: (
+            k.perm == (0, 2, 1, 3) and min(x.shape) > 1 and x.shape[3] > 64 and x.shape[3] % 16 == 8
+        ),
+    ),
+    "a row of flags for a square": (
+        "Select",
+        lambda k, mask, a, b: mask.shape == (32,) and a.shape == b.shape == (32, 32),
+    ),
+    "a tall image made square": (
+        "ResizeBilinear",
+        lambda k, x: k.align_corners and k.size[0] == k.size[1] > 32 and x.shape[1] > x.shape[2],
+    ),
     "a table past 16 bits": ("GatherV2", lambda k, x, at: ((at >= 2**16) & (at < len(x))).any()),
 }
 

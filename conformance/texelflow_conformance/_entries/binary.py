@@ -262,7 +262,7 @@ _NUMBERS = {
 def _with_a_number(kind: Any) -> list[dict[str, Any]]:
     """Each on the right of a tensor with a ragged tail, and the first four on the left."""
     return [
-        {"rows": 19, "columns": 61, "dtype": dtype, "number": number, "kept": kept}
+        LONGEST_TAIL | {"dtype": dtype, "number": number, "kept": kept}
         for dtype, numbers in _NUMBERS.items()
         for kept, count in ((((1, 1), ()), None), (((), (1, 1)), 4))
         for number in numbers[:count]
@@ -368,8 +368,11 @@ _MASKS = [
     for mask in _PARTS_OF_FOUR
     for choices in itertools.product((_WHOLE, ()), repeat=2)
 ]
-
-
+_MASKS_OF_A_SQUARE = [
+    {"outer": outer, "rows": 32, "columns": 32, "kept": (mask, _WHOLE, _WHOLE)}
+    for outer in ((), (32,))
+    for mask in ((1,), (1, 0), ())
+]
 _FILLS = combined(
     [{"rows": 17, "columns": 33, "dtype": "int32", "number": 2**24 + 1}]
     + [{"rows": 17, "columns": 33, "number": x} for x in (-math.inf, math.nan, -0.0)],
@@ -385,7 +388,7 @@ _FILLS = combined(
     kept=_BROADCASTING,
     dtype=STORED,
     listed=[
-        *(_MASKS + _FILLS),
+        *(_MASKS + _MASKS_OF_A_SQUARE + _FILLS),
         *combined(STRUCTURES, [{"rows": 67, "columns": 131}]),
         *combined(*each_of(dtype=STORED), [LONGEST_TAIL, {"rows": 256, "columns": 264}]),
     ],
@@ -400,12 +403,13 @@ def _select_call(
     dtype: DType,
     number: float | None = None,
     structure: str | None = None,
+    outer: Shape = (2, 3),
 ) -> Example:
     shape = of_rank(rank, 2 if rank > 2 else 1, rows, columns)
     if len(kept) == 2:
         kept = (kept[1], *kept)
     else:
-        shape = (2, 3, rows, columns)
+        shape = (*outer, rows, columns)
     choices = _operands(make, dtype, shape, kept[1:], True, number)
     mask = make.bools(*_broadcast_from(shape, kept[0]))
     if structure:

@@ -101,7 +101,9 @@ _LONG = [{"count": count} for count in (2048, 4097, 65537)]
     ends_on_step=(True, False),
     dtype=("float32", "int32"),
     # Adding up an inexact step would drift.
-    networks=combined(_LONG, [{}, {"start": 100, "step": 0.1}]),
+    networks=combined(
+        _LONG, [{}, {"start": 100, "step": 0.1}, {"start": 5, "step": -3, "dtype": "int32"}]
+    ),
 )
 def _range_call(
     make: Maker, kind: Any, count: int, start: int, step: float, ends_on_step: bool, dtype: DType

@@ -107,6 +107,10 @@ _SLENDER = [
     for lengths in itertools.permutations(each)
     if lengths[1] < 2**16  # The examples have a sum that long, of terms that add up exactly.
 ]
+_OF_INTEGERS = [
+    {"rows": rows, "inner": inner, "columns": columns, "values": "integers"}
+    for rows, inner, columns in ((64, 64, 64), (35, 67, 33), (1, 259, 67))
+]
 _STRUCTURED = combined(
     STRUCTURES, *each_of(side=(0, 1)), [{"rows": 67, "inner": 67, "columns": 67}]
 )
@@ -140,7 +144,7 @@ _DENSE = [
     values=Choice(["floats"], ["small integers", "integers"]),
     usual=[{}, {"transpose_b": True}, {"batches": (("n",), ("n",))}],
     crossed=[_TWO_BATCH_AXES, *each_of(transpose_a=_BOTH, transpose_b=_BOTH)],
-    listed=_ROUTINES + _PARITIES + _SLENDER + _STRUCTURED,
+    listed=_ROUTINES + _PARITIES + _SLENDER + _OF_INTEGERS + _STRUCTURED,
     networks=[
         *_DENSE,
         {"rows": 197, "inner": 64, "columns": 197, "batches": ((3,), (3,)), "transpose_b": True},

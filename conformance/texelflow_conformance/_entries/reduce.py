@@ -125,7 +125,9 @@ def arg_reduction(make: Maker, kind: type[ArgReduction]) -> Iterator[Example]:
     yield Invalid(kind(0), make.floats(0, 3))
 
 
-def _reduced_values(make: Maker, kind: Any, shape: Shape, axes: Shape, dtype: DType) -> Array:
+def _reduced_values(
+    make: Maker, kind: Any, shape: Shape, axes: Shape, dtype: DType, flipped: bool = False
+) -> Array:
     """Any element may decide a result, and the last along the axes decides some."""
     length = math.prod(shape[axis] for axis in axes)
     telling = make.random.random(shape) < 0.7 / length
@@ -141,8 +143,8 @@ def _reduced_values(make: Maker, kind: Any, shape: Shape, axes: Shape, dtype: DT
     if kind is kernels.Prod:
         return np.where(telling | (length < 20), x, np.sign(make.floats(*shape))).astype(x.dtype)
     lowest = kind in (kernels.Min, ArgMin)
-    # All on one side of 0, so that padding taken for zeros would win.
-    x += (telling * 20 - 40) * (-1 if lowest else 1) * (kind not in _SUMS)
+    # All on one side of 0: unless flipped, that on which padding taken for zeros would win.
+    x += (telling * 20 + (40 if flipped else -40)) * (-1 if lowest else 1) * (kind not in _SUMS)
     if several and dtype == "float32":
         at = tuple(make.random.integers(n) if i in axes else n // 2 for i, n in enumerate(shape))
         x[at] = (np.nan, np.inf, np.nan, -np.inf, np.nan)[sum(shape) % 5]
@@ -177,24 +179,33 @@ _FACTORS: dict[str, Any] = {
 }
 _LOGICAL = (kernels.All, kernels.Any)
 _NUMERIC = [kind for kind in _REFERENCES if kind not in _LOGICAL]
-_OF_INTEGERS = combined(
-    *each_of(dtype=["int32"], planes=[3]),
+#: Rows, columns and all, of integers and of floats with the other sign.
+_OF_OTHER_VALUES = combined(
+    [{"dtype": "int32"}, {"dtype": "float32", "flipped": True}],
     [
-        {"axes": (0,), "rows": 5, "columns": 261},
-        {"axes": (1,), "rows": 131, "columns": 35},
-        {"axes": None, "rows": 35, "columns": 67},
+        {"axes": (0,), "planes": 2, "rows": 3, "columns": 2053},
+        {"axes": (1,), "planes": 3, "rows": 131, "columns": 35},
+        {"axes": None, "planes": 3, "rows": 131, "columns": 171},
     ],
 )
 _EACH_LAYOUT = [
     *EACH_SET_OF_AXES,
     *on_roomy_tensors(combined(*each_of(rank=[4], axes=((0,), (1, 2), (0, 1)), keep_dims=[True]))),
     *combined(TALL_AND_WIDE, *each_of(axes=((0,), (1,)))),
-    # Groups of channels, last and first.
-    *combined(*each_of(rank=[5], planes=[12], rows=[6], columns=[8], axes=((0, 2, 3), (0, 1, 2)))),
+    # Groups of channels, last and first, and axes of which no two can be merged.
+    *combined(
+        *each_of(axes=((0, 2, 3), (0, 1, 2), (0, 2, 4), (1, 3))),
+        [{"rank": 5, "planes": 12, "rows": 6, "columns": 16}],
+    ),
+    # A batch of images with many channels.
+    *combined(
+        *each_of(columns=(131, 136), keep_dims=(False, True)),
+        [{"rank": 4, "axes": (1, 2), "planes": 14, "rows": 7}],
+    ),
 ]
 
 
-@space(*_NUMERIC, **_FACTORS, listed=_EACH_LAYOUT + _OF_INTEGERS)
+@space(*_NUMERIC, **_FACTORS, listed=_EACH_LAYOUT + _OF_OTHER_VALUES)
 @space(*_LOGICAL, **_FACTORS, listed=_EACH_LAYOUT)
 def _reduction_call(
     make: Maker,
@@ -206,11 +217,12 @@ def _reduction_call(
     axes: Shape | None,
     keep_dims: bool,
     dtype: DType,
+    flipped: bool = False,
 ) -> Example:
     shape = of_rank(rank, planes, rows, columns)
     chosen = tuple(sorted({(-1 - axis) % rank for axis in axes or range(rank)}))
     k = kind(keep_dims, axes and chosen)
-    return Example(k, _reduced_values(make, kind, shape, chosen, dtype))
+    return Example(k, _reduced_values(make, kind, shape, chosen, dtype, flipped))
 
 
 @space(

@@ -106,10 +106,15 @@ _RATIOS_AND_FLAGS = each_of(ratio=_RATIOS, flags=_FLAGS)
 # A path that works in tiles needs both sides long, which none of _SHAPES has.
 _TALL_AND_WIDE = combined(*_RATIOS_AND_FLAGS, [{"height": 16, "width": 19, "channels": 4}])
 EACH_RATIO = combined(*_RATIOS_AND_FLAGS, _SHAPES[:1]) + _TALL_AND_WIDE
+#: From a square to a tall and a wide image, and from those to a square.
+_SQUARES = combined(
+    *each_of(ratio=(("up", "2"), ("2", "up"), ("down", "1/2"), ("1/2", "down")), flags=_FLAGS),
+    [{"height": 35, "width": 35, "channels": 3}],
+)
 _TUNED: dict[str, Any] = {
     "tailed": [{"flags": _FLAGS[2]}],
     "crossed": [*each_of(ratio=_USUAL_RATIOS + _RARE_RATIOS, flags=_FLAGS), _SHAPES],
-    "listed": _TALL_AND_WIDE,
+    "listed": _TALL_AND_WIDE + _SQUARES,
 }
 
 

@@ -121,7 +121,9 @@ _FACTORS: dict[str, Any] = {
     # Each way to scan a product costs several shaders.
     mode=Choice(_MODES[:1], _MODES[1:]),
     dtype=Choice(["float32"], ["int32", "bool"]),
-    listed=combined(WIDE, *each_of(axis=[-2], mode=_MODES)),
+    listed=combined(
+        [WIDE[0], {"rank": 2, "rows": 131, "columns": 16}], *each_of(axis=[-2], mode=_MODES)
+    ),
 )
 def _scan_call(
     make: Maker, kind: Any, axis: int, mode: tuple[bool, bool], dtype: DType, **point: int

@@ -263,7 +263,7 @@ def _sparse_to_dense_call(
         *combined(
             *each_of(slice_rank=(0, 1), order=("random", "sorted"), segments=(7, 35, 300)),
             *each_of(skipped=(False, True)),
-            [{"count": 259, "width": 35}, {"count": 512, "width": 4}],
+            [{"count": 259, "width": 35}, {"count": 2048, "width": 4}],
         ),
         *combined([{"segments": 37}], INDEX_MATRICES),
         {"count": 259, "segments": 35, "width": 8, "order": "nearly sorted"},

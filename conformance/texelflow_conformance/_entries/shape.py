@@ -328,6 +328,8 @@ _PADDED = IN_MARGINS + combined(
     combined(TALL, [{"axes": (1,)}]) + combined(WIDE, [{"axes": (0,)}]),
     [{"before": 64, "after": 67}],
 )
+#: Rows that are filled up to whole vectors.
+_PADDED += [{"rank": 2, "rows": 67, "columns": n, "after": -n % 8} for n in (13, 30, 131)]
 #: Zero, and one that a test for zero on whole numbers would take for it.
 (_CONSTANTS,) = each_of(value=(0.0, 0.625))
 _HALOS = [

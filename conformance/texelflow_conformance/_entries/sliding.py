@@ -72,6 +72,7 @@ def sliding(rank: int, batch: int, height: int, width: int, channels: int, **poi
     if rank == 3:
         lengths, batch = [batch + 1, *lengths], point.get("volumes", 1 + height % 2)
         depth = point["size"][2] if np.size(point["size"]) == 3 else min(size[0], 2)
+        depth = lengths[0] if point["size"] == 0 else depth
         step = point["strides"][2] if np.size(point["strides"]) == 3 else strides[1]
         gap = point["dilations"][2] if np.size(point["dilations"]) == 3 else 1
         size, strides, dilations = [depth, *size], [step, *strides], [gap, *dilations]
@@ -136,10 +137,18 @@ _UNLIKE_SIDES = combined(
 _ROUNDED_UP = combined(
     windows_of((2, 2, 0), (3, 2, 0), (3, 2, 1), (3, 3, 1)), [{"rounding": "ceil"}], [_EVEN, _ODD]
 )
+_WIDE_FEATURES = (1, 14, 19, 32, 32)
 #: Large on every side at once, as Winograd's method and bands of rows need.
 _ROOMY = combined(
     windows_of((3, 1, "same"), (3, 2, "same"), (1, 1, "valid"), (2, 2, "valid"), (4, 2, 1)),
-    _images((1, 14, 19, 32, 32), (2, 69, 66, 4, 4)),
+    _images(_WIDE_FEATURES, (2, 69, 66, 4, 4)),
+) + combined(
+    windows_of((5, 1, "same"), (7, 1, "same"), (3, 1, ((2, 0), (2, 0))), (3, 2, ((0, 1), (0, 1)))),
+    _images((2, 24, 27, 8, 8)),
+)
+_DILATED_ROOMY = combined(
+    windows_of((3, 1, "same", 2), (3, 1, "same", (2, 1)), (3, 1, "valid", (1, 3))),
+    _images(_WIDE_FEATURES),
 )
 #: As late in a network.
 _DEEP = combined(windows_of((3, 1, "same"), (1, 2, "valid")), _images((1, 7, 7, 64, 64)))
@@ -156,7 +165,7 @@ def special_windows(
     points = combined(_ANY_WINDOW + _DILATED * dilated, [_EVEN, _ODD, _RGB]) + _ROOMY + _DEEP
     points += combined(_ANY_WINDOW[:6] + windows_of((9, 1, "same"), (5, 1, "valid")), [_GREY])
     points += combined(_ALONG_TIME + _DILATED_ALONG_TIME * dilated, _SEQUENCES) + _UNLIKE_SIDES
-    points += _ROUNDED_UP * (not dilated)
+    points += _DILATED_ROOMY if dilated else _ROUNDED_UP
     if produces:
         return points
     points = [{name: x for name, x in point.items() if name != "produced"} for point in points]
@@ -178,4 +187,7 @@ def volume_windows(dilated: bool = False, produces: bool = False) -> list[dict[s
     cubes = [{"batch": n - 1, "height": n, "width": n, "channels": 4} for n in (16, 17)]
     usual = windows_of(((2, 2, 2), 2, "valid"), ((3, 3, 3), 1, "same"), ((3, 3, 3), 2, "same"))
     points += combined(usual, cubes, [{"volumes": 1}])
+    large = windows_of(((4, 4, 4), 1, "valid"), ((4, 4, 4), 4, "valid"), ((5, 5, 5), 2, "same"))
+    points += combined(large, volumes[1:])
+    points += [{"batch": 3, "height": 5, "width": 5, "channels": n, "size": 0} for n in (19, 32)]
     return combined(points, [{"produced": 8}]) if produces else points

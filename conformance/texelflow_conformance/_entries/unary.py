@@ -249,15 +249,21 @@ def _unary_call(
 
 _LONG_CASTS = combined(
     *each_of(source=STORED, dtype=STORED),
-    [LONGEST_TAIL, *({"rows": n, "columns": n} for n in (128, 131))],
+    [LONGEST_TAIL, {"rows": 128, "columns": 128}, {"outer": (1, 75), "rows": 77, "columns": 3}],
 )
 
 
 @space(Cast, rows=Size(), columns=Size(), source=STORED, dtype=STORED, listed=_LONG_CASTS)
 def _cast_call(
-    make: Maker, kind: type[Cast], rows: int, columns: int, source: DType, dtype: DType
+    make: Maker,
+    kind: type[Cast],
+    rows: int,
+    columns: int,
+    source: DType,
+    dtype: DType,
+    outer: Shape = (),
 ) -> Example:
-    return Example(kind(dtype), operand(make, source, (rows, columns), special=True))
+    return Example(kind(dtype), operand(make, source, (*outer, rows, columns), special=True))
 
 
 @space(RoundToHalf, rows=Size(), columns=Size(), special=SPECIAL)
