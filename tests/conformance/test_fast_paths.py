@@ -245,6 +245,34 @@ PATHS = {
         "ResizeBilinear",
         lambda k, x: k.align_corners and k.size[0] == k.size[1] > 32 and x.shape[1] > x.shape[2],
     ),
+    "a first layer on a picture": (
+        "Conv2D",
+        lambda k, x, w: w.shape == (7, 7, 3, 16) and k.pad == "same" and min(x.shape[1:3]) >= 32,
+    ),
+    "dilated taps taken for a patch": (
+        "Conv2D",
+        lambda k, x, w: (
+            (at := window(k, x, w)).size == at.strides == at.dilations == (2, 2)
+            and k.pad == "valid"
+        ),
+    ),
+    "a volume's pointwise gradient": (
+        "Conv3DBackpropInputV2",
+        lambda k, dy, w: w.shape == (1, 1, 1, 8, 8) and dy.shape == k.input_shape,
+    ),
+    "volumes rounded up": (
+        "AvgPool3D",
+        lambda k, x: k.pad == 0 and any(window(k, x).after) and x.shape[4] % 4 == 0,
+    ),
+    "many unequal parts": (
+        "Concat",
+        lambda k, *xs: len(xs) > 32 and len({x.shape for x in xs}) > 2,
+    ),
+    "threads": ("Exp", lambda k, x: x.size > 2**18 and x.size % 8),
+    "a zero among many factors": (
+        "Cumprod",
+        lambda k, x: k.exclusive and x.size > 1024 and x.dtype == np.float32 and not x.all(),
+    ),
     "a table past 16 bits": ("GatherV2", lambda k, x, at: ((at >= 2**16) & (at < len(x))).any()),
 }
 

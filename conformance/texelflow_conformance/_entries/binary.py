@@ -15,6 +15,7 @@ from texelflow_conformance._entries.unary import (
     FUNCTION,
     HUGE,
     LONGEST_TAIL,
+    SHARED,
     SPECIAL,
     operand,
     saturated,
@@ -273,7 +274,7 @@ def _with_a_number(kind: Any) -> list[dict[str, Any]]:
 def _at_the_extremes(kind: Any) -> list[dict[str, Any]]:
     """Special values meet each other, as when a difference overflows or both are NaN."""
     dtypes = [dtype for dtype in ("float32", "int32") if dtype in kind.accepts]
-    sizes = [{"rows": 64, "columns": 72, "values": "extreme"}]
+    sizes = [LONGEST_TAIL | {"values": "extreme"}]
     return combined(*each_of(dtype=dtypes, kept=_BROADCASTING.common), sizes)
 
 
@@ -314,6 +315,7 @@ def _binary_call(
     if values == "extreme":
         specials = SPECIAL_FLOATS if dtype == "float32" else SPECIAL_INTS
         a, b = (make.random.choice(specials, x.shape) for x in (a, b))
+        a.flat[-1], b.flat[-2] = specials[0], specials[0]  # A NaN of each is in the tail.
     elif values == "close":
         a, b = (close_together(make.ints(*x.shape, low=-2, high=3), dtype) for x in (a, b))
     elif dtype == "float32" and kind in _ON_A_GRID:
@@ -347,6 +349,7 @@ _LISTED: dict[type[Kernel], list[dict[str, Any]]] = {
 }
 for _kind in _REFERENCES:
     _listed: list[dict[str, Any]] = [
+        SHARED,
         LONGEST_TAIL,
         *_OUTER,
         *combined(_VECTORS, [{"rows": 19, "columns": 67}]),

@@ -84,7 +84,7 @@ _ROUTINES = combined(
         for batch, rows, inner, columns in (
             *(((), 64, 96, 64), ((), 67, 69, 71), ((), 36, 44, 20), ((3,), 32, 64, 32)),
             # Sums of several panels, as in the gradient of a weight.
-            *(((), 67, 259, 69), ((), 24, 1030, 32)),
+            *(((), 67, 259, 69), ((), 24, 1030, 32), ((), 48, 288, 48)),
             # A vector on either side, an outer product, and a few rows or columns.
             *(((), 1, k, n) for k in (128, 133) for n in (64, 67)),
             *(((), n, k, 1) for k in (128, 133) for n in (64, 67)),

@@ -133,6 +133,7 @@ def _scan_call(
     x = terms(make, dtype, shape[axis], *shape)
     if kind is Cumprod and dtype != "bool":
         x = _factors(make, shape, axis) if dtype == "float32" else x | 1
-    elif dtype == "float32" and x.size > 2 * shape[axis]:  # One line of several overflows midway.
-        x[tuple(n // 2 for n in shape)] = np.inf
+    if dtype == "float32" and x.size > 2 * shape[axis]:
+        # Midway along one line of several is a value that no subtraction or division takes back.
+        x[tuple(n // 2 for n in shape)] = 0 if kind is Cumprod else np.inf
     return Example(kind(axis, *mode), x)

@@ -309,6 +309,10 @@ _WIDTHS = (
     *((4, 3, 1), (8, 5, 3, 16), (16, 6, 2), (32, 1), (1, 32), (4,) * 12),
     *((4, 8, 4), (16, 16, 5), (8, 7, 9)),
 )
+#: More unequal parts than a backend takes in one pass, or in two.
+_MANY_PARTS = combined(
+    *each_of(count=(19, 35), axis=(-1, -2), lengths=["uneven"], planes=[2], rows=[5], columns=[6])
+)
 _NARROW_PARTS = combined(
     *each_of(lengths=_WIDTHS, axis=(-1, -2)),
     [{"planes": 8, "rows": 64, "columns": 16}, {"planes": 11, "rows": 27, "columns": 19}],
@@ -319,7 +323,7 @@ _NARROW_PARTS = combined(
     kernels.Concat,
     kernels.SplitV,
     **_PARTS,
-    listed=EACH_AXIS + _NARROW_PARTS + NOT_FLOATS,
+    listed=EACH_AXIS + _NARROW_PARTS + _MANY_PARTS + NOT_FLOATS,
     lengths=_LENGTHS,
     crossed=each_of(axis=(-1, -2, 0), count=(2, 3, 6), lengths=_LENGTHS[:3]),
     networks=[

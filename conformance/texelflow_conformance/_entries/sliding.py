@@ -122,8 +122,11 @@ _ANY_WINDOW = windows_of(
     *((size, 1, "same") for size in (7, 9, (1, 7), (7, 1))),
     *(((1, 2), (1, 2), "valid"), ((2, 1), (2, 1), "valid"), (3, (1, 2), "same")),
 )
-_DILATED = windows_of((3, 1, "same", 4), (3, 2, "same", 2), (3, 1, 2, 2), (3, 1, "same", (1, 2)))
-_SEQUENCES = _images((2, 1, 67, 16, 16), (1, 1, 300, 9, 5))
+_DILATED = windows_of(
+    *((3, 1, "same", 4), (3, 2, "same", 2), (3, 1, 2, 2), (3, 1, "same", (1, 2))),
+    (2, 2, "valid", 2),  # No patches, although its size is its stride.
+)
+_SEQUENCES = _images((2, 1, 67, 16, 16), (1, 1, 300, 9, 37))
 _ALONG_TIME = windows_of(
     *(((1, 3), 1, ((0, 0), (2, 0))), ((1, 5), (1, 2), "same"), ((1, 4), 1, "same")),
     ((1, 17), 1, "valid"),
@@ -147,11 +150,25 @@ _ROOMY = combined(
     _images((2, 24, 27, 8, 8)),
 )
 _DILATED_ROOMY = combined(
-    windows_of((3, 1, "same", 2), (3, 1, "same", (2, 1)), (3, 1, "valid", (1, 3))),
+    windows_of(
+        (3, 1, "same", 2), (3, 1, "same", (2, 1)), (3, 1, "same", (2, 3)), (3, 1, "valid", (1, 3))
+    ),
     _images(_WIDE_FEATURES),
 )
 #: As late in a network.
 _DEEP = combined(windows_of((3, 1, "same"), (1, 2, "valid")), _images((1, 7, 7, 64, 64)))
+_DEEP += combined(windows_of((3, 1, "same")), _images((1, 13, 14, 64, 64)))
+#: A last layer, which gives a mask or a score.
+_LAST = combined(
+    windows_of((1, 1, "valid"), (3, 1, "same"), ((3, 5), 1, "same")), _images((2, 9, 11, 32, 1))
+)
+#: A first layer on a whole picture, and windows so large that a backend may use Fourier transforms.
+_PICTURES = combined(
+    windows_of(
+        (3, 2, "same"), (3, 2, 1), (7, 2, "same"), (7, 2, 3), (3, 1, "same"), (16, 16, "valid")
+    ),
+    _images((1, 32, 34, 3, 16)),
+) + combined(windows_of((11, 1, "same"), (9, 1, "valid")), _images((1, 33, 35, 2, 2)))
 #: A filter of each structure, over a window and over one pixel.
 STRUCTURED_FILTERS = combined(
     STRUCTURES, *each_of(size=(3, 1), batch=[2], height=[9], width=[18], channels=[16])
@@ -163,11 +180,13 @@ def special_windows(
 ) -> list[dict[str, Any]]:
     """Points for the less usual windows of networks, on even, odd and narrow images."""
     points = combined(_ANY_WINDOW + _DILATED * dilated, [_EVEN, _ODD, _RGB]) + _ROOMY + _DEEP
-    points += combined(_ANY_WINDOW[:6] + windows_of((9, 1, "same"), (5, 1, "valid")), [_GREY])
+    points += _PICTURES + combined(
+        _ANY_WINDOW[:6] + windows_of((9, 1, "same"), (5, 1, "valid")), [_GREY]
+    )
     points += combined(_ALONG_TIME + _DILATED_ALONG_TIME * dilated, _SEQUENCES) + _UNLIKE_SIDES
     points += _DILATED_ROOMY if dilated else _ROUNDED_UP
     if produces:
-        return points
+        return points + _LAST
     points = [{name: x for name, x in point.items() if name != "produced"} for point in points]
     usual = windows_of((3, 1, "same"), (3, 2, "same"), (5, 1, "same"), (1, 1, "valid"))
     return points + combined(usual * multiplies, [_EVEN, _ODD, _RGB], *each_of(produced=(2, 4)))
@@ -189,5 +208,8 @@ def volume_windows(dilated: bool = False, produces: bool = False) -> list[dict[s
     points += combined(usual, cubes, [{"volumes": 1}])
     large = windows_of(((4, 4, 4), 1, "valid"), ((4, 4, 4), 4, "valid"), ((5, 5, 5), 2, "same"))
     points += combined(large, volumes[1:])
+    points += combined(windows_of(*(((1, 1, 1), n, "valid") for n in (1, 2))), volumes)
+    rounded = windows_of(((2, 2, 2), 2, 0), ((3, 3, 3), 2, 0), ((3, 3, 3), 2, 1))
+    points += combined(rounded, [{"rounding": "ceil"}], volumes * (not dilated))
     points += [{"batch": 3, "height": 5, "width": 5, "channels": n, "size": 0} for n in (19, 32)]
     return combined(points, [{"produced": 8}]) if produces else points

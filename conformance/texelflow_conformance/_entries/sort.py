@@ -133,7 +133,7 @@ def _ranked(make: Maker, dtype: DType, values: str, *shape: int) -> Array:
     # A selection by digits, or by a threshold, depends on the values.
     listed=combined(
         *each_of(values=("negative", "tied", "special", "close"), dtype=("float32", "int32")),
-        [{"rows": 2, "length": 1025, "k": k} for k in (5, 65)],
+        [{"rows": 2, "length": n, "k": k} for n, k in ((4099, 5), (1025, 65))],
     ),
     networks=[
         {"rows": rows, "length": length, "k": k, "values": values}

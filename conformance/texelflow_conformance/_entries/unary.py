@@ -200,7 +200,8 @@ def operand(make: Maker, dtype: DType, shape: Shape, special: bool) -> Array:
 
 #: A path for some sizes may be wrong only for some values, so nearly every call has specials.
 SPECIAL = Choice([True], [False])
-#: Past the size from which a backend may stream, or share the work among threads.
+#: Past the sizes from which a backend may share the work among threads, and stream.
+SHARED = {"rows": 513, "columns": 515}
 HUGE = {"rows": 1025, "columns": 1027}
 #: One short of whole blocks, so that many values meet the code for a tail.
 LONGEST_TAIL = {"rows": 63, "columns": 65}
@@ -231,7 +232,7 @@ _ACTIVATIONS = (kernels.Relu, kernels.Sigmoid)
     *(kind for kind in _REFERENCES if kind not in _ACTIVATIONS),
     *_SETTINGS,
     **_FACTORS,
-    listed=[LONGEST_TAIL],
+    listed=[SHARED, LONGEST_TAIL],
 )
 def _unary_call(
     make: Maker,
