@@ -268,10 +268,24 @@ PATHS = {
         "Concat",
         lambda k, *xs: len(xs) > 32 and len({x.shape for x in xs}) > 2,
     ),
-    "threads": ("Exp", lambda k, x: x.size > 2**18 and x.size % 8),
+    "threads": ("Tanh", lambda k, x: x.size > 2**18 and x.size % 8),
     "a zero among many factors": (
         "Cumprod",
         lambda k, x: k.exclusive and x.size > 1024 and x.dtype == np.float32 and not x.all(),
+    ),
+    "a few rows of a wide product": (
+        "BatchMatMul",
+        lambda k, a, b: (
+            a.ndim == b.ndim == 2 and 1 < len(a) < 8 and len(b) > 32 and b.shape[1] > 1024
+        ),
+    ),
+    "wide columns of exclusive products": (
+        "Cumprod",
+        lambda k, x: k.exclusive and x.ndim == 2 and k.axis % 2 == 0 and x.shape[1] % 32 == 0,
+    ),
+    "the sum of many RGB pixels": (
+        "Sum",
+        lambda k, x: x.shape[-1:] == (3,) and x.size > 2**14 and k.axes(x.ndim) == (0, 1),
     ),
     "a table past 16 bits": ("GatherV2", lambda k, x, at: ((at >= 2**16) & (at < len(x))).any()),
 }
@@ -378,6 +392,11 @@ def tail_rounded(right, k, x):
     return right(k, np.where(in_tail, np.rint(x), x) if is_rounded else x)
 
 
+def tail_unbounded(right, k, x):
+    in_tail = np.arange(x.size).reshape(x.shape) >= x.size // 4 * 4
+    return np.where(in_tail & (x > 6) & (x.size > 2**17), x, right(k, x))
+
+
 def blended(right, k, mask, a, b):
     y = right(k, mask, a, b)
     is_taken = mask.shape == a.shape == b.shape and mask.size > 2**16
@@ -403,6 +422,7 @@ def past_a_block_of_ties(right, k, table, sought):
         ("Less", compared_by_subtraction),
         ("Cast", tail_rounded),
         ("Select", blended),
+        ("Relu6", tail_unbounded),
         ("LowerBound", past_a_block_of_ties),
     ],
 )

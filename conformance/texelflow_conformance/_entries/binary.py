@@ -244,9 +244,14 @@ _PAIRWISE = [
     for n in (32, 33)
     for d in (2, 19)
 ]
-#: Long rows of a sequence's features, many pixels, and many channels: last, and first.
+#: Long rows of a sequence's features, many short rows and pixels, and many channels: last, and first.
 _NORMALIZED = combined(
-    _VECTORS, [{"rank": 3, "rows": 5, "columns": 264}, {"rank": 4, "rows": 4099, "columns": 3}]
+    _VECTORS,
+    [
+        {"rank": 3, "rows": 5, "columns": 264},
+        {"rows": 1031, "columns": 10},
+        {"rank": 4, "rows": 4099, "columns": 3},
+    ],
 ) + [
     {"outer": outer, "rows": 5, "columns": columns, "kept": (_WHOLE, part)}
     for n in (136, 259)
@@ -367,7 +372,7 @@ _ON_A_GRID = (*_COMPARISONS, kernels.FloorDiv, kernels.Pow)
 #: A mask along each set of four axes, between tensors and numbers to fill in.
 _MASKS = [
     {"rows": rows, "columns": columns, "kept": (mask, *choices)}
-    for rows, columns in ((17, 32), (5, 67))
+    for rows, columns in ((24, 32), (5, 131))
     for mask in _PARTS_OF_FOUR
     for choices in itertools.product((_WHOLE, ()), repeat=2)
 ]

@@ -100,10 +100,10 @@ _ROUTINES = combined(
 )
 #: Large, and odd on each set of axes, for a method that halves them.
 _PARITIES = combined(*each_of(rows=(130, 131), inner=(136, 137), columns=(144, 145)))
-#: One length past several blocks beside a length of 1, and one past 16 bits.
+#: One length past several blocks beside a length of 1 or a few, and one past 16 bits.
 _SLENDER = [
     dict(zip(_SIZES, lengths, strict=True))
-    for each in ((1, 19, 1030), (3, 4, 2**16 + 5))
+    for each in ((1, 19, 1030), (4, 40, 1030), (3, 4, 2**16 + 5))
     for lengths in itertools.permutations(each)
     if lengths[1] < 2**16  # The examples have a sum that long, of terms that add up exactly.
 ]

@@ -197,7 +197,8 @@ _EACH_LAYOUT = [
         *each_of(axes=((0, 2, 3), (0, 1, 2), (0, 2, 4), (1, 3))),
         [{"rank": 5, "planes": 12, "rows": 6, "columns": 16}],
     ),
-    # A batch of images with many channels.
+    # Many pixels with few channels, and a batch of images with many.
+    *({"axes": (1, 2), "planes": 75, "rows": 77, "columns": n} for n in (3, 4)),
     *combined(
         *each_of(columns=(131, 136), keep_dims=(False, True)),
         [{"rank": 4, "axes": (1, 2), "planes": 14, "rows": 7}],

@@ -122,7 +122,7 @@ _FACTORS: dict[str, Any] = {
     mode=Choice(_MODES[:1], _MODES[1:]),
     dtype=Choice(["float32"], ["int32", "bool"]),
     listed=combined(
-        [WIDE[0], {"rank": 2, "rows": 131, "columns": 16}], *each_of(axis=[-2], mode=_MODES)
+        [WIDE[0], {"rank": 2, "rows": 131, "columns": 32}], *each_of(axis=[-2], mode=_MODES)
     ),
 )
 def _scan_call(

@@ -267,6 +267,8 @@ def _sparse_to_dense_call(
         ),
         *combined([{"segments": 37}], INDEX_MATRICES),
         {"count": 259, "segments": 35, "width": 8, "order": "nearly sorted"},
+        # Few segments are used, and yet one is used many times.
+        {"count": 67, "segments": 2053, "width": 16, "order": "nearly same"},
     ],
     networks=[
         {"count": 128, "segments": 30522, "width": 4, "index_rank": 2},

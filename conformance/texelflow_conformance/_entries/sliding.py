@@ -126,7 +126,7 @@ _DILATED = windows_of(
     *((3, 1, "same", 4), (3, 2, "same", 2), (3, 1, 2, 2), (3, 1, "same", (1, 2))),
     (2, 2, "valid", 2),  # No patches, although its size is its stride.
 )
-_SEQUENCES = _images((2, 1, 67, 16, 16), (1, 1, 300, 9, 37))
+_SEQUENCES = _images((2, 1, 67, 16, 16), (1, 1, 531, 5, 37))
 _ALONG_TIME = windows_of(
     *(((1, 3), 1, ((0, 0), (2, 0))), ((1, 5), (1, 2), "same"), ((1, 4), 1, "same")),
     ((1, 17), 1, "valid"),
@@ -144,7 +144,7 @@ _WIDE_FEATURES = (1, 14, 19, 32, 32)
 #: Large on every side at once, as Winograd's method and bands of rows need.
 _ROOMY = combined(
     windows_of((3, 1, "same"), (3, 2, "same"), (1, 1, "valid"), (2, 2, "valid"), (4, 2, 1)),
-    _images(_WIDE_FEATURES, (2, 69, 66, 4, 4)),
+    _images(_WIDE_FEATURES, (2, 69, 66, 4, 4), (1, 36, 35, 8, 8)),
 ) + combined(
     windows_of((5, 1, "same"), (7, 1, "same"), (3, 1, ((2, 0), (2, 0))), (3, 2, ((0, 1), (0, 1)))),
     _images((2, 24, 27, 8, 8)),
@@ -167,7 +167,7 @@ _PICTURES = combined(
     windows_of(
         (3, 2, "same"), (3, 2, 1), (7, 2, "same"), (7, 2, 3), (3, 1, "same"), (16, 16, "valid")
     ),
-    _images((1, 32, 34, 3, 16)),
+    _images((1, 64, 66, 3, 16)),
 ) + combined(windows_of((11, 1, "same"), (9, 1, "valid")), _images((1, 33, 35, 2, 2)))
 #: A filter of each structure, over a window and over one pixel.
 STRUCTURED_FILTERS = combined(

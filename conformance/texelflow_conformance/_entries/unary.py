@@ -187,6 +187,8 @@ def operand(make: Maker, dtype: DType, shape: Shape, special: bool) -> Array:
     else:
         x = make.ints(*shape)
     if special and x.size > 8:
+        if dtype == "float32":  # A tail has values past the bounds of an activation too.
+            x.reshape(-1)[-3:-1] = make.floats(2, low=6, high=9) * [1, -1]
         places = make.random.integers(x.size, size=min(x.size // 9, 512))
         # A tail that was merely copied would hide behind a NaN, so half of the shapes have none.
         places = np.append(places, [x.size - 1] * (sum(shape) % 2)).astype(int)
@@ -224,12 +226,12 @@ _FACTORS: dict[str, Any] = {
     "special": SPECIAL,
     "settings": lambda kind: _SETTINGS.get(kind, [()]),
 }
-_ACTIVATIONS = (kernels.Relu, kernels.Sigmoid)
+_STREAMED = (kernels.Relu, kernels.Sigmoid, kernels.Exp, kernels.Neg)
 
 
-@space(*_ACTIVATIONS, **_FACTORS, listed=[HUGE, LONGEST_TAIL])
+@space(*_STREAMED, **_FACTORS, listed=[HUGE, LONGEST_TAIL])
 @space(
-    *(kind for kind in _REFERENCES if kind not in _ACTIVATIONS),
+    *(kind for kind in _REFERENCES if kind not in _STREAMED),
     *_SETTINGS,
     **_FACTORS,
     listed=[SHARED, LONGEST_TAIL],
