@@ -244,7 +244,7 @@ _PAIRWISE = [
     for n in (32, 33)
     for d in (2, 19)
 ]
-#: Long rows of a sequence's features, many short rows and pixels, and many channels: last, and first.
+#: Long rows of a sequence's features, many short rows and pixels, and many channels at either end.
 _NORMALIZED = combined(
     _VECTORS,
     [

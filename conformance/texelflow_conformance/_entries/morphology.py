@@ -13,6 +13,7 @@ from texelflow.kernels.morphology import (
 from texelflow_conformance._accuracy import Exact, Scaled
 from texelflow_conformance._entries.patterns import structured
 from texelflow_conformance._entries.sliding import (
+    EACH_WINDOW,
     STRUCTURED_FILTERS,
     narrowed,
     sliding,
@@ -103,7 +104,7 @@ _GEOMETRY: dict[str, Any] = {
     Dilation2DBackpropInput,
     Dilation2DBackpropFilter,
     **_GEOMETRY,
-    listed=special_windows(dilated=True),
+    listed=EACH_WINDOW,
 )
 def _morphology_call(make: Maker, kind: type[Morphology], flat: bool, **point: Any) -> Example:
     image, size, attributes = sliding(2, **point)

@@ -169,6 +169,8 @@ _PICTURES = combined(
     ),
     _images((1, 64, 66, 3, 16)),
 ) + combined(windows_of((11, 1, "same"), (9, 1, "valid")), _images((1, 33, 35, 2, 2)))
+#: For a kernel that backends seldom tune.
+EACH_WINDOW = combined(_ANY_WINDOW + _DILATED, [_ODD])
 #: A filter of each structure, over a window and over one pixel.
 STRUCTURED_FILTERS = combined(
     STRUCTURES, *each_of(size=(3, 1), batch=[2], height=[9], width=[18], channels=[16])
