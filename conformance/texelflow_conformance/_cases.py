@@ -74,8 +74,8 @@ class _Further(NamedTuple):
     every: tuple[int, int] = (0, 97)
 
 
-# A shader backend spends its time compiling. The first three checks reuse the programs of the plain
-# call, so they are cheap. The next three add some, and each fused case is a program of its own.
+# A shader backend spends its time compiling. The first three checks mostly reuse the programs of
+# plain calls, so they are cheap. The next three add some, and each fused case has its own.
 _FURTHER = {
     "device": _Further(_has_inputs, 8, 1000, (131, 5)),
     "tiled": _Further(_has_rows, 4, 1000, (197, 7)),

@@ -81,12 +81,14 @@ def _staged(stage: _staging.Stager, makers: str, trial: Trial) -> list[Array]:
         tensors = list(map(stage, trial.inputs))
         for spec in infer(trial.kernel, trial.specs):
             _staging.litter(np.zeros(spec.shape, NUMPY_DTYPES[spec.dtype]))
-    _require_intact(tensors, trial.inputs, f"came wrong out of {makers}, which made it")
+        # A download makes a lazy backend store its result, but may also make a view contiguous.
+        seen = list(map(stage, trial.inputs)) if stage is _staging.transposed else tensors
+    _require_intact(seen, trial.inputs, f"came wrong out of {makers}, which made it")
     outputs = call(*tensors)
     _require_intact(
         tensors, trial.inputs, "was changed by the call, or shares memory with its copy"
     )
-    del tensors  # An output that is a view must keep its storage alive.
+    del tensors, seen  # An output that is a view must keep its storage alive.
     _call_on_other_values(call, trial)
     return _read(outputs)
 

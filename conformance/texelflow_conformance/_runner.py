@@ -118,7 +118,9 @@ def as_declared(result: Result) -> Result:
     plain_id = result.case_id.removesuffix(f"-{result.check}")
     took_part = result.status == "passed" and result.route in ("native", "decomposed")
     for pattern, reason in load_backend(result.backend).expected_failures.items():
-        if not result.ok and any(fnmatchcase(id, pattern) for id in (result.case_id, plain_id)):
+        excused = any(fnmatchcase(id, pattern) for id in (result.case_id, plain_id))
+        excused |= result.check == "view" and pattern.startswith("Transpose")  # Of its inputs.
+        if excused and not result.ok:
             return replace(result, status="expected failure", message=reason)
         aimed = result.check == "values" or pattern.endswith(f"-{result.check}")
         aimed &= dtype_in(result.case_id) in pattern  # Core may run it in other kernels.

@@ -37,6 +37,14 @@ def test_the_wrapper_alone_passes(kernel):
     )
 
 
+def test_a_wrong_transpose_is_named_by_the_views_it_spoils_and_excuses_them_if_declared():
+    backend = Faulty("Transpose", lambda right, k, x: x.reshape(right(k, x).shape))
+    found = list(failures("Square", registered(backend)))
+    assert found and all("came wrong out of Select or Transpose" in r.message for r in found)
+    backend.expected_failures = {"Transpose-*": "it only reshapes"}
+    assert list(failures("Square", registered(backend))) == []
+
+
 def test_a_result_of_a_wider_dtype_is_caught():
     assert "gave float64" in next(failures("Abs", registered(Widening()))).message
 

@@ -377,6 +377,20 @@ def without_strides(right, k, *xs):
     return right(k, *(np.ravel(x, "K").reshape(x.shape) if x.size > 1000 else x for x in xs))
 
 
+class TidyingDownloads(Faulty):
+    """Keeps the contiguous copy that a download makes of a view."""
+
+    def upload(self, array):
+        return [array]
+
+    def download(self, data, spec):
+        data[0] = data[0].copy()
+        return data[0].copy()
+
+    def run(self, call, inputs):
+        return [[y] for y in super().run(call, [x for [x] in inputs])]
+
+
 class OverwritingReplay(Faulty):
     def compile(self, graph):
         replay, kept = super().compile(graph), []
@@ -444,6 +458,11 @@ HIDDEN_FAULTS = {
         )
         for kernel in ("Square", "Add", "Sum", "BatchMatMul", "PadV2", "Concat", "TopK")
     },
+    "a view that only a download would mend": (
+        "Sum",
+        "view",
+        lambda: TidyingDownloads("Sum", without_strides),
+    ),
     "an input changed in place": ("Neg", "device", lambda: Faulty("Neg", in_place)),
     "one buffer for every result": ("Tanh", "device", into_one_buffer),
     "downloads that share memory": ("Abs", "device", SharingDownloads),

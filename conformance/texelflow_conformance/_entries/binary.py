@@ -421,7 +421,7 @@ def _select_call(
     choices = _operands(make, dtype, shape, kept[1:], True, number)
     mask = make.bools(*_broadcast_from(shape, kept[0]))
     if structure:
-        mask = structured(make, structure, np.ones_like(mask))
+        mask = structured(make, structure, mask | (structure != "repeated"))
     return Example(kind(), mask, *choices)
 
 

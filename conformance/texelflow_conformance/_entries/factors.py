@@ -89,7 +89,7 @@ ALONG_MATRICES = combined(TALL_AND_WIDE + NOT_FLOATS, *each_of(axes=((0,), (1,))
 #: Indices in several rows and columns, as tokens are: of narrow, aligned and ragged slices.
 INDEX_MATRICES = [{"count": 35, "index_rank": 2, "width": n} for n in (3, 128, 131)]
 #: Indices that a backend may take for a slice, and those that look so from a sample. They pick
-#: part of a table, and all of one as a shuffle does.
+#: from a longer table, and from one that is as long as they are many.
 INDEX_PATTERNS = combined(
     [
         {"order": f"{nearly}{order}"}

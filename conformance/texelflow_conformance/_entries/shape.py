@@ -371,7 +371,7 @@ def _pad_call(
         limits = [n - (value == "reflect") for n in shape]
         pairs = tuple((min(a, n), min(b, n)) for (a, b), n in zip(pairs, limits, strict=True))
     elif dtype != "float32":
-        value = int(max(value, -(2**31))) if dtype == "int32" else bool(value)
+        value = math.ceil(max(value, -(2**31))) if dtype == "int32" else bool(value)
     return Example(kind(pairs, value), make.of(dtype, *shape))
 
 
