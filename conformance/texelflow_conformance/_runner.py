@@ -113,14 +113,19 @@ def failure_from(error: Exception, result: Result) -> Result:
     return replace(result, status="failed", message=f"{type(error).__name__}: {error}")
 
 
-def as_declared(result: Result) -> Result:
-    """Apply the backend's expected failures. A pattern also excuses its cases' further checks."""
+def _excuses(pattern: str, result: Result) -> bool:
+    """A pattern also excuses its cases' further checks, and the views that its kernel makes."""
+    if result.check == "view" and pattern.startswith("Transpose"):
+        return True
     plain_id = result.case_id.removesuffix(f"-{result.check}")
+    return any(fnmatchcase(id, pattern) for id in (result.case_id, plain_id))
+
+
+def as_declared(result: Result) -> Result:
+    """Apply the backend's expected failures."""
     took_part = result.status == "passed" and result.route in ("native", "decomposed")
     for pattern, reason in load_backend(result.backend).expected_failures.items():
-        excused = any(fnmatchcase(id, pattern) for id in (result.case_id, plain_id))
-        excused |= result.check == "view" and pattern.startswith("Transpose")  # Of its inputs.
-        if excused and not result.ok:
+        if not result.ok and _excuses(pattern, result):
             return replace(result, status="expected failure", message=reason)
         aimed = result.check == "values" or pattern.endswith(f"-{result.check}")
         aimed &= dtype_in(result.case_id) in pattern  # Core may run it in other kernels.

@@ -192,12 +192,17 @@ STORED: Sequence[DType] = ("float32", "int32", "bool")
 RANKS = (2, 1, 3, 4, 6, 5)
 
 
+def factored(n: int) -> tuple[int, int]:
+    """Two lengths with this product. The first is small."""
+    factor = next((prime for prime in (2, 3, 5) if n % prime == 0), 1)
+    return factor, n // factor
+
+
 def of_rank(rank: int, planes: int, rows: int, columns: int) -> Shape:
     """A shape that ends in these lengths. Those that the rank lacks fold into the first axis."""
     if rank <= 2:
         return ((planes * rows * columns,), (planes * rows, columns))[rank - 1]
     outer = [planes]
     for _ in range(rank - 3):
-        factor = next((n for n in (2, 3, 5) if outer[-1] % n == 0), 1)
-        outer[-1:] = factor, outer[-1] // factor
+        outer[-1:] = factored(outer[-1])
     return (*outer, rows, columns)

@@ -386,15 +386,17 @@ def compared_by_subtraction(right, k, a, b):
     return a - b < 0 if a.dtype.kind == "i" and a.shape == b.shape else right(k, a, b)
 
 
+def in_tail(x, lanes):
+    return np.arange(x.size).reshape(x.shape) >= x.size // lanes * lanes
+
+
 def tail_rounded(right, k, x):
-    in_tail = np.arange(x.size).reshape(x.shape) >= x.size // 8 * 8
     is_rounded = x.dtype.kind == "f" and k.dtype == "int32"
-    return right(k, np.where(in_tail, np.rint(x), x) if is_rounded else x)
+    return right(k, np.where(in_tail(x, 8), np.rint(x), x) if is_rounded else x)
 
 
 def tail_unbounded(right, k, x):
-    in_tail = np.arange(x.size).reshape(x.shape) >= x.size // 4 * 4
-    return np.where(in_tail & (x > 6) & (x.size > 2**17), x, right(k, x))
+    return np.where(in_tail(x, 4) & (x > 6) & (x.size > 2**17), x, right(k, x))
 
 
 def blended(right, k, mask, a, b):

@@ -421,7 +421,8 @@ def _select_call(
     choices = _operands(make, dtype, shape, kept[1:], True, number)
     mask = make.bools(*_broadcast_from(shape, kept[0]))
     if structure:
-        mask = structured(make, structure, mask | (structure != "repeated"))
+        # A row to repeat needs both values. The other structures clear flags themselves.
+        mask = structured(make, structure, mask if structure == "repeated" else np.ones_like(mask))
     return Example(kind(), mask, *choices)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from texelflow.extend import Array, DType, Shape
 from texelflow_conformance._maker import Maker
 from texelflow_conformance._one_of import OneOf
-from texelflow_conformance._space import Choice, Crossed, Size, combined, each_of
+from texelflow_conformance._space import Choice, Crossed, Size, combined, each_of, factored
 
 DTYPES = Choice(["float32", "int32"], ["bool"])
 #: For a kernel that runs on the host, whose space is small.
@@ -122,8 +122,8 @@ def margins(shape: Shape, axes: Shape, before: int, after: int) -> tuple[tuple[i
 
 def index_shape(rank: int, count: int) -> Shape:
     """A shape of up to three axes for `count` elements. Rank 0 holds just one."""
-    factor = next((n for n in (2, 3, 5) if count % n == 0), 1)
-    return ((), (count,), (factor, count // factor), (count // factor, 1, factor))[rank]
+    few, rest = factored(count)
+    return ((), (count,), (few, rest), (rest, 1, few))[rank]
 
 
 def picks(make: Maker, order: str, length: int, *shape: int) -> Array:

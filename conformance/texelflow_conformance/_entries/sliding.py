@@ -182,9 +182,8 @@ def special_windows(
 ) -> list[dict[str, Any]]:
     """Points for the less usual windows of networks, on even, odd and narrow images."""
     points = combined(_ANY_WINDOW + _DILATED * dilated, [_EVEN, _ODD, _RGB]) + _ROOMY + _DEEP
-    points += _PICTURES + combined(
-        _ANY_WINDOW[:6] + windows_of((9, 1, "same"), (5, 1, "valid")), [_GREY]
-    )
+    points += _PICTURES
+    points += combined(_ANY_WINDOW[:6] + windows_of((9, 1, "same"), (5, 1, "valid")), [_GREY])
     points += combined(_ALONG_TIME + _DILATED_ALONG_TIME * dilated, _SEQUENCES) + _UNLIKE_SIDES
     points += _DILATED_ROOMY if dilated else _ROUNDED_UP
     if produces:
@@ -211,7 +210,8 @@ def volume_windows(dilated: bool = False, produces: bool = False) -> list[dict[s
     large = windows_of(((4, 4, 4), 1, "valid"), ((4, 4, 4), 4, "valid"), ((5, 5, 5), 2, "same"))
     points += combined(large, volumes[1:])
     points += combined(windows_of(*(((1, 1, 1), n, "valid") for n in (1, 2))), volumes)
-    rounded = windows_of(((2, 2, 2), 2, 0), ((3, 3, 3), 2, 0), ((3, 3, 3), 2, 1))
-    points += combined(rounded, [{"rounding": "ceil"}], volumes * (not dilated))
+    if not dilated:
+        rounded = windows_of(((2, 2, 2), 2, 0), ((3, 3, 3), 2, 0), ((3, 3, 3), 2, 1))
+        points += combined(rounded, [{"rounding": "ceil"}], volumes)
     points += [{"batch": 3, "height": 5, "width": 5, "channels": n, "size": 0} for n in (19, 32)]
     return combined(points, [{"produced": 8}]) if produces else points
